@@ -1,0 +1,1 @@
+"""The wheel factory: from matrix.yaml to audited wheels and their index."""

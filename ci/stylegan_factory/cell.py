@@ -1,0 +1,80 @@
+"""A cell is one wheel of the matrix; a target is one of its device compiles."""
+
+import json
+from dataclasses import asdict, dataclass
+from typing import Literal, Self
+
+from stylegan_factory import project
+
+DEFAULT_ARCH_LIST = "default"
+PURE = "any"
+
+
+def version_key(version: str) -> tuple[int, ...]:
+    """Order versions as numbers: 2.10 follows 2.9."""
+    return tuple(int(part) for part in version.split("."))
+
+
+@dataclass(frozen=True, order=True)
+class Target:
+    """What one CUDA release makes of every operator for one GPU architecture."""
+
+    cuda: str
+    sm: int
+    specific: bool = False  # An `a` target, which runs on that sm alone.
+    kind: Literal["cubin", "ptx"] = "cubin"
+
+    @property
+    def arch(self) -> str:
+        """The name that NVRTC knows, such as `sm_86` or `compute_90a`."""
+        prefix = "sm" if self.kind == "cubin" else "compute"
+        return f"{prefix}_{self.sm}{'a' if self.specific else ''}"
+
+    def file_name(self, operator: str) -> str:
+        return f"{operator}.{self.arch}.{self.kind}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One wheel. A universal wheel and a source build have neither `torch` nor `cuda`."""
+
+    platform: str
+    targets: tuple[Target, ...] = ()
+    torch: str | None = None
+    cuda: str | None = None
+    arch_list: str = DEFAULT_ARCH_LIST
+    source: bool = False
+
+    @property
+    def tag(self) -> str:
+        """`pt112cu116`, `pt112cu116.slim`, `universal` or `source`."""
+        if self.torch is None or self.cuda is None:
+            return "source" if self.source else "universal"
+        suffix = "" if self.arch_list == DEFAULT_ARCH_LIST else f".{self.arch_list}"
+        return f"pt{self.torch.replace('.', '')}cu{self.cuda.replace('.', '')}{suffix}"
+
+    @property
+    def identifier(self) -> str:
+        """The name that people, `--only` and CI use, such as `pt112cu116-linux_x86_64`."""
+        return f"{self.tag}-{self.platform}"
+
+    @property
+    def version(self) -> str:
+        return project.version() + (f"+{self.tag}" if self.torch else "")
+
+    @property
+    def wheel_name(self) -> str:
+        """The finished file. pip 20.0.2 knows only the older of the two manylinux tags."""
+        system, _, machine = self.platform.partition("_")
+        tag = self.platform
+        if system == "linux" and not self.source:
+            tag = f"manylinux2014_{machine}.manylinux_2_17_{machine}"
+        return f"{project.DISTRIBUTION}-{self.version}-py3-none-{tag}.whl"
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> Self:
+        fields = json.loads(text)
+        return cls(**fields | {"targets": tuple(Target(**each) for each in fields["targets"])})

@@ -1,0 +1,39 @@
+"""The errors that end a command. Each has its own exit status, and says what to do."""
+
+
+class FactoryError(Exception):
+    """A failure that is reported as a cause and a remedy, without a traceback."""
+
+    exit_code = 1
+
+    def __init__(self, cause: str, remedy: str = "") -> None:
+        super().__init__(cause, remedy)
+        self.cause = cause
+        self.remedy = remedy
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n  {self.remedy}" if self.remedy else self.cause
+
+
+class MatrixError(FactoryError):
+    """The matrix, or the options that stand for it, describe nothing that can be built."""
+
+    exit_code = 2
+
+
+class ToolchainError(FactoryError):
+    """A compiler or a container engine cannot be had."""
+
+    exit_code = 3
+
+
+class BuildError(FactoryError):
+    """A compile or a wheel failed."""
+
+    exit_code = 4
+
+
+class AuditError(FactoryError):
+    """A finished wheel is not what it says."""
+
+    exit_code = 5

@@ -1,0 +1,33 @@
+"""Where the checkout and the factory's caches lie. The launcher imports this: no libraries here."""
+
+import os
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[2]
+MATRIX = ROOT / "matrix.yaml"
+DISTRIBUTION = "stylegan_ops"
+
+# The folder of a wheel that holds the library, the device images and the build record.
+BUILT = "stylegan_ops/native/built"
+
+CACHE_VARIABLE = "STYLEGAN_FACTORY_CACHE"
+BUILD_CACHE_VARIABLE = "STYLEGAN_FACTORY_BUILD_CACHE"
+
+
+def version() -> str:
+    """The package's version, without a local part."""
+    return (ROOT / "VERSION").read_text(encoding="utf-8").strip()
+
+
+def cache_root() -> Path:
+    """The folder of environments and toolchains. It is outside the checkout by default."""
+    if chosen := os.environ.get(CACHE_VARIABLE):
+        return Path(chosen).resolve()
+    caches = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+    return Path(caches, "stylegan-factory").resolve()
+
+
+def build_cache() -> Path:
+    """The folder of everything compiled. Deleting it costs compiles but no download."""
+    chosen = os.environ.get(BUILD_CACHE_VARIABLE)
+    return Path(chosen).resolve() if chosen else cache_root() / "build"

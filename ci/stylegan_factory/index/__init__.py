@@ -1,0 +1,1 @@
+"""The static package index: its manifest, its pages, and what a release may change."""

@@ -1,0 +1,101 @@
+"""What one run of `verify` found, and the report files that carry it between machines."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from stylegan_factory.index.errors import BadManifest
+
+REPORT_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Gpu:
+    """A real GPU on which every operator ran, and the images that it loaded."""
+
+    name: str
+    sm: int
+    driver: str
+    images: list[str]
+
+
+@dataclass(frozen=True)
+class Check:
+    """One wheel, installed and run beside one torch build."""
+
+    passed: bool
+    torch: str  # torch.__version__
+    torch_cuda: str | None  # the CUDA that this torch was built for; None for a CPU build
+    torch_source: str  # "conda-forge", "PyPI", or "existing" for an interpreter that was given
+    python: str
+    pip: str
+    host: str  # "native", "wine" or "qemu-user"
+    gpus: list[Gpu] = field(default_factory=list)
+    stand_in: bool = False  # the launch path ran against the stand-in driver, not a GPU
+    probes: dict[str, str] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+
+    @classmethod
+    def from_json(cls, data: Mapping[str, Any]) -> "Check":
+        check = cls(**{**data, "gpus": [Gpu(**gpu) for gpu in data["gpus"]]})
+        if not isinstance(check.passed, bool) or not isinstance(check.torch, str):
+            raise TypeError("a check needs a boolean 'passed' and a text 'torch'")
+        return check
+
+    @property
+    def torch_minor(self) -> str:
+        return ".".join(self.torch.split(".")[:2])
+
+    def supersedes(self, earlier: "Check") -> bool:
+        """Whether this is a later run in the setting of `earlier`."""
+        setting = ("torch", "torch_cuda", "torch_source", "python", "host")
+        if any(getattr(self, name) != getattr(earlier, name) for name in setting):
+            return False
+        mine, theirs = ({gpu.name for gpu in check.gpus} for check in (self, earlier))
+        return mine >= theirs
+
+    def summary(self) -> str:
+        """One line for people, which claims only what ran."""
+        build = f"CUDA {self.torch_cuda} build" if self.torch_cuda else "CPU build"
+        where = {"wine": ", under Wine", "qemu-user": ", under qemu-user"}.get(self.host, "")
+        setting = f"beside torch {self.torch} ({build}) on Python {self.python}{where}"
+        if not self.passed:
+            return f"FAILED {setting}"
+        ran = ["CPU"]
+        for gpu in self.gpus:
+            images = sorted({image.split(".", 1)[-1] for image in gpu.images})
+            ran.append(f"{gpu.name} ({', '.join(images)})")
+        if self.stand_in:
+            ran.append("a stand-in driver")
+        return f"{' and '.join(ran)} {setting}"
+
+
+def merged(earlier: Sequence[Check], later: Iterable[Check]) -> list[Check]:
+    checks = list(earlier)
+    for check in later:
+        checks = [old for old in checks if not check.supersedes(old)] + [check]
+    return checks
+
+
+def write_report(path: Path, checks: Mapping[str, Sequence[Check]]) -> None:
+    """Save checks, keyed by the sha256 of their wheel."""
+    wheels = {sha256: [asdict(check) for check in found] for sha256, found in checks.items()}
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(path.name + ".partial")
+    partial.write_text(json.dumps({"format": REPORT_FORMAT, "checks": wheels}, indent=1) + "\n")
+    partial.replace(path)
+
+
+def read_report(path: Path) -> dict[str, list[Check]]:
+    try:
+        data = json.loads(path.read_bytes())
+        if data["format"] != REPORT_FORMAT:
+            raise ValueError(f"its format is {data['format']!r}, not {REPORT_FORMAT}")
+        return {key: [Check.from_json(c) for c in found] for key, found in data["checks"].items()}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise BadManifest(
+            f"{path} is not a verification report: {error!r}",
+            "Give a file written by `ci/factory verify --report` or `ci/verify-offline`.",
+        ) from error

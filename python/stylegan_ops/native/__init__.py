@@ -1,0 +1,1 @@
+"""The native library and the device images: finding, checking, loading and calling them."""

@@ -1,0 +1,44 @@
+"""Opens the host library. csrc/api.h describes its functions."""
+
+import ctypes
+import functools
+
+from . import record
+from .errors import KernelsUnavailableError
+
+OK, FAILED, DECLINED = 0, 1, 2
+
+
+@functools.lru_cache(maxsize=None)
+def load() -> ctypes.CDLL:
+    built = record.read()
+    if built is None:
+        raise KernelsUnavailableError(
+            f"there is no readable build record in {record.FOLDER}", record.reinstall_command()
+        )
+    if built["library"] is None:
+        raise KernelsUnavailableError(
+            "this is the pure Python wheel, and only those for Linux and Windows hold kernels",
+            record.reinstall_command(universal=True),
+        )
+    record.checked_bytes(built["library"])
+    try:
+        library = ctypes.CDLL(record.path(built["library"]))
+    except OSError as error:
+        raise KernelsUnavailableError(
+            f"the system refuses to load the library ({error})", record.reinstall_command()
+        ) from None
+    library.sgo_last_error.restype = ctypes.c_char_p
+    library.sgo_cpu_variant.restype = ctypes.c_char_p
+    library.sgo_bias_act_sum_rows.restype = ctypes.c_int64
+    return library
+
+
+def last_error() -> str:
+    """Why this thread's latest call failed."""
+    return str(load().sgo_last_error().decode("utf-8", "replace"))
+
+
+def cpu_variant() -> str:
+    """The instruction set that the CPU kernels use here: 'avx2' or 'baseline'."""
+    return str(load().sgo_cpu_variant().decode())

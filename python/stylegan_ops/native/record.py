@@ -1,0 +1,62 @@
+"""The build record: what the factory put into this wheel, and checked access to those files."""
+
+import functools
+import hashlib
+import json
+import os
+from typing import Any, Dict, Optional
+
+from .errors import KernelsUnavailableError
+
+FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "built")
+PLACEHOLDER_URL = "https://<index-url>"
+
+
+@functools.lru_cache(maxsize=None)
+def read() -> Optional[Dict[str, Any]]:
+    """The record, or None in a source tree or a damaged installation."""
+    try:
+        with open(os.path.join(FOLDER, "record.json"), encoding="utf-8") as file:
+            record: Dict[str, Any] = json.load(file)
+    except (OSError, ValueError):
+        return None
+    return record
+
+
+def version() -> str:
+    record = read()
+    return str(record["version"]) if record else "0+unbuilt"
+
+
+def reinstall_command(universal: bool = False) -> str:
+    """The command that installs this wheel again, or the universal one, and leaves torch alone.
+
+    An installed wheel satisfies a plain `pip install`, and `--force-reinstall` without `--no-deps`
+    would replace torch too.
+    """
+    record = read() or {}
+    page = record.get("index_url", PLACEHOLDER_URL).rstrip("/") + "/"
+    if not universal and record.get("tag", "universal") not in ("universal", "source"):
+        page += record["tag"] + "/"
+    return f"pip install --force-reinstall --no-deps stylegan-ops -f {page}"
+
+
+def path(entry: Dict[str, Any]) -> str:
+    return os.path.join(FOLDER, entry["file"])
+
+
+def checked_bytes(entry: Dict[str, Any]) -> bytes:
+    """The content of a file that the record lists. Loading a cut one would crash the process."""
+    try:
+        with open(path(entry), "rb") as file:
+            content = file.read()
+    except OSError as error:
+        fault = f"can't be read ({error.strerror})"
+    else:
+        if len(content) != entry["size"]:
+            fault = f"is damaged: it has {len(content)} bytes instead of {entry['size']}"
+        elif hashlib.sha256(content).hexdigest() != entry["sha256"]:
+            fault = "is damaged: its checksum is wrong"
+        else:
+            return content
+    raise KernelsUnavailableError(f"{path(entry)} {fault}", reinstall_command())

@@ -1,0 +1,1 @@
+"""The operators: their arguments, derivatives and plain PyTorch references."""

@@ -1,0 +1,110 @@
+"""conv2d_resample: a convolution between upsampling and downsampling, in the cheapest order."""
+
+from typing import Any, Optional
+
+from torch import Tensor
+from torch.nn import functional
+
+from . import arguments, filters, torch_internals
+from .arguments import Padding
+from .upfirdn2d import upfirdn2d
+
+
+def conv2d_resample(
+    x: Tensor,
+    w: Tensor,
+    f: Optional[Tensor] = None,
+    up: int = 1,
+    down: int = 1,
+    padding: Padding = 0,
+    groups: int = 1,
+    flip_weight: bool = True,
+    flip_filter: bool = False,
+) -> Tensor:
+    """Upsample x, convolve it with w and downsample it. Differentiable to any order.
+
+    An axis of n samples and a weight of k gives `(n * up + pad0 + pad1 - k + 1) // down` samples.
+
+    x            [N, C, H, W]; float16, bfloat16, float32 or float64
+    w            [out channels, C / groups, height, width], in x's dtype
+    f            the resampling filter, as for `upfirdn2d`; unused when up and down are 1
+    up, down     integer factors
+    padding      an int, [x, y] or [x0, x1, y0, y1], in upsampled samples; negative values crop
+    flip_weight  True for correlation, as in `torch.nn.functional.conv2d`; False for convolution
+    flip_filter  False for convolution, True for correlation
+    """
+    return apply(functional, x, w, f, up, down, padding, groups, flip_weight, flip_filter)
+
+
+def apply(
+    convolutions: Any,
+    x: Tensor,
+    w: Tensor,
+    f: Optional[Tensor],
+    up: int,
+    down: int,
+    padding: Padding,
+    groups: int,
+    flip_weight: bool,
+    flip_filter: bool,
+) -> Tensor:
+    """`conv2d_resample` with the `conv2d` and `conv_transpose2d` of `convolutions`."""
+    arguments.check_images(x)
+    groups = arguments.factor("groups", groups)
+    _check_weight(w, x, groups)
+    taps_x, taps_y = arguments.filter_size("f", f, x)
+    up, down = arguments.factor("up", up), arguments.factor("down", down)
+    pads = arguments.paddings(padding)
+    kernel_y, kernel_x = (int(size) for size in w.shape[2:])
+    arguments.check_extent("width", x.shape[3], up, *pads[:2], kernel_x + down - 1)
+    arguments.check_extent("height", x.shape[2], up, *pads[2:], kernel_y + down - 1)
+    for factor, centring in (up, filters.upsampling_padding), (down, filters.downsampling_padding):
+        if factor > 1:
+            pads = filters.widen(pads, centring(int(taps_x), factor), centring(int(taps_y), factor))
+    x0, x1, y0, y1 = pads
+    is_pointwise = kernel_x == kernel_y == 1
+
+    def convolve(x: Tensor, **options: Any) -> Tensor:
+        weight = w if flip_weight or is_pointwise else w.flip([2, 3])
+        y: Tensor = convolutions.conv2d(x, weight, groups=groups, **options)
+        return y
+
+    if up == 1:
+        if down > 1 and is_pointwise:
+            return convolve(upfirdn2d(x, f, 1, down, pads, flip_filter))
+        if down > 1:
+            return convolve(upfirdn2d(x, f, 1, 1, pads, flip_filter), stride=down)
+        if x0 == x1 >= 0 and y0 == y1 >= 0:
+            return convolve(x, padding=[y0, x0])
+        return convolve(upfirdn2d(x, None, padding=pads))
+
+    if is_pointwise:
+        x = upfirdn2d(convolve(x), f, up, 1, pads, flip_filter, up * up)
+    else:
+        # A transposed convolution inserts the zeros without multiplying by them. It is a true
+        # convolution, and has already padded by kernel - 1 before and by kernel - up after.
+        weight = _transposed(w.flip([2, 3]) if flip_weight else w, groups)
+        x = convolutions.conv_transpose2d(x, weight, stride=up, groups=groups)
+        pads = x0 - kernel_x + 1, x1 - kernel_x + up, y0 - kernel_y + 1, y1 - kernel_y + up
+        x = upfirdn2d(x, f, 1, 1, pads, flip_filter, up * up)
+    return x if down == 1 else upfirdn2d(x, f, 1, down, 0, flip_filter)
+
+
+def _check_weight(w: Tensor, x: Tensor, groups: int) -> None:
+    arguments.check_tensor("w", w, x)
+    if w.dim() != 4 or w.shape[1] * groups != x.shape[1] or w.shape[0] % groups or 0 in w.shape:
+        raise ValueError(
+            f"w must have shape [a multiple of groups, C / groups, height, width] for "
+            f"groups={groups} and x's C={x.shape[1]}, got {list(w.shape)}"
+        )
+    if w.dtype != x.dtype and not torch_internals.is_autocast_on(x):
+        raise TypeError(f"w must have x's dtype {x.dtype}, got {w.dtype}; use w.to(x.dtype)")
+
+
+def _transposed(w: Tensor, groups: int) -> Tensor:
+    """[out, in / groups, h, w] as [in, out / groups, h, w]."""
+    if groups == 1:
+        return w.transpose(0, 1)
+    _, inputs, height, width = w.shape
+    grouped = w.reshape(groups, -1, inputs, height, width).transpose(1, 2)
+    return grouped.reshape(groups * inputs, -1, height, width)

@@ -1,0 +1,118 @@
+"""Making filters, and the three uses of upfirdn2d that keep an image centred."""
+
+from typing import Any, Optional, Tuple, Union
+
+import torch
+from torch import Tensor
+
+from . import arguments, upfirdn2d
+from .arguments import Padding, Scaling
+
+SEPARABLE_FROM_TAPS = 8
+_CPU = torch.device("cpu")
+
+
+def setup_filter(
+    f: Any,
+    device: Union[torch.device, str] = _CPU,
+    normalize: bool = True,
+    flip_filter: bool = False,
+    gain: float = 1,
+    separable: Optional[bool] = None,
+) -> Tensor:
+    """Make a float32 filter from a number, list, array or tensor of rank 0 to 2; None counts as 1.
+
+    normalize    divide by the sum, so that constant images stay constant
+    flip_filter  reverse every axis
+    gain         scale the filter's effect
+    separable    keep rank 1 rather than take the outer product; by default from 8 taps
+    """
+    gain = arguments.real("gain", gain)
+    try:
+        taps = torch.as_tensor(1 if f is None else f, dtype=torch.float32)
+    except (TypeError, ValueError, RuntimeError) as error:
+        raise TypeError(f"f must be a number, list, array or tensor, got {f!r:.60}") from error
+    if taps.dim() > 2 or taps.numel() == 0:
+        raise ValueError(f"f must have rank 0 to 2 and some taps, got shape {list(taps.shape)}")
+    if taps.dim() == 0:
+        taps = taps[None]
+    if separable is None:
+        separable = taps.dim() == 1 and taps.numel() >= SEPARABLE_FROM_TAPS
+    if separable and taps.dim() == 2:
+        raise ValueError(f"separable=True needs f of rank 1, got shape {list(taps.shape)}")
+    if separable and gain < 0:
+        raise ValueError(f"gain can't be negative for a separable filter, got {gain}")
+    if taps.dim() == 1 and not separable:
+        taps = taps[:, None] * taps[None, :]
+    if normalize:
+        taps = taps / taps.sum()
+    if flip_filter:
+        taps = taps.flip(list(range(taps.dim())))
+    return (taps * gain ** (taps.dim() / 2)).to(device)
+
+
+def upsampling_padding(taps: int, up: int) -> Tuple[int, int]:
+    return (taps + up - 1) // 2, (taps - up) // 2
+
+
+def downsampling_padding(taps: int, down: int) -> Tuple[int, int]:
+    return (taps - down + 1) // 2, (taps - down) // 2
+
+
+def filter2d(
+    x: Tensor,
+    f: Optional[Tensor],
+    padding: Padding = 0,
+    flip_filter: bool = False,
+    gain: float = 1,
+    impl: str = "cuda",
+) -> Tensor:
+    """Filter x. With no padding the size is kept. Arguments are as for `upfirdn2d`."""
+    return downsample2d(x, f, 1, padding, flip_filter, gain, impl)
+
+
+def upsample2d(
+    x: Tensor,
+    f: Optional[Tensor],
+    up: Scaling = 2,
+    padding: Padding = 0,
+    flip_filter: bool = False,
+    gain: float = 1,
+    impl: str = "cuda",
+) -> Tensor:
+    """Enlarge x `up` times, keeping its brightness. Arguments are as for `upfirdn2d`."""
+    arguments.check_images(x)
+    size = arguments.filter_size("f", f, x)
+    up_x, up_y = arguments.factors("up", up)
+    pads = widen(padding, upsampling_padding(size[0], up_x), upsampling_padding(size[1], up_y))
+    gain = arguments.real("gain", gain) * up_x * up_y
+    spec = upfirdn2d.Spec(up_x, up_y, 1, 1, *pads, bool(flip_filter), gain)
+    return upfirdn2d.apply(spec, x, f, size, impl)
+
+
+def downsample2d(
+    x: Tensor,
+    f: Optional[Tensor],
+    down: Scaling = 2,
+    padding: Padding = 0,
+    flip_filter: bool = False,
+    gain: float = 1,
+    impl: str = "cuda",
+) -> Tensor:
+    """Shrink x `down` times. Arguments are as for `upfirdn2d`."""
+    arguments.check_images(x)
+    size = arguments.filter_size("f", f, x)
+    down_x, down_y = arguments.factors("down", down)
+    pads = widen(
+        padding, downsampling_padding(size[0], down_x), downsampling_padding(size[1], down_y)
+    )
+    gain = arguments.real("gain", gain)
+    spec = upfirdn2d.Spec(1, 1, down_x, down_y, *pads, bool(flip_filter), gain)
+    return upfirdn2d.apply(spec, x, f, size, impl)
+
+
+def widen(
+    padding: Padding, along_x: Tuple[int, int], along_y: Tuple[int, int]
+) -> Tuple[int, int, int, int]:
+    x0, x1, y0, y1 = arguments.paddings(padding)
+    return x0 + along_x[0], x1 + along_x[1], y0 + along_y[0], y1 + along_y[1]

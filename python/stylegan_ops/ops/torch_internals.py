@@ -1,0 +1,83 @@
+"""What the gate asks of torch beyond its public interface. Each probe has a public fallback."""
+
+import contextlib
+from typing import Any, Callable, ContextManager, Optional
+
+import torch
+from torch import Tensor
+
+
+def _find(path: str) -> Any:
+    found: Any = torch
+    for name in path.split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _never() -> bool:
+    return False
+
+
+def _has_storage(tensor: Tensor) -> bool:
+    try:
+        tensor.data_ptr()
+    except RuntimeError:
+        return False
+    return True
+
+
+IS_ROCM = getattr(torch.version, "hip", None) is not None
+
+is_compiling: Callable[[], bool] = (
+    _find("compiler.is_compiling") or _find("_utils.is_compiling") or _never
+)
+has_storage: Callable[[Tensor], bool] = _find("_C._has_storage") or _has_storage
+is_negated_view: Callable[[Tensor], bool] = _find("Tensor.is_neg") or (lambda tensor: False)
+is_transforming: Callable[[], bool] = _find("_C._are_functorch_transforms_active") or _never
+_is_tracing = _find("_C._is_tracing") or _find("_C._get_tracing_state") or torch.jit.is_tracing
+_dispatch_modes = _find("_C._len_torch_dispatch_stack") or _never
+_forward_ad = _find("autograd.forward_ad")
+
+
+def is_forward_ad_on() -> bool:
+    return _forward_ad is not None and getattr(_forward_ad, "_current_level", 0) >= 0
+
+
+def has_tangent(tensor: Optional[Tensor]) -> bool:
+    return tensor is not None and _forward_ad.unpack_dual(tensor)[1] is not None
+
+
+def is_observed() -> bool:
+    """Whether a tracer, a transform or a dispatch mode needs to see every operation."""
+    return bool(_is_tracing() or is_transforming() or _dispatch_modes())
+
+
+def is_exporting_onnx() -> bool:
+    return bool(torch.onnx.is_in_onnx_export())
+
+
+def direct_apply(function: Any) -> Callable[..., Any]:
+    """`function.apply` without its checks for torch.func, which the gate has made already."""
+    apply: Callable[..., Any] = getattr(
+        super(torch.autograd.Function, function), "apply", function.apply
+    )
+    return apply
+
+
+def is_autocast_on(x: Tensor) -> bool:
+    if x.is_cuda:
+        return bool(torch.is_autocast_enabled())
+    if x.device.type != "cpu":
+        return False
+    if hasattr(torch, "get_autocast_dtype"):
+        return bool(torch.is_autocast_enabled("cpu"))
+    return hasattr(torch, "autocast") and bool(torch.is_autocast_cpu_enabled())
+
+
+def no_autocast(x: Tensor) -> ContextManager[Any]:
+    """Keeps a convolution in x's dtype."""
+    if not is_autocast_on(x):
+        return contextlib.suppress()
+    if hasattr(torch, "autocast"):
+        return torch.autocast(x.device.type, enabled=False)
+    return torch.cuda.amp.autocast(enabled=False)

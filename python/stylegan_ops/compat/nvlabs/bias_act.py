@@ -1,0 +1,60 @@
+"""A bias, an activation, a gain and a clamp in one pass, with the numbers of NVlabs' kernels."""
+
+from typing import Any, Dict, Optional
+
+from torch import Tensor
+
+from ...ops import activations
+from ...ops import bias_act as _operator
+from .upfirdn2d import _init
+
+__all__ = ["_init", "activation_funcs", "bias_act"]
+
+
+class _Record(Dict[str, Any]):
+    """A dict whose keys are also attributes."""
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return self[name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+
+def _record(activation: activations.Activation) -> _Record:
+    def func(x: Tensor, alpha: float = activation.alpha, **_: Any) -> Tensor:
+        return activation.function(x, alpha)
+
+    return _Record(
+        func=func,
+        def_alpha=activation.alpha,
+        def_gain=activation.gain,
+        cuda_idx=activation.id,
+        ref={activations.LINEAR: "", activations.SWISH: "x"}.get(activation.id, "y"),
+        has_2nd_grad=activation.id > activations.LRELU,
+    )
+
+
+activation_funcs = {name: _record(each) for name, each in activations.ACTIVATIONS.items()}
+
+
+def bias_act(
+    x: Tensor,
+    b: Optional[Tensor] = None,
+    dim: int = 1,
+    act: str = "linear",
+    alpha: Optional[float] = None,
+    gain: Optional[float] = None,
+    clamp: Optional[float] = None,
+    impl: str = "cuda",
+) -> Tensor:
+    """`stylegan_ops.bias_act`, but for two numbers that NVlabs' checkpoints were trained with.
+
+    Unless `impl` is 'ref', the gradient of 'linear' ignores the clamp, and NaN becomes -clamp
+    (0 under 'relu').
+    """
+    if act not in activations.ACTIVATIONS:
+        raise KeyError(f"act must be one of {', '.join(activations.ACTIVATIONS)}, got {act!r}")
+    # Upstream's gradient for a negative slope is simply wrong, so that is not kept.
+    upstream = impl == "cuda" and not (isinstance(alpha, (int, float)) and alpha < 0)
+    return _operator.apply(x, b, dim, act, alpha, gain, clamp, impl, upstream)

@@ -1,0 +1,66 @@
+"""The table of files that we know: plugin sources, and the Python modules that wrap them."""
+
+import functools
+import json
+import os
+from typing import Dict, NamedTuple, Optional, Set, Tuple
+
+from . import files, settings
+
+PACKAGED = os.path.join(os.path.dirname(os.path.abspath(__file__)), "fingerprints.json")
+FORMAT = 1
+
+Section = Dict[str, Dict[str, str]]
+
+
+class Table(NamedTuple):
+    """Both sections map a name to ``{digest: where the file was first seen}``."""
+
+    plugins: Section  # By plugin: its C++ and CUDA files.
+    modules: Section  # By dialect: the Python modules that speak it.
+
+    def plugins_with(self, digest: str) -> Set[str]:
+        return {plugin for plugin, known in self.plugins.items() if digest in known}
+
+    def dialect_of(self, digest: str) -> Optional[str]:
+        return next((dialect for dialect, known in self.modules.items() if digest in known), None)
+
+
+def read(path: str) -> Table:
+    """Read one table. Raises ValueError, naming the file, if it is none."""
+    try:
+        with open(path, encoding="utf-8") as file:
+            data = json.load(file)
+        if data["format"] != FORMAT:
+            raise ValueError(f"its format is {data['format']!r}, and this release reads {FORMAT}")
+        plugins, modules = (
+            {name: dict(known) for name, known in data[section].items()}
+            for section in Table._fields
+        )
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ValueError(
+            f"cannot read the fingerprint table {path} ({type(error).__name__}: {error}). "
+            f"`stylegan-ops fingerprint` writes such tables, and {settings.FINGERPRINTS} lists them."
+        ) from None
+    return Table(plugins, modules)
+
+
+def write(path: str, table: Table) -> None:
+    data = {"format": FORMAT, **table._asdict()}
+    files.replace(path, (json.dumps(data, indent=2, sort_keys=True) + "\n").encode("ascii"))
+    _merged.cache_clear()
+
+
+def current() -> Table:
+    """The packaged table, together with those that the environment names."""
+    return _merged((PACKAGED, *settings.extra_tables()))
+
+
+@functools.lru_cache(maxsize=None)
+def _merged(paths: Tuple[str, ...]) -> Table:
+    merged = Table({}, {})
+    for path in paths:
+        for into, section in zip(merged, read(path)):
+            for name, known in section.items():
+                into.setdefault(name, {}).update(known)
+    return merged

@@ -63,11 +63,16 @@ class Cell:
         return project.version() + (f"+{self.tag}" if self.torch else "")
 
     @property
+    def is_repaired(self) -> bool:
+        """Whether auditwheel makes a manylinux wheel of what setup.py builds."""
+        return self.platform.startswith("linux_") and not self.source
+
+    @property
     def wheel_name(self) -> str:
         """The finished file. pip 20.0.2 knows only the older of the two manylinux tags."""
-        system, _, machine = self.platform.partition("_")
         tag = self.platform
-        if system == "linux" and not self.source:
+        if self.is_repaired:
+            machine = self.platform.removeprefix("linux_")
             tag = f"manylinux2014_{machine}.manylinux_2_17_{machine}"
         return f"{project.DISTRIBUTION}-{self.version}-py3-none-{tag}.whl"
 

@@ -9,7 +9,15 @@ from stylegan_factory.errors import FactoryError
 
 # Each module has `add_parser(subparsers)`. It leaves slow imports to its handler, so that a bad
 # matrix is refused at once.
-COMMANDS: tuple[str, ...] = ()
+COMMANDS = (
+    "plan",
+    "build.command",
+    "audit.command",
+    "verify.command",
+    "index.command",
+    "publish.command",
+    "publish.release",
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -13,6 +13,10 @@ BUILT = "stylegan_ops/native/built"
 CACHE_VARIABLE = "STYLEGAN_FACTORY_CACHE"
 BUILD_CACHE_VARIABLE = "STYLEGAN_FACTORY_BUILD_CACHE"
 
+# How the factory tells setup.py what to build.
+CELL_VARIABLE = "STYLEGAN_FACTORY_CELL"
+INDEX_URL_VARIABLE = "STYLEGAN_FACTORY_INDEX_URL"
+
 
 def version() -> str:
     """The package's version, without a local part."""

@@ -1,0 +1,95 @@
+"""What setup.py does: build one cell, which the factory names or else this machine suggests."""
+
+import os
+import platform
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import setuptools
+from setuptools.command.bdist_wheel import bdist_wheel
+from setuptools.command.build_py import build_py
+
+from stylegan_factory import facts, project
+from stylegan_factory.cell import PURE, Cell, Target
+from stylegan_factory.compile import sources
+from stylegan_factory.compile.payload import Payload
+from stylegan_factory.matrix import arches
+from stylegan_factory.matrix.document import Node
+from stylegan_factory.matrix.load import load
+
+ARCH_VARIABLE = "TORCH_CUDA_ARCH_LIST"
+
+
+def setup() -> None:
+    if described := os.environ.get(project.CELL_VARIABLE):
+        _setup(Cell.from_json(described), os.environ[project.INDEX_URL_VARIABLE])
+        return
+    matrix = load()
+    here = f"linux_{platform.machine()}"
+    universal = [cell for cell in matrix.cells if cell.identifier == f"universal-{here}"]
+    targets = source_targets(universal[0].targets, os.environ.get(ARCH_VARIABLE, ""))
+    _setup(Cell(here, targets, source=True), matrix.index_url)
+
+
+def source_targets(universal: tuple[Target, ...], arch_list: str) -> tuple[Target, ...]:
+    """The universal wheel's targets, or those of an arch list.
+
+    Each GPU gets the oldest of the universal wheel's CUDA releases that knows it, since that needs
+    the oldest driver; failing those, the oldest that pip can fetch for this machine.
+    """
+    if not arch_list.strip():
+        return universal
+    preferred = {target.cuda for target in universal}
+    targets = []
+    for arch in arches.parse(Node(arch_list, ARCH_VARIABLE)):
+        able = [release for release in arches.releases(arch) if _pip_has(release)]
+        if not able:
+            cause = f"no CUDA that can be fetched compiles for sm_{arch.name}."
+            raise arch.node.error(cause, "Take it out of the list.")
+        release = next((each for each in able if each.version in preferred), able[0])
+        targets.append(arch.target(release.version))
+    return tuple(sorted(targets))
+
+
+def _pip_has(release: facts.Cuda) -> bool:
+    pin = release.nvrtc
+    return pin is not None and pin.build is None and platform.machine() in pin.sha256
+
+
+def _setup(cell: Cell, index_url: str) -> None:
+    class Distribution(setuptools.Distribution):
+        def has_ext_modules(self) -> bool:  # Makes the wheel a platform's, not a pure one.
+            return cell.platform != PURE
+
+    class BuildPy(build_py):
+        def run(self) -> None:
+            super().run()
+            root = project.ROOT / "python" if self.editable_mode else Path(self.build_lib)
+            payload = Payload(sources.read(project.ROOT / "csrc"), cell)
+            payload.install(root / project.BUILT, index_url)
+
+    class BdistWheel(bdist_wheel):
+        def get_tag(self) -> tuple[str, str, str]:
+            return "py3", "none", cell.platform
+
+    # A new build folder each time, so that no file of an earlier build gets into the wheel.
+    with tempfile.TemporaryDirectory(prefix="stylegan-ops-") as scratch:
+        options: dict[str, Any] = {"build": {"build_base": scratch}}
+        if cell.is_repaired:  # auditwheel compresses it.
+            options["bdist_wheel"] = {"compression": "stored"}
+        if not _can_write(project.cache_root()):
+            print(f"{project.cache_root()} is not writable; nothing is kept.", file=sys.stderr)
+            os.environ[project.CACHE_VARIABLE] = scratch
+        setuptools.setup(
+            version=cell.version,
+            distclass=Distribution,
+            cmdclass={"build_py": BuildPy, "bdist_wheel": BdistWheel},
+            options=options,
+        )
+
+
+def _can_write(folder: Path) -> bool:
+    nearest = next(each for each in (folder, *folder.parents) if os.path.exists(each))
+    return nearest.is_dir() and os.access(nearest, os.W_OK)

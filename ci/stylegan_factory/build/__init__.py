@@ -1,0 +1,1 @@
+"""`ci/factory build`: cells to audited wheels in an index."""

@@ -1,0 +1,88 @@
+"""The `build` command."""
+
+import argparse
+import shlex
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from stylegan_factory.cell import Cell
+from stylegan_factory.errors import BuildError
+from stylegan_factory.matrix import options
+
+
+def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
+    parser = subparsers.add_parser("build", help="build and audit wheels, and write their index")
+    options.add_arguments(parser)
+    parser.add_argument(
+        "--out", type=Path, default=Path("dist"), metavar="DIR", help="the index; default: dist"
+    )
+    parser.add_argument(
+        "--engine",
+        choices=("host", "docker", "podman"),
+        default="host",
+        help="build on this machine (the default) or in the matrix's containers",
+    )
+    parser.add_argument(
+        "-j", "--jobs", type=_positive, metavar="N", help="compiles at once; default: one a core"
+    )
+    parser.set_defaults(handler=handler)
+
+
+def handler(args: argparse.Namespace) -> int:
+    started = time.monotonic()
+    matrix, cells = options.chosen(args)
+
+    from stylegan_factory.build import engines
+    from stylegan_factory.build.wheel import Wheel
+    from stylegan_factory.compile import ninja, sources
+    from stylegan_factory.index.site import add_wheels
+
+    chosen = {cell: engines.choose(args.engine, cell, matrix.containers) for cell in cells}
+    engines.check(args.engine)
+    out = args.out.resolve()
+    out.mkdir(parents=True, exist_ok=True)
+    files = sources.snapshot()
+    wheels = [Wheel(cell, files, matrix.index_url, engine) for cell, engine in chosen.items()]
+    print(f"Building {len(cells)} wheel{'s' * (len(cells) > 1)} into {out}")
+    failed = ninja.run(wheels, args.jobs)
+    built = [wheel for wheel in wheels if wheel.entry not in failed]
+    if built:
+        add_wheels(out, [wheel.file for wheel in built])
+
+    print(f"\n{len(built)} built and {len(failed)} failed in {time.monotonic() - started:.0f} s:")
+    width = max(len(cell.identifier) for cell in cells)
+    for wheel in wheels:
+        if step := failed.get(wheel.entry):
+            outcome = f"FAILED to {step.title}; log: {step.log}"
+        else:
+            size, budget = wheel.file.stat().st_size / 1e6, 10 if wheel.cell.torch else 25
+            outcome = f"{size:4.1f} MB  {wheel.file.name}"
+            outcome += f"  (over the budget of {budget} MB)" if size > budget else ""
+        print(f"  {wheel.cell.identifier:{width}}  {outcome}")
+    if built:
+        print(_how_to_install(out, [wheel.cell for wheel in built]))
+    if failed:
+        sys.stdout.flush()
+        raise BuildError(
+            f"{len(failed)} of {len(cells)} cells failed.",
+            "Read the logs above. The same command then redoes only what is missing.",
+        )
+    return 0
+
+
+def _how_to_install(out: Path, cells: Sequence[Cell]) -> str:
+    pages = list(dict.fromkeys(out / cell.tag if cell.torch else out for cell in cells))
+    lines = ["\nTo install:"]
+    for page in pages[:4]:
+        lines.append(f"  pip install stylegan-ops -f {shlex.quote(str(page / 'index.html'))}")
+    if len(pages) > 4:
+        lines.append(f"  ... and {out / 'index.html'} gives the command for each torch version.")
+    return "\n".join(lines)
+
+
+def _positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a positive number")
+    return int(text)

@@ -1,0 +1,103 @@
+"""One cell's step: setup.py, then auditwheel, then the audit."""
+
+import contextlib
+import os
+import shutil
+import time
+import zlib
+from pathlib import Path
+
+from stylegan_factory import project, store
+from stylegan_factory.build.engines import Container, Host
+from stylegan_factory.cell import Cell
+from stylegan_factory.compile import sources
+from stylegan_factory.compile.payload import Payload
+from stylegan_factory.compile.step import Step
+from stylegan_factory.errors import AuditError, BuildError
+
+# The date of every file in every wheel, 2020-01-01: equal sources give equal bytes on any day.
+EPOCH = "1577836800"
+STALE_AFTER_SECONDS = 24 * 3600
+
+
+class Wheel(Step):
+    def __init__(
+        self, cell: Cell, files: sources.Files, index_url: str, engine: Host | Container
+    ) -> None:
+        self.cell = cell
+        self.files = files
+        self.engine = engine
+        self.variables = {
+            project.CELL_VARIABLE: cell.to_json(),
+            project.INDEX_URL_VARIABLE: index_url,
+            "SOURCE_DATE_EPOCH": EPOCH,
+        }
+        key = store.digest(repr(engine), *self.variables.values(), *sources.flatten(files))
+        entry = project.build_cache() / "wheels" / cell.identifier / f"{cell.identifier}-{key}"
+        # On the host, all cells' compiles join one graph, and setup.py finds them finished.
+        compiles = Payload(sources.below(files, "csrc"), cell).steps
+        if isinstance(engine, Container):
+            self.pool, compiles = "container", []
+        title = f"{'audit' if entry.exists() else 'build and audit'} {cell.identifier}"
+        super().__init__(title, entry, [] if entry.exists() else compiles)
+
+    @property
+    def file(self) -> Path:
+        return self.entry / self.cell.wheel_name
+
+    def is_due(self) -> bool:
+        return True  # A wheel from the cache is audited too.
+
+    def run(self) -> None:
+        from stylegan_factory.audit.checks import audit
+
+        super().run()
+        if problems := audit(self.file, self.cell):
+            kept = self.log.with_name(self.file.name)
+            try:
+                shutil.copyfile(self.file, kept)
+            finally:
+                store.discard(self.entry)
+            raise AuditError("\n  ".join(["the audit failed:", *problems]), f"The wheel is {kept}")
+        self._drop_stale_wheels()
+
+    def make(self, result: Path, scratch: Path) -> None:
+        tree = scratch / "project"
+        out = scratch / "wheel" if self.cell.is_repaired else result
+        sources.write(self.files, tree)
+        out.mkdir(exist_ok=True)
+        self.engine.build(self.cell, tree, out, self.variables)
+        if self.cell.is_repaired:
+            _repair(next(out.glob("*.whl")), self.cell, result)
+
+    def _drop_stale_wheels(self) -> None:
+        """Each edit of the sources leaves a wheel behind. Another run may need a recent one."""
+        os.utime(self.entry)
+        for other in self.entry.parent.glob(f"{self.cell.identifier}-*"):
+            with contextlib.suppress(FileNotFoundError):
+                if time.time() - other.stat().st_mtime > STALE_AFTER_SECONDS:
+                    store.discard(other)
+
+
+def _repair(wheel: Path, cell: Cell, out: Path) -> None:
+    """`auditwheel repair`, called as a library: its command line knows only this machine's tags."""
+    from auditwheel.patcher import ElfPatcher
+    from auditwheel.repair import repair_wheel
+
+    from stylegan_factory.audit import manylinux
+
+    abi, policy = manylinux.analyse(wheel, cell.platform)
+    if problems := manylinux.violations(abi, policy):
+        raise BuildError(" ".join(problems), "The host library may use only the C library.")
+    os.environ["SOURCE_DATE_EPOCH"] = EPOCH
+    repair_wheel(
+        abi,
+        wheel,
+        abis=[policy.name, *policy.aliases],
+        lib_sdir=".libs",
+        out_dir=out,
+        update_tags=True,
+        patcher=ElfPatcher.get_patcher("none"),  # With nothing to bundle, nothing is patched.
+        strip=False,
+        zip_compression_level=zlib.Z_DEFAULT_COMPRESSION,
+    )

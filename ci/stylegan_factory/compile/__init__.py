@@ -1,0 +1,1 @@
+"""Compiles as cached steps, and ninja to run them."""

@@ -1,0 +1,76 @@
+"""Run the steps that are due with ninja, each in a process of its own, with a log of its own."""
+
+import ctypes
+import os
+import pickle
+import shlex
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from stylegan_factory import project
+from stylegan_factory.compile.step import Step
+
+DOWNLOADS_AT_ONCE = 2
+_PR_SET_PDEATHSIG = 1
+
+
+def run(goals: Sequence[Step], jobs: int | None = None) -> dict[Path, Step]:
+    """Do all that can be done. For each goal that failed, by its entry: the step at fault."""
+    steps = {step.entry: step for goal in goals for step in goal.due()}
+    if not steps:
+        return {}
+    import ninja
+
+    jobs = jobs or len(os.sched_getaffinity(0))
+    numbers = {entry: number for number, entry in enumerate(steps)}
+    with tempfile.TemporaryDirectory(prefix="stylegan-factory-") as name:
+        folder = Path(name)
+        (folder / "steps.pickle").write_bytes(pickle.dumps(list(steps.values())))
+        (folder / "build.ninja").write_text(_graph(steps.values(), numbers, jobs))
+        program = os.path.join(ninja.BIN_DIR, "ninja")
+        sys.stdout.flush()
+        status = subprocess.call(
+            [program, "-k", "0", "-j", str(jobs + DOWNLOADS_AT_ONCE)],
+            cwd=folder,
+            env=environment() | {"NINJA_STATUS": "[%f/%t %es] "},
+            # If this process is killed, ninja stops too, and stops its steps.
+            preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+        )
+        if status == 128 + signal.SIGINT:
+            raise KeyboardInterrupt
+        unfinished = {entry for entry in steps if not (folder / f"{numbers[entry]}").exists()}
+
+    def culprit(step: Step) -> Step:
+        return next((culprit(need) for need in step.needs if need.entry in unfinished), step)
+
+    return {goal.entry: culprit(goal) for goal in goals if goal.entry in unfinished}
+
+
+def environment() -> dict[str, str]:
+    """For a child Python that must import what this one does, and find the same caches."""
+    variables = dict(os.environ)
+    if sys.flags.isolated:
+        variables = {key: text for key, text in variables.items() if not key.startswith("PYTHON")}
+    paths = [str(project.ROOT / "ci"), *variables.get("PYTHONPATH", "").split(os.pathsep)]
+    return variables | {
+        "PYTHONPATH": os.pathsep.join(os.path.abspath(path) for path in paths if path),
+        project.CACHE_VARIABLE: str(project.cache_root()),
+        project.BUILD_CACHE_VARIABLE: str(project.build_cache()),
+    }
+
+
+def _graph(steps: Iterable[Step], numbers: dict[Path, int], jobs: int) -> str:
+    """An edge's output is an empty file named by the step's number; the cache holds the results."""
+    python = shlex.quote(sys.executable).replace("$", "$$")
+    depths = {"download": DOWNLOADS_AT_ONCE, "compile": jobs, "container": 1}
+    lines = [f"pool {pool}\n  depth = {depth}" for pool, depth in depths.items()]
+    lines.append(f"rule step\n  command = exec {python} -m stylegan_factory.compile.worker $out")
+    for step in steps:
+        needs = " ".join(str(numbers[need.entry]) for need in step.needs if need.entry in numbers)
+        lines.append(f"build {numbers[step.entry]}: step {needs}")
+        lines.append(f"  description = {step.title.replace('$', '$$')}\n  pool = {step.pool}")
+    return "\n".join(lines) + "\n"

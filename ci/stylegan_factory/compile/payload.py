@@ -1,0 +1,63 @@
+"""What a wheel holds beside Python: the host library, the device images and the build record."""
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from stylegan_factory import store
+from stylegan_factory.cell import PURE, Cell
+from stylegan_factory.compile import ninja, sources
+from stylegan_factory.compile.device import Image
+from stylegan_factory.compile.host import Library
+from stylegan_factory.errors import BuildError
+from stylegan_factory.matrix import arches
+
+RECORD_FORMAT = 1
+
+
+class Payload:
+    def __init__(self, csrc: sources.Files, cell: Cell) -> None:
+        self.cell = cell
+        self.operators = sources.operators(csrc)
+        if not self.operators:
+            raise BuildError("no folder of csrc/ holds a kernels.cu.", "Restore csrc/ from git.")
+        self.library = None if cell.platform == PURE else Library(csrc, cell.platform)
+        self.images = [
+            Image(csrc, name, target) for name in self.operators for target in cell.targets
+        ]
+        self.steps: list[Library | Image] = [*filter(None, [self.library]), *self.images]
+
+    def install(self, folder: Path, index_url: str) -> None:
+        """Compile what the cache lacks, and make `folder` hold this payload and nothing else."""
+        if failed := ninja.run(self.steps):
+            step = next(iter(failed.values()))
+            raise BuildError(f"could not {step.title}.", f"Its log is {step.log}")
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        for each in self.steps:
+            shutil.copyfile(each.file, folder / each.file.name)
+        (folder / "record.json").write_text(json.dumps(self._record(index_url), indent=1) + "\n")
+
+    def _record(self, index_url: str) -> dict[str, Any]:
+        cell = self.cell
+        return {
+            "format": RECORD_FORMAT,
+            "version": cell.version,
+            "tag": cell.tag,
+            "platform": cell.platform,
+            "torch": cell.torch,
+            "cuda": cell.cuda,
+            "arch_list": arches.as_text(cell.targets),
+            "operators": self.operators,
+            "index_url": index_url,
+            "library": self.library and _described(self.library.file),
+            "images": [
+                _described(image.file) | {"operator": image.operator} | vars(image.target)
+                for image in self.images
+            ],
+        }
+
+
+def _described(file: Path) -> dict[str, Any]:
+    return {"file": file.name, "size": file.stat().st_size, "sha256": store.sha256(file)}

@@ -1,0 +1,1 @@
+"""From matrix.yaml, or the options that stand for it, to cells."""

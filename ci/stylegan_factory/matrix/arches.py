@@ -1,0 +1,106 @@
+"""TORCH_CUDA_ARCH_LIST values, and whether a CUDA release can compile them."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from stylegan_factory import facts
+from stylegan_factory.cell import Target, version_key
+from stylegan_factory.matrix import values
+from stylegan_factory.matrix.document import Node
+
+_ARCH = re.compile(r"(sm|compute)?[-_]?([1-9]\d?)\.?(\d)(a)?(\+ptx)?", re.ASCII)
+
+
+@dataclass(frozen=True)
+class Arch:
+    """A target that still lacks its CUDA, and the word that asked for it."""
+
+    name: str  # Such as "86" or "90a".
+    kind: Literal["cubin", "ptx"]
+    node: Node
+
+    def target(self, cuda: str) -> Target:
+        return Target(cuda, int(self.name.rstrip("a")), self.name.endswith("a"), self.kind)
+
+
+def parse(node: Node) -> list[Arch]:
+    """Read `8.0;8.6+PTX`, `Ampere`, `sm_86` or `compute_86` (PTX alone), in any mixture."""
+    names = {name.lower(): meaning for name, meaning in facts.gpu_names().items()}
+    arches: dict[tuple[str, str], Arch] = {}
+    for word in node.words():
+        text = word.text().lower()
+        for item in names.get(text.removesuffix("+ptx"), text).lower().split():
+            match = _ARCH.fullmatch(item)
+            if not match:
+                raise word.error(
+                    f"`{word.text()}` is not a GPU architecture.",
+                    f"Write 8.6, 8.6+PTX, sm_86 or one of {', '.join(facts.gpu_names())}.",
+                )
+            prefix, major, minor, specific, ptx = match.groups("")
+            name = major + minor + specific
+            if prefix != "compute":
+                arches.setdefault((name, "cubin"), Arch(name, "cubin", word))
+            if prefix == "compute" or ptx:
+                arches.setdefault((name, "ptx"), Arch(name, "ptx", word))
+    if not arches:
+        raise node.error("the arch list is empty.", "Name at least one GPU, such as 8.6.")
+    return list(arches.values())
+
+
+def default(cuda: Node, platform: str) -> list[Arch]:
+    """A cubin for each of the platform's GPUs that this CUDA knows, and PTX for the newest."""
+    known = facts.cudas()[values.cuda(cuda)].sms
+    names = [name for name in facts.platforms()[platform].default_sms if name in known]
+    return [*(Arch(name, "cubin", cuda) for name in names), Arch(names[-1], "ptx", cuda)]
+
+
+def targets(arches: Iterable[Arch], cuda: Node) -> tuple[Target, ...]:
+    """What that CUDA must compile for the list; refused if it cannot."""
+    release = facts.cudas()[values.cuda(cuda)]
+    found = []
+    for arch in arches:
+        if arch.name not in release.sms:
+            raise _unsupported(arch, release.version, cuda)
+        found.append(arch.target(release.version))
+    if not release.nvrtc:
+        raise values.unpinned(cuda, release.version)
+    return tuple(sorted(found))
+
+
+def as_text(targets: Iterable[Target]) -> str:
+    """The TORCH_CUDA_ARCH_LIST that `parse` reads back as these targets."""
+    items: dict[tuple[int, bool], str] = {}
+    for target in sorted(targets, key=lambda target: target.kind):
+        key = target.sm, target.specific
+        if target.kind == "cubin":
+            items[key] = f"{target.sm // 10}.{target.sm % 10}{'a' if target.specific else ''}"
+        else:
+            items[key] = f"{items[key]}+PTX" if key in items else target.arch
+    return ";".join(items[key] for key in sorted(items))
+
+
+def releases(arch: Arch) -> list[facts.Cuda]:
+    """The CUDA releases that compile for it, oldest first."""
+    able = [release for release in facts.cudas().values() if arch.name in release.sms]
+    if not able:
+        raise arch.node.error(
+            f"no known CUDA compiles for sm_{arch.name}.",
+            f"Check the number, or add its CUDA release to {values.CUDA_DATA}.",
+        )
+    return able
+
+
+def _unsupported(arch: Arch, version: str, cuda: Node) -> Exception:
+    able = releases(arch)
+    sm, this = f"sm_{arch.name}", f"CUDA {version} ({cuda.where})"
+    if version_key(version) < version_key(able[0].version):
+        return arch.node.error(
+            f"{sm} needs CUDA {able[0].version} or newer, but the cell has {this}.",
+            f"Use CUDA {able[0].version} or newer, or take {sm} out of the list.",
+        )
+    return arch.node.error(
+        f"{this} has dropped {sm}; the last that compiles for it is CUDA {able[-1].version}.",
+        f"Use CUDA {able[-1].version} or older, or take {sm} out of the list.",
+    )

@@ -1,0 +1,122 @@
+"""Read a matrix file. Everything that can be wrong with it is found here, before any download."""
+
+import fnmatch
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from stylegan_factory import facts, project
+from stylegan_factory.cell import PURE, Cell, Target
+from stylegan_factory.matrix import arches, cross, document, values
+from stylegan_factory.matrix.document import Node
+from stylegan_factory.matrix.select import select
+
+MAX_CELLS = 5_000  # Counted before `exclude`.
+PLACEHOLDER_URL = "https://<index-url>"
+
+_KEYS = (
+    *cross.AXES,
+    *("arch-lists", "exclude", "include", "universal"),
+    *("default", "index-url", "containers", "waivers"),
+)
+
+
+@dataclass(frozen=True)
+class Matrix:
+    cells: tuple[Cell, ...]
+    default: tuple[Cell, ...]
+    index_url: str
+    arch_lists: cross.ArchLists
+    containers: Mapping[str, str]  # From a pattern of CUDA versions to an image.
+    waivers: Mapping[str, str]  # From a pattern of identifiers to the reason.
+
+
+def load(path: Path = project.MATRIX) -> Matrix:
+    root = document.read(path)
+    fields = root.fields(_KEYS)
+    absent = Node("", root.where)
+    lists = cross.arch_lists(fields.get("arch-lists", absent))
+    located = list(_universal(fields.get("universal", absent)))
+    located += ((point.cell(), point.cuda_node) for point in _points(root, fields, lists))
+    if not located:
+        raise root.error("the matrix has no cells.", "Add some, such as `torch: {1.12: [11.6]}`.")
+    cells = _unique(located)
+    waivers = fields.get("waivers", absent).pairs()
+    for pattern, reason in waivers:
+        select(cells, [pattern])
+        if not reason.text():
+            raise pattern.error("this waiver gives no reason.", "Write `pattern: reason`.")
+    return Matrix(
+        cells,
+        tuple(select(cells, [fields["default"]])) if "default" in fields else cells,
+        values.index_url(fields.get("index-url", Node(PLACEHOLDER_URL, root.where))),
+        lists,
+        dict(_container(*pair) for pair in fields.get("containers", absent).pairs()),
+        {pattern.text(): reason.text() for pattern, reason in waivers},
+    )
+
+
+def _points(root: Node, fields: Mapping[str, Node], lists: cross.ArchLists) -> list[cross.Point]:
+    """The crossed axes, less `exclude`, plus `include`."""
+    room = MAX_CELLS
+
+    def crossed(entry: Node, axes: Mapping[str, Node]) -> list[cross.Point]:
+        nonlocal room
+        points = list(islice(cross.points(entry, axes, lists), room + 1))
+        room -= len(points)
+        if room < 0:
+            cause = f"the matrix has more than {MAX_CELLS} cells."
+            raise axes["torch"].error(cause, "List fewer versions, or split it into files.")
+        return points
+
+    points = crossed(root, fields) if "torch" in fields or "cuda" in fields else []
+    if "exclude" in fields:
+        points = cross.exclude(points, fields["exclude"])
+    inherited = {axis: fields[axis] for axis in ("arch", "platform") if axis in fields}
+    for entry in fields["include"].items() if "include" in fields else ():
+        points += crossed(entry, inherited | entry.fields(cross.AXES))
+    return points
+
+
+def _universal(node: Node) -> Iterator[tuple[Cell, Node]]:
+    for key, compilers in node.pairs():
+        if key.text() == PURE:
+            if compilers.pairs():
+                raise key.error("the pure Python wheel holds no device code.", "Write `any: {}`.")
+            yield Cell(PURE), key
+            continue
+        platform = values.platform(key)
+        targets: dict[str, Target] = {}
+        for cuda, wanted in compilers.pairs():
+            for target in arches.targets(arches.parse(wanted), cuda):
+                if (first := targets.setdefault(target.arch, target)) is not target:
+                    cause = f"CUDA {first.cuda} already compiles {target.arch} for this wheel."
+                    raise wanted.error(cause, "Keep it in one list only.")
+        if not targets:
+            raise key.error("this wheel has no GPUs.", "Give some, such as `{11.8: 8.0 9.0+PTX}`.")
+        yield Cell(platform, tuple(sorted(targets.values()))), key
+
+
+def _unique(located: list[tuple[Cell, Node]]) -> tuple[Cell, ...]:
+    seen: dict[str, Node] = {}
+    for cell, node in located:
+        if cell.identifier in seen:
+            raise node.error(
+                f"two cells have the tag {cell.tag} on {cell.platform}; "
+                f"the first is at {seen[cell.identifier].where}.",
+                "A tag holds the torch minor only. Remove one, or give it a named arch list.",
+            )
+        seen[cell.identifier] = node
+    return tuple(cell for cell, _ in located)
+
+
+def _container(key: Node, image: Node) -> tuple[str, str]:
+    if not re.fullmatch(r"\w[\w./:@-]*", image.text(), re.ASCII):
+        raise image.error(f"`{image.text()}` is not an image.", "Write `registry/name:tag`.")
+    if "*" not in key.text():
+        return values.cuda(key), image.text()
+    if not fnmatch.filter(facts.cudas(), key.text()):
+        raise key.error(f"the pattern `{key.text()}` matches nothing.", "Write it like `12.*`.")
+    return key.text(), image.text()

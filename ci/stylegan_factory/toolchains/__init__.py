@@ -1,0 +1,1 @@
+"""The compilers: pinned by hash, fetched once, and kept in the cache."""

@@ -1,0 +1,1 @@
+"""Stands in for the runtime, so that the factory's tests need no torch."""

@@ -1,0 +1,1 @@
+"""The built files go below this package."""

@@ -1,7 +1,7 @@
 """What one run of `verify` found, and the report files that carry it between machines."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -88,7 +88,21 @@ def write_report(path: Path, checks: Mapping[str, Sequence[Check]]) -> None:
     partial.replace(path)
 
 
-def read_report(path: Path) -> dict[str, list[Check]]:
+def read_reports(paths: Iterable[Path], known: Container[str]) -> dict[str, list[Check]]:
+    """The checks of several reports, which must all be about wheels with a `known` sha256."""
+    checks: dict[str, list[Check]] = {}
+    for path in paths:
+        for sha256, found in _read_report(path).items():
+            if sha256 not in known:
+                raise BadManifest(
+                    f"{path} is about a wheel with sha256 {sha256}, and no wheel here has it.",
+                    "A check holds only for the very file that ran. Verify these wheels again.",
+                )
+            checks.setdefault(sha256, []).extend(found)
+    return checks
+
+
+def _read_report(path: Path) -> dict[str, list[Check]]:
     try:
         data = json.loads(path.read_bytes())
         if data["format"] != REPORT_FORMAT:

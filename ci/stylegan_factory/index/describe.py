@@ -8,10 +8,9 @@ from pathlib import Path
 
 from packaging.utils import parse_wheel_filename
 
+from stylegan_factory import project
 from stylegan_factory.index.errors import BadManifest
 from stylegan_factory.index.manifest import UNIVERSAL, Wheel, site_url
-
-RECORD = "stylegan_ops/native/built/record.json"
 
 
 def sha256_of(path: Path) -> str:
@@ -31,7 +30,7 @@ def describe(path: Path) -> Wheel:
         _, version, _, _ = parse_wheel_filename(path.name)
         metadata = metadata_of(path)
         with zipfile.ZipFile(path) as archive:
-            record = json.loads(archive.read(RECORD))
+            record = json.loads(archive.read(f"{project.BUILT}/record.json"))
         targets = {(i["kind"] == "ptx", i["sm"], i["specific"]) for i in record["images"]}
         return Wheel(
             file=path.name,

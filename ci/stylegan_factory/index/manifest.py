@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
 from typing import Any
@@ -11,6 +11,7 @@ from urllib.parse import quote, urlsplit
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
+from stylegan_factory.errors import MatrixError
 from stylegan_factory.index.checks import Check
 from stylegan_factory.index.errors import BadManifest
 
@@ -64,6 +65,18 @@ Manifest = dict[str, Wheel]  # by file name
 
 def site_url(file: str) -> str:
     return f"{WHEELS}/{quote(file)}"
+
+
+def select(wheels: Sequence[Wheel], patterns: Sequence[str]) -> list[Wheel]:
+    """The wheels that the patterns match, or all if there are none. Each must match one."""
+    for pattern in patterns:
+        if not any(wheel.matches([pattern]) for wheel in wheels):
+            example = f", such as {wheels[0].identifier} or {wheels[0].file}" if wheels else ""
+            raise MatrixError(
+                f"{pattern!r} matches none of the {len(wheels)} wheels.",
+                f"A pattern is a glob for a cell's identifier or a file's name{example}.",
+            )
+    return [wheel for wheel in wheels if not patterns or wheel.matches(patterns)]
 
 
 def dumps(manifest: Manifest) -> str:

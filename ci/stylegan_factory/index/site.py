@@ -78,11 +78,18 @@ def write(out: Path, manifest: Manifest) -> None:
 def store(wheel: Wheel, source: Path, folder: Path) -> None:
     """Copy a wheel into `folder`, with its metadata file beside it."""
     target = folder / wheel.file
-    if not target.exists() or sha256_of(target) != wheel.sha256:
+    if not holds(wheel, folder):
         with _appearing(target) as partial:
             shutil.copyfile(source, partial)
             require_intact(wheel, partial, str(source))
-    _write_if_changed(folder / f"{wheel.file}.metadata", metadata_of(target))
+        _write_if_changed(folder / f"{wheel.file}.metadata", metadata_of(target))
+
+
+def holds(wheel: Wheel, folder: Path) -> bool:
+    """Whether `store` has already run to its end."""
+    path = folder / wheel.file
+    files = {path: wheel.sha256, Path(f"{path}.metadata"): wheel.metadata_sha256}
+    return all(file.is_file() and sha256_of(file) == sha256 for file, sha256 in files.items())
 
 
 def require_intact(wheel: Wheel, path: Path, origin: str = "") -> None:

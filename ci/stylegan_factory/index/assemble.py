@@ -1,0 +1,60 @@
+"""Work out the next manifest from the published one. Nothing here touches a file."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from urllib.parse import quote
+
+from stylegan_factory.index import gate
+from stylegan_factory.index.checks import merged
+from stylegan_factory.index.errors import ReleaseRefused
+from stylegan_factory.index.manifest import Manifest, Wheel, select
+
+
+def combine(published: Manifest, built: Sequence[Wheel]) -> Manifest:
+    """Both together. A published wheel keeps its address and its yank, and gains new checks."""
+    manifest = dict(published)
+    for wheel in built:
+        known = manifest.setdefault(wheel.file, wheel)
+        if known.sha256 != wheel.sha256:
+            where = "is already published" if wheel.file in published else "is in two builds"
+            raise ReleaseRefused(
+                f"{wheel.file} {where} with other bytes (sha256 {known.sha256}, "
+                f"now {wheel.sha256}).",
+                "A published name never changes its content: lock files hold the hash. "
+                "Raise the version, or leave this wheel out.",
+            )
+        manifest[wheel.file] = replace(known, checks=merged(known.checks, wheel.checks))
+    return manifest
+
+
+def admit(
+    published: Manifest,
+    combined: Manifest,
+    waivers: Mapping[str, str],
+    base_url: str | None,
+    hold_back: bool,
+) -> tuple[Manifest, dict[str, str]]:
+    """Keep the new wheels that pass the gate, at their final address. Also gives those held."""
+    new = [wheel for file, wheel in combined.items() if file not in published]
+    released, held = gate.judge(new, combined.values(), waivers)
+    # Without its platform's universal wheel, pip would quietly take the pure one.
+    universal = any(combined[file].torch is None for file in held)
+    if held and (universal or not hold_back):
+        lines = [f"{combined[file].identifier}: {reason}" for file, reason in held.items()]
+        raise ReleaseRefused(
+            "\n    ".join([f"{len(held)} of the wheels did not pass `verify`:", *lines]),
+            "Run `ci/factory verify`, or add them to `waivers` in matrix.yaml. "
+            + ("A universal wheel cannot be held back." if universal else "")
+            + ("" if universal else "--hold-back releases the others."),
+        )
+    manifest = {file: combined[file] for file in published}
+    for wheel in released:
+        url = f"{base_url.rstrip('/')}/{quote(wheel.file)}" if base_url else wheel.url
+        manifest[wheel.file] = replace(wheel, url=url)
+    return manifest, held
+
+
+def yank(manifest: Manifest, patterns: Sequence[str], reason: str | None) -> Manifest:
+    """Mark the matching wheels as yanked, or with no reason, as not yanked."""
+    chosen = select(list(manifest.values()), patterns) if patterns else []
+    return manifest | {wheel.file: replace(wheel, yanked=reason) for wheel in chosen}

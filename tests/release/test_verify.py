@@ -1,0 +1,185 @@
+"""`verify` and `verify-offline`, on purpose-made wheels beside a purpose-made torch."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from release_kit import (
+    LINUX,
+    VERSION,
+    WINDOWS,
+    entry,
+    factory,
+    make_build,
+    make_torch,
+    make_wheel,
+    run,
+    snapshot,
+)
+
+from stylegan_factory import project
+from stylegan_factory.index import site
+from stylegan_factory.index.checks import Gpu
+from stylegan_factory.verify import check, environments, hosts, session
+from stylegan_factory.verify.errors import Unavailable
+
+CELL = "pt112cu116-linux_x86_64"
+H100 = {"name": "H100", "sm": 90, "operators": {"bias_act": {"code": "bias_act.compute_86.ptx"}}}
+
+DOCTOR = """
+import json, os, shutil, sys, torch
+assert not shutil.which("cc") and not shutil.which("nvcc")
+with open(os.path.join(os.path.dirname(__file__), "native/built/record.json")) as file:
+    report = {{"wheel": json.load(file), "torch": {{"version": torch.__version__, "cuda": None}}}}
+report.update(ok=True, problems=[], devices=[], driver={{"version": "13.0"}})
+{change}
+print(json.dumps(report))
+sys.exit(not report["ok"])
+"""
+
+
+def doctor(change=""):
+    return {"stylegan_ops/__main__.py": DOCTOR.format(change=change)}
+
+
+def environment(folder, *wheels):
+    run(sys.executable, "-m", "venv", folder)
+    run(folder / "bin/python", "-m", "pip", "install", "--no-index", *wheels)
+    return folder / "bin/python"
+
+
+@pytest.fixture(scope="module")
+def python(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("python")
+    return environment(folder / "env", make_torch(folder, "1.12.1"))
+
+
+@pytest.fixture
+def probes(tmp_path, monkeypatch):
+    """Set the verdict of the torch probes, since the real ones need the real package."""
+    monkeypatch.setattr(check, "STAND_IN", tmp_path)
+
+    def answer(verdict):
+        (tmp_path / "probes.py").write_text(f"def run_all(): return {{'tracing': {verdict!r}}}")
+
+    answer("right")
+    return answer
+
+
+def test_each_wheel_is_installed_run_and_recorded(tmp_path, python, probes):
+    cells = [CELL, "universal-linux_x86_64", "universal-any"]
+    out = make_build(
+        tmp_path / "dist", *cells, "pt112cu116-win_amd64", verified=False, files=doctor()
+    )
+    before = set(snapshot(python.parents[1]))
+    assert factory("verify", out, "--python", python) == 0
+    for cell in cells:
+        (found,) = entry(out, cell).checks
+        assert (found.passed, found.torch, found.host, found.gpus) == (True, "1.12.1", "native", [])
+        assert found.probes == {"tracing": "right"}
+    assert entry(out, "pt112cu116-win_amd64").checks == []
+    assert "CPU beside torch 1.12.1" in (out / "index.html").read_text()
+    assert set(snapshot(python.parents[1])) == before
+
+
+@pytest.mark.parametrize(
+    ("change", "verdict", "problem"),
+    [
+        ("report.update(ok=False, problems=[{'cause': 'wrong sum'}])", "right", "wrong sum"),
+        ("os._exit(139)", "right", "doctor failed with status 139"),
+        ("sys.exit(0)", "right", "doctor failed with status 0"),
+        (
+            "report['wheel']['platform'] = 'any'",
+            "right",
+            f"pip installed {VERSION}+pt112cu116 for any",
+        ),
+        ("", "WRONG", "tracing is wrong"),
+    ],
+)
+def test_a_failure_is_recorded(tmp_path, python, probes, change, verdict, problem):
+    probes(verdict)
+    out = make_build(tmp_path / "dist", CELL, verified=False, files=doctor(change))
+    assert factory("verify", out, "--python", python) == 8
+    (found,) = entry(out, CELL).checks
+    assert (found.passed, found.torch) == (False, "1.12.1")
+    assert problem in found.problems[0]
+
+
+def test_one_bad_file_does_not_stop_the_rest(tmp_path, python, probes, capsys):
+    out = make_build(tmp_path / "dist", CELL, "universal-any", verified=False, files=doctor())
+    (out / "wheels" / entry(out, CELL).file).write_bytes(b"cut")
+    assert factory("verify", out, "--python", python) == 8
+    assert "1 passed, 0 failed, 1 skipped" in capsys.readouterr().out
+    assert entry(out, CELL).checks == []
+
+
+def test_a_copy_already_in_the_interpreter_is_neither_run_nor_removed(tmp_path, probes):
+    broken = make_wheel(tmp_path, CELL, files=doctor("sys.exit(1)"))
+    python = environment(tmp_path / "env", make_torch(tmp_path, "1.12.1"), broken)
+    out = make_build(tmp_path / "dist", CELL, verified=False, files=doctor())
+    assert factory("verify", out, "--python", python) == 0
+    assert list(tmp_path.glob("env/lib/*/site-packages/stylegan_ops/__main__.py"))
+
+
+def test_a_gpu_is_claimed_only_when_one_ran(tmp_path, python, probes):
+    out = make_build(tmp_path / "dist", CELL, verified=False, files=doctor())
+    assert factory("verify", out, "--python", python, "--require-gpu") == 8
+    assert entry(out, CELL).checks == []
+
+
+def test_an_offline_report_is_merged(tmp_path, python):
+    """The offline command needs no library, so it runs in an environment that has none."""
+    checkout = tmp_path / "checkout"
+    shutil.copytree(project.ROOT / "ci", checkout / "ci")
+    (checkout / "ci/standin/probes.py").write_text("def run_all(): return {}")
+    files = doctor(f"report['devices'] = [{H100!r}] * 2")
+    out = make_build(tmp_path / "dist", CELL, verified=False, files=files)
+    report = tmp_path / "gpu.json"
+    wheels = out.glob("wheels/*.whl")
+    run(python, checkout / "ci/verify-offline", *wheels, "--report", report, "--require-gpu")
+    assert factory("verify", out, "--merge", report) == 0
+    (found,) = entry(out, CELL).checks
+    assert found.gpus == [Gpu("H100", 90, "13.0", ["bias_act.compute_86.ptx"])]
+
+    make_build(out, CELL, verified=False)
+    assert factory("verify", out, "--merge", report) == 6
+
+
+def test_which_wheel_runs_beside_which_torch(tmp_path, write_matrix):
+    tags = ["pt112cu113", "pt112cu116", "pt112cu116.slim", "universal"]
+    out = make_build(tmp_path / "dist", *(f"{tag}-{WINDOWS}" for tag in tags))
+    matrix = write_matrix("http://127.0.0.1")
+
+    def plan(torches=None, one_per_torch=False):
+        runs = session.plan([out], [], matrix, torches, None, one_per_torch)
+        return {(each.wheel.tag, each.torch) for each in runs}
+
+    universal = {("universal", "1.12"), ("universal", "2.9")}
+    assert plan() == {(tag, "1.12") for tag in tags} | universal
+    assert plan(one_per_torch=True) == {("pt112cu116", "1.12")} | universal
+    assert plan(["1.6"]) == {(tag, "1.6") for tag in tags}
+
+
+@pytest.mark.parametrize(("platform", "package"), [(WINDOWS, "wine64"), ("linux_aarch64", "qemu")])
+def test_a_missing_emulator_is_named_before_any_download(tmp_path, monkeypatch, platform, package):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv(project.CACHE_VARIABLE, str(tmp_path))
+    assert hosts.host_for(LINUX) == "native"
+    with pytest.raises(Unavailable, match=f"apt-get install .*{package}"):
+        environments.beside("1.12", platform)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.skipif("STYLEGAN_OPS_TEST_INDEX" not in os.environ, reason="needs a real build")
+def test_the_real_wheel_passes_beside_this_torch(tmp_path):
+    out = Path(shutil.copytree(os.environ["STYLEGAN_OPS_TEST_INDEX"], tmp_path / "dist"))
+    report = tmp_path / "report.json"
+    assert (
+        factory("verify", out, "--only", CELL, "--python", sys.executable, "--report", report) == 0
+    )
+    assert list(json.loads(report.read_text())["checks"]) == [entry(out, CELL).sha256]
+    found = site.read(out)[entry(out, CELL).file].checks[-1]
+    assert found.passed and found.probes["tracing"] == "right"

@@ -17,11 +17,6 @@ from stylegan_factory.verify.interpreter import Interpreter, tail
 OVERLAY = Path(__file__).with_name("overlay.py")
 STAND_IN = project.ROOT / "ci" / "standin"
 
-_PROBE = (
-    "import json, sys; sys.path.insert(0, sys.argv[1]); import probes; found = probes.run_all();"
-    "wrong = [name + ' is wrong beside this torch' for name in found if found[name] == 'WRONG'];"
-    "print(json.dumps({'ok': not wrong, 'probes': found, 'problems': wrong}))"
-)
 _TORCH_FACTS = (
     "import json, torch;"
     "print(json.dumps({'version': torch.__version__, 'cuda': torch.version.cuda}))"
@@ -47,8 +42,9 @@ def check(
     stand_in: Path | None = None,
     require_gpu: bool = False,
 ) -> Check:
-    """Run `pip install REQUEST`, which should give `wheel`, then `doctor` and the torch probes.
+    """Run `pip install REQUEST`, which should give `wheel`, then `doctor`.
 
+    `doctor` also probes each private torch call, and reports a broken one as a problem.
     The install goes into a throwaway environment on top of `base`, which is left unchanged.
     `stand_in` is a stand-in driver library, against which the launch path is run as well.
     """
@@ -70,14 +66,9 @@ def check(
             doctor = _report("doctor", python, ["-m", "stylegan_ops", "doctor", "--json"], cwd)
             problems += doctor["problems"] + _other_wheel(record, doctor)
 
-        launch = stand_in is not None and record["library"] is not None
-        probed: dict[str, Any] = {}
-        if not problems:
-            arguments = ["-c", _PROBE, python.path(STAND_IN)]
-            if stand_in and launch:  # this script runs the probes too
-                arguments = [python.path(STAND_IN / "exercise.py"), python.path(stand_in)]
-            probed = _report("probing", python, arguments, cwd)
-            problems += probed["problems"]
+        if stand_in and not problems:
+            arguments = [python.path(STAND_IN / "exercise.py"), python.path(stand_in)]
+            problems += _report("the stand-in driver's run", python, arguments, cwd)["problems"]
         torch = doctor.get("torch") or _torch(base, cwd)
 
     gpus = [] if problems else _gpus(doctor)
@@ -95,8 +86,8 @@ def check(
         pip=facts["pip"],
         host=base.host,
         gpus=gpus,
-        stand_in=launch and not problems,
-        probes=probed.get("probes", {}),
+        stand_in=stand_in is not None and not problems,
+        probes=doctor.get("probes", {}),
         problems=problems,
     )
 

@@ -1,0 +1,64 @@
+"""Drive the installed wheel's launch path against the stand-in driver.
+
+    python exercise.py [PATH_OF_THE_STAND_IN]
+
+Without a path, the system's search must find the stand-in. Every image in the wheel is loaded on
+a GPU that it fits, and every operator is launched forward and backward. Prints one JSON object.
+"""
+
+import json
+import os
+import sys
+from typing import Any, Dict, List
+
+import standin
+import torch
+
+import stylegan_ops
+from stylegan_ops.native import devices, record
+
+# A handle that needs all 64 bits, which a `long` would cut on Windows.
+STREAM = 0x1234_5678_9ABC_0000
+
+
+def call(operator: str, dtype: torch.dtype) -> None:
+    x = torch.zeros(2, 8, 40, 40, dtype=dtype, requires_grad=True)
+    options: Dict[str, Dict[str, Any]] = {
+        "bias_act": {"b": torch.zeros(8), "act": "lrelu"},
+        "upfirdn2d": {"f": torch.ones(4, 4), "up": 2},
+        "filtered_lrelu": {"fu": torch.ones(12), "fd": torch.ones(12), "up": 2, "down": 2},
+    }
+    y = getattr(stylegan_ops, operator)(x, **options[operator])
+    torch.autograd.grad(y, x, y.detach())
+
+
+def exercise(path: str) -> Dict[str, Any]:
+    images = (record.read() or {})["images"]
+    # A GPU of the next generation gets the PTX.
+    sms = sorted({image["sm"] + 10 * (image["kind"] == "ptx") for image in images})
+    driver = standin.StandIn(path, sms)
+    problems: List[str] = [] if sms else ["the wheel has no device images"]
+    for device, sm in enumerate(sms):
+        driver.current = earlier = device - 1
+        for operator in devices.OPERATORS:
+            before = len(driver.events("launch"))
+            with standin.tensors_on(device, STREAM):
+                for dtype in (torch.float32, torch.float16):
+                    call(operator, dtype)
+            seen = [(each["device"], each["stream"]) for each in driver.events("launch")[before:]]
+            if len(seen) < 4 or set(seen) != {(device, STREAM + device)}:
+                problems.append(f"{operator} on sm_{sm} launched on (device, stream) {seen}")
+            if driver.current != earlier:
+                problems.append(f"{operator} on sm_{sm} left device {driver.current} current")
+    return {"loads": driver.events("load"), "launches": driver.events("launch"), "problems": problems}
+
+
+def main() -> int:
+    os.environ["STYLEGAN_OPS_STRICT"] = "1"
+    report = exercise(os.path.abspath(sys.argv[1]) if sys.argv[1:] else standin.LIBRARY_NAME)
+    print(json.dumps({"ok": not report["problems"], **report}))
+    return 1 if report["problems"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""What the runtime's tests share. Keeps to Python 3.6 and torch 1.6, where tests/ops also runs."""

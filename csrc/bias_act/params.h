@@ -1,0 +1,25 @@
+// What the launch plan and the kernels of bias_act agree on.
+#pragma once
+
+#include "bias_act/activation.h"
+
+namespace sgo {
+
+constexpr int kBiasActThreads = 256;
+constexpr int kBiasActVectorBytes = 16;
+constexpr int kBiasActSumRounds = 4;  // vectors that a thread of the summing kernel handles
+
+template <class W> struct BiasActParams {
+  u64 x, bias, kept, y, sums;
+  u64 count, channels, step;
+  Activation<W> activation;
+  i32 is_aligned;  // x, kept and y, for whole vectors
+
+  // For the summing kernel. A segment is consecutive elements of one channel, or else, with
+  // channels last, all elements. Blocks do not straddle segments.
+  u32 busy_threads;
+  u32 blocks_per_segment;
+  u64 segment;
+};
+
+}  // namespace sgo

@@ -1,0 +1,179 @@
+// What all kernels share: index arithmetic and wide loads and stores.
+#pragma once
+
+#include "common/ptx.cuh"
+#include "common/tensors.h"
+
+#define SGO_UNROLL _Pragma("unroll")
+#define SGO_NO_UNROLL _Pragma("unroll 1")
+#define SGO_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
+
+namespace sgo {
+
+constexpr int kWarpSize = 32;
+constexpr u32 kAllLanes = 0xffffffffu;
+
+// Divides `index` by `size` and returns the remainder.
+SGO_INLINE u32 peel(u32& index, u32 size) {
+  const u32 quotient = index / size, remainder = index - quotient * size;
+  index = quotient;
+  return remainder;
+}
+
+// 64-bit division is many times slower, and few tensors need it.
+SGO_INLINE u64 peel(u64& index, u64 size) {
+  const u64 quotient = (index | size) >> 32 ? index / size : u32(index) / u32(size);
+  const u64 remainder = index - quotient * size;
+  index = quotient;
+  return remainder;
+}
+
+SGO_INLINE u64 thread_index(int block_threads) {
+  return u64(blockIdx.x) * block_threads + threadIdx.x;
+}
+
+// A place in a grid of [batch, channels, rows, columns] pieces of work.
+template <class Index> struct Place {
+  Index image, channel;
+  i32 row, column;
+};
+
+// Consecutive indices get neighbours in memory, so that they share cache lines.
+template <class Index>
+SGO_INLINE Place<Index> locate(Index index, Index channels, Index rows, Index columns,
+                               bool channels_last) {
+  Place<Index> place;
+  if (channels_last) place.channel = peel(index, channels);
+  place.column = i32(peel(index, columns));
+  place.row = i32(peel(index, rows));
+  if (!channels_last) place.channel = peel(index, channels);
+  place.image = index;
+  return place;
+}
+
+template <class T, int kCount> struct alignas(sizeof(T) * kCount) Vector { T at[kCount]; };
+
+template <int kBytes> struct Bits;
+template <> struct Bits<2> { using Type = u16; };
+template <> struct Bits<4> { using Type = u32; };
+template <> struct Bits<8> { using Type = uint2; };
+template <> struct Bits<16> { using Type = uint4; };
+
+// A load, in one instruction, of global memory that the kernel does not write.
+template <class T> SGO_INLINE T load(const T* address) {
+  return bit_cast<T>(__ldg(reinterpret_cast<const typename Bits<sizeof(T)>::Type*>(address)));
+}
+
+// A store to global memory in one instruction.
+template <class T> SGO_INLINE void store(T* address, T value) {
+  using Type = typename Bits<sizeof(T)>::Type;
+  *reinterpret_cast<Type*>(address) = bit_cast<Type>(value);
+}
+
+SGO_INLINE bool is_aligned(const void* address, u32 bytes) {
+  return u32(reinterpret_cast<u64>(address)) % bytes == 0;
+}
+
+template <class T> SGO_INLINE float widen_half_of(u32 pair, int half) {
+  if constexpr (kIsSame<T, Float16>) return ptx::float16_of_pair(pair, half);
+  else return bit_cast<float>(half ? pair & 0xffff0000u : pair << 16);
+}
+
+template <class T, int kCount>
+SGO_INLINE void widen_all(Wide<T> (&values)[kCount], Vector<T, kCount> vector) {
+  if constexpr (sizeof(T) == 2 && kCount > 1) {
+    const auto pairs = bit_cast<Vector<u32, kCount / 2>>(vector);
+    SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = widen_half_of<T>(pairs.at[i / 2], i % 2);
+  } else {
+    SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = widen(vector.at[i]);
+  }
+}
+
+#if __CUDA_ARCH__ >= 800
+template <class T> struct Pairs : ptx::Float16Pairs {};
+template <> struct Pairs<BFloat16> : ptx::BFloat16Pairs {};
+#endif
+
+template <class T> SGO_INLINE u32 narrow_pair(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  return Pairs<T>::pack(low, high);
+#else
+  return narrow<T>(low).bits | u32(narrow<T>(high).bits) << 16;
+#endif
+}
+
+template <class T, int kCount>
+SGO_INLINE Vector<T, kCount> narrow_all(const Wide<T> (&values)[kCount]) {
+  if constexpr (sizeof(T) == 2 && kCount > 1) {
+    Vector<u32, kCount / 2> pairs;
+    SGO_UNROLL for (int i = 0; i < kCount / 2; i++) pairs.at[i] = narrow_pair<T>(values[2 * i], values[2 * i + 1]);
+    return bit_cast<Vector<T, kCount>>(pairs);
+  } else {
+    Vector<T, kCount> vector;
+    SGO_UNROLL for (int i = 0; i < kCount; i++) vector.at[i] = narrow<T>(values[i]);
+    return vector;
+  }
+}
+
+// Loads rows `top` and on of a column `height` long, plus a bias; rows outside it are zero.
+template <class T, int kCount>
+SGO_INLINE void load_column(float (&values)[kCount], const T* first, i64 stride, i32 top, i32 height, float bias) {
+  if (top >= 0 && top + kCount <= height) {
+    SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = widen(load(first + i * stride)) + bias;
+    return;
+  }
+  T raw[kCount] = {};
+  SGO_UNROLL for (int i = 0; i < kCount; i++) if (is_inside(top + i, height)) raw[i] = load(first + i * stride);
+  SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = is_inside(top + i, height) ? widen(raw[i]) + bias : 0;
+}
+
+// Stores neighbouring columns, from `column` on, into a row `width` long.
+template <class T, int kCount>
+SGO_INLINE void store_columns(T* row, i32 column, i32 width, i64 stride,
+                              const Wide<T> (&values)[kCount]) {
+  const Vector<T, kCount> vector = narrow_all<T>(values);
+  T* const first = row + column * stride;
+  if (stride == 1 && column >= 0 && column + kCount <= width && is_aligned(first, sizeof vector)) {
+    store(reinterpret_cast<Vector<T, kCount>*>(first), vector);
+  } else {
+    SGO_UNROLL for (int i = 0; i < kCount; i++)
+      if (is_inside(column + i, width)) first[i * stride] = vector.at[i];
+  }
+}
+
+// Copies floats from or to shared memory, kWidth at a time; the address is aligned for that.
+template <int kWidth, int kCount> SGO_INLINE void read_shared(float (&values)[kCount], const float* from) {
+  SGO_UNROLL for (int i = 0; i < kCount; i += kWidth) {
+    const auto vector = *reinterpret_cast<const Vector<float, kWidth>*>(from + i);
+    SGO_UNROLL for (int k = 0; k < kWidth; k++) values[i + k] = vector.at[k];
+  }
+}
+
+template <int kWidth, int kCount> SGO_INLINE void write_shared(float* to, const float (&values)[kCount]) {
+  SGO_UNROLL for (int i = 0; i < kCount; i += kWidth) {
+    Vector<float, kWidth> vector;
+    SGO_UNROLL for (int k = 0; k < kWidth; k++) vector.at[k] = values[i + k];
+    *reinterpret_cast<Vector<float, kWidth>*>(to + i) = vector;
+  }
+}
+
+template <int kCount> SGO_INLINE void load_taps(float (&taps)[kCount], const Filter& filter, float gain) {
+  const float* const data = reinterpret_cast<const float*>(filter.data);
+  SGO_UNROLL for (int j = 0; j < kCount; j++)
+    taps[j] = load(data + (filter.flip ? j : kCount - 1 - j)) * gain;
+}
+
+// out[o] += the sum over j of taps[j] * z[kPhase + o * kDown + j], where z is `in` with kUp - 1
+// zeros after each sample. All indices are constants, so the arrays stay in registers.
+template <int kUp, int kDown, int kPhase = 0, int kOutputs, int kInputs, int kTaps>
+SGO_INLINE void fir(float (&out)[kOutputs], const float (&in)[kInputs], const float (&taps)[kTaps]) {
+  static_assert((kPhase + (kOutputs - 1) * kDown + kTaps - 1) / kUp < kInputs, "too few inputs");
+  SGO_UNROLL for (int j = 0; j < kTaps; j++) {
+    SGO_UNROLL for (int o = 0; o < kOutputs; o++) {
+      const int position = kPhase + o * kDown + j;
+      if (position % kUp == 0) out[o] += taps[j] * in[position / kUp];
+    }
+  }
+}
+
+}  // namespace sgo

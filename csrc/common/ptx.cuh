@@ -1,0 +1,116 @@
+// All of the inline PTX. It takes the place of CUDA's headers, so every NVRTC compiles it alike.
+// tests/emulator has a twin of this file, which runs the kernels on a CPU.
+#pragma once
+
+#include "common/base.h"
+
+namespace sgo::ptx {
+
+// The block's dynamic shared memory, whose size the launch plan gives.
+template <class T> SGO_INLINE T& shared_memory() {
+  extern __shared__ uint4 memory[];
+  return *reinterpret_cast<T*>(memory);
+}
+
+SGO_INLINE float float16_to_float(u16 bits) {
+  float value;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
+  return value;
+}
+
+SGO_INLINE u16 float_to_float16(float value) {
+  u16 bits;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+SGO_INLINE float float16_of_pair(u32 pair, int half) {
+  float low, high;
+  asm("{.reg .b16 l, h; mov.b32 {l, h}, %2; cvt.f32.f16 %0, l; cvt.f32.f16 %1, h;}"
+      : "=f"(low), "=f"(high)
+      : "r"(pair));
+  return half ? high : low;
+}
+
+#if __CUDA_ARCH__ >= 800
+
+#if __CUDA_ARCH__ >= 860 && (__CUDACC_VER_MAJOR__ > 11 || __CUDACC_VER_MINOR__ >= 2)
+#define SGO_LIMIT(type) "min.NaN.xorsign.abs." type " %0, %1, %2;"
+#else
+#define SGO_LIMIT(type) \
+  "{.reg .b32 n; neg." type " n, %2; max.NaN." type " n, %1, n; min.NaN." type " %0, n, %2;}"
+#endif
+
+SGO_INLINE float limit(float value, float bound) {
+  asm(SGO_LIMIT("f32") : "=f"(value) : "f"(value), "f"(bound));
+  return value;
+}
+
+SGO_INLINE u16 float_to_bfloat16(float value) {
+  u16 bits;
+  asm("cvt.rn.bf16.f32 %0, %1;" : "=h"(bits) : "f"(value));
+  return bits;
+}
+
+// Arithmetic on two 16-bit values in one register, the first in the low half. NaN stays NaN.
+#define SGO_PAIRS(Name, type)                                                           \
+  struct Name {                                                                         \
+    static SGO_INLINE u32 pack(float low, float high) {                                 \
+      u32 pair;                                                                         \
+      asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));      \
+      return pair;                                                                      \
+    }                                                                                   \
+    static SGO_INLINE u32 fma(u32 a, u32 b, u32 c) {                                    \
+      asm("fma.rn." type "x2 %0, %1, %2, %3;" : "=r"(a) : "r"(a), "r"(b), "r"(c));      \
+      return a;                                                                         \
+    }                                                                                   \
+    static SGO_INLINE u32 max(u32 a, u32 b) {                                           \
+      asm("max.NaN." type "x2 %0, %1, %2;" : "=r"(a) : "r"(a), "r"(b));                 \
+      return a;                                                                         \
+    }                                                                                   \
+    static SGO_INLINE u32 abs(u32 a) {                                                  \
+      asm("abs." type "x2 %0, %1;" : "=r"(a) : "r"(a));                                 \
+      return a;                                                                         \
+    }                                                                                   \
+    static SGO_INLINE u32 limit(u32 a, u32 bound) {                                     \
+      asm(SGO_LIMIT(type "x2") : "=r"(a) : "r"(a), "r"(bound));                         \
+      return a;                                                                         \
+    }                                                                                   \
+    /* sum[16 x 8] += a[16 x 16] * b[16 x 8], spread over the warp */                   \
+    static SGO_INLINE void mma(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {    \
+      asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                \
+          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"             \
+          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                      \
+          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));              \
+    }                                                                                   \
+  };
+SGO_PAIRS(Float16Pairs, "f16")
+SGO_PAIRS(BFloat16Pairs, "bf16")
+
+// Loads 8x8 matrices of 16-bit values. Lane 8m + r gives the address of row r of matrix m.
+SGO_INLINE void load_matrices(u32 (&into)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(into[0]), "=r"(into[1]), "=r"(into[2]), "=r"(into[3])
+               : "r"(u32(__cvta_generic_to_shared(row)))
+               : "memory");
+}
+
+SGO_INLINE void load_transposed_matrices(u32 (&into)[4], const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(into[0]), "=r"(into[1]), "=r"(into[2]), "=r"(into[3])
+               : "r"(u32(__cvta_generic_to_shared(row)))
+               : "memory");
+}
+
+// For each of the four values in two pairs whose sign bit is set, subtracts the matching signed byte
+// of `weights` from `sum`.
+SGO_INLINE i32 weigh_signs(u32 first, u32 second, u32 weights, i32 sum) {
+  asm("{.reg .b32 s; prmt.b32 s, %1, %2, 0xfdb9; dp4a.s32.s32 %0, s, %3, %4;}"
+      : "=r"(sum)
+      : "r"(first), "r"(second), "r"(weights), "r"(sum));
+  return sum;
+}
+
+#endif  // __CUDA_ARCH__ >= 800
+
+}  // namespace sgo::ptx

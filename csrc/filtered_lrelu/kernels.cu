@@ -1,0 +1,34 @@
+// The GPU kernels of filtered_lrelu, by the names that launch.cpp uses.
+#include "filtered_lrelu/general.cuh"
+#include "filtered_lrelu/streaming.cuh"
+#if __CUDA_ARCH__ >= 800
+#include "filtered_lrelu/matrix.cuh"
+#endif
+
+namespace sgo {
+
+#define SGO_DEFINE(name, ...) SGO_KERNEL(kLreluThreads) filtered_lrelu_##name(FilteredLreluParams p) { __VA_ARGS__; }
+
+#define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, general<T>(p))
+SGO_FOR_ALL_DTYPES(SGO_GENERAL)
+
+#define SGO_POINTWISE(T, suffix) SGO_DEFINE(pointwise_##suffix, pointwise<T>(p))
+SGO_FOR_UP_TO_32_BIT(SGO_POINTWISE)
+
+#define SGO_STREAMING(name, ...) SGO_DEFINE(streaming_##name, Streaming<Shape<__VA_ARGS__>>(p).run())
+SGO_FORWARD_SHAPES(SGO_STREAMING)
+SGO_BACKWARD_ONLY_SHAPES(SGO_STREAMING)
+
+#if __CUDA_ARCH__ >= 800
+#define SGO_MATRIX(name, mode, ...)                                           \
+  SGO_DEFINE(name##_f16, Matrix<Float16, Shape<__VA_ARGS__>, mode>(p).run()) \
+  SGO_DEFINE(name##_bf16, Matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p).run())
+#define SGO_FORWARD(name, ...)                       \
+  SGO_MATRIX(matrix_##name, kNoSigns, __VA_ARGS__) \
+  SGO_MATRIX(matrix_write_##name, kWriteSigns, __VA_ARGS__)
+#define SGO_BACKWARD(name, ...) SGO_MATRIX(matrix_read_##name, kReadSigns, __VA_ARGS__)
+SGO_FORWARD_SHAPES(SGO_FORWARD)
+SGO_BACKWARD_SHAPES(SGO_BACKWARD)
+#endif
+
+}  // namespace sgo

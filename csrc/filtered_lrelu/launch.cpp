@@ -1,0 +1,115 @@
+// Picks the kernel and the grid for a filtered_lrelu call.
+#include "driver/launch.h"
+
+#include "common/host.h"
+#include "common/status.h"
+#include "filtered_lrelu/params.h"
+
+namespace sgo {
+namespace {
+
+using Params = FilteredLreluParams;
+
+// A tensor-core block makes its filter matrices once for up to this many tiles, as long as that
+// leaves each multiprocessor this many blocks.
+constexpr i64 kMaxTilesPerBlock = 8, kMinBlocksPerMultiprocessor = 32;
+// Those kernels step from row to row of a tile in 32-bit arithmetic.
+constexpr i64 kMaxMatrixStride = 1 << 24;
+
+// Returns how many tiles there are in all.
+i64 tile(Params& p, i32 width, i32 height) {
+  const Tensor& y = p.call.y;
+  p.tile_width = width, p.tile_height = height;
+  p.tiles_x = divide_up(i32(y.width), width), p.tiles_y = divide_up(i32(y.height), height);
+  return y.batch * y.channels * p.tiles_y * p.tiles_x;
+}
+
+bool is_square(const Filter& f, i32 taps, bool is_full) { return f.height == taps && f.width == taps && !f.is_separable == is_full; }
+
+template <class S> bool has_shape(const FilteredLreluCall& call) {
+  return call.up == S::kUp && call.down == S::kDown && is_square(call.up_filter, S::kUpTaps, S::kUpFull) &&
+         is_square(call.down_filter, S::kDownTaps, S::kDownFull);
+}
+
+bool holds_column_pairs(const Tensor& t) {
+  return t.column_stride == 1 && t.data % 4 == 0 && t.row_stride < kMaxMatrixStride &&
+         (t.width | t.row_stride | t.channel_stride | t.batch_stride) % 2 == 0;
+}
+
+// They take the leaky ReLU as max(v, slope * v), and apply the gain before it.
+bool suits_tensor_cores(const FilteredLreluCall& call) {
+  return !call.precise && size_of(call.target.dtype) == 2 && image_sm(call.target, kFilteredLrelu) >= 80 &&
+         holds_column_pairs(call.x) && holds_column_pairs(call.y) && call.sign_rows < kMaxMatrixStride &&
+         call.gain > 0 && 0 <= call.slope && call.slope <= 1;
+}
+
+template <class S> Status launch_matrix(Params& p, const char* stem) {
+  using G = MatrixTile<S>;
+  static_assert(sizeof(typename G::Shared) <= kMaxSharedBytes);
+  const i64 tiles = tile(p, G::kWidth, G::kHeight);
+  const i64 spare = tiles / (multiprocessors(p.call.target) * kMinBlocksPerMultiprocessor);
+  // Beyond 32 bits of tiles, one to a block makes the launch refuse.
+  p.tiles = u32(tiles), p.tiles_per_block = tiles >> 31 ? 1 : u32(max<i64>(1, min(spare, kMaxTilesPerBlock)));
+  const Grid grid{divide_up<i64>(tiles, p.tiles_per_block), kLreluThreads, sizeof(typename G::Shared)};
+  return launch(p.call.target, {kFilteredLrelu, stem}, grid, &p);
+}
+
+template <class S> Status launch_streaming(Params& p, const char* stem) {
+  using G = StreamingTile<S>;
+  static_assert(sizeof(typename G::Shared) <= kMaxSharedBytes);
+  const Grid grid{tile(p, G::kWidth, G::kHeight), kLreluThreads, sizeof(typename G::Shared)};
+  return launch(p.call.target, {kFilteredLrelu, stem, false}, grid, &p);
+}
+
+// Takes the largest tile whose two buffers fit.
+Status launch_general(Params& p) {
+  const FilteredLreluCall& call = p.call;
+  const i64 element = max(size_of(call.target.dtype), size_of(kFloat32));
+  for (i32 width = 32, height = 32; height > 0; (width > height ? width : height) /= 2) {
+    const GeneralExtent across(call, min<i64>(width, call.y.width), call.up_filter.width, call.down_filter.width, true);
+    const GeneralExtent along(call, min<i64>(height, call.y.height), call.up_filter.height, call.down_filter.height, false);
+    const i64 size = max(across.inputs, across.samples) * max(along.inputs, along.samples);
+    if (size > kMaxSharedBytes / (2 * element)) continue;
+    p.buffer_size = i32(size);
+    const Grid grid{tile(p, width, height), kLreluThreads, i32(2 * size * element)};
+    return launch(call.target, {kFilteredLrelu, "filtered_lrelu_general"}, grid, &p);
+  }
+  return kDeclined;
+}
+
+Status launch_filtered_lrelu(const FilteredLreluCall& call) {
+  Params p{call, float(gain_before(call)), float(call.slope), float(call.clamp), 0, 0, 0, 0, is_channels_last(call.y), 0, 0, 0};
+  if (call.target.dtype == kFloat64) return launch_general(p);
+
+#define SGO_TRY(launcher, stem, ...) \
+  if (has_shape<Shape<__VA_ARGS__>>(call)) return launcher<Shape<__VA_ARGS__>>(p, "filtered_lrelu_" stem);
+#define SGO_TRY_PLAIN(name, ...) SGO_TRY(launch_matrix, "matrix_" #name, __VA_ARGS__)
+#define SGO_TRY_WRITE(name, ...) SGO_TRY(launch_matrix, "matrix_write_" #name, __VA_ARGS__)
+#define SGO_TRY_READ(name, ...) SGO_TRY(launch_matrix, "matrix_read_" #name, __VA_ARGS__)
+#define SGO_TRY_STREAMING(name, ...) SGO_TRY(launch_streaming, "streaming_" #name, __VA_ARGS__)
+  if (suits_tensor_cores(call)) {
+    if (call.sign_mode == kNoSigns) { SGO_FORWARD_SHAPES(SGO_TRY_PLAIN) }
+    if (call.sign_mode == kWriteSigns) { SGO_FORWARD_SHAPES(SGO_TRY_WRITE) }
+    if (call.sign_mode == kReadSigns) { SGO_BACKWARD_SHAPES(SGO_TRY_READ) }
+  }
+  SGO_FORWARD_SHAPES(SGO_TRY_STREAMING)
+  SGO_BACKWARD_ONLY_SHAPES(SGO_TRY_STREAMING)
+
+  const auto is_single_tap = [](const Filter& f) { return f.height == 1 && f.width == 1 && !f.is_separable; };
+  if (call.up == 1 && call.down == 1 && is_single_tap(call.up_filter) && is_single_tap(call.down_filter)) {
+    const Grid grid{tile(p, kPointwiseWidth, kPointwiseHeight), kLreluThreads};
+    return launch(call.target, {kFilteredLrelu, "filtered_lrelu_pointwise"}, grid, &p);
+  }
+  return launch_general(p);
+}
+
+}  // namespace
+}  // namespace sgo
+
+using namespace sgo;
+
+Status sgo_filtered_lrelu(const FilteredLreluCall* call) {
+  if (check_layout(*call) != kOk) return kFailed;
+  if (is_empty(call->y)) return kOk;
+  return call->target.device < 0 ? SGO_CPU_KERNEL(filtered_lrelu)(*call) : launch_filtered_lrelu(*call);
+}

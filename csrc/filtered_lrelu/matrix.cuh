@@ -1,0 +1,309 @@
+// filtered_lrelu for StyleGAN3's filters on 16-bit images, on tensor cores (sm_80 and newer).
+//
+// Filtering along an axis is a product with a banded matrix; a full filter is a sum of such products,
+// one for each of its rows. Sums are float32, and each product's result is rounded to 16 bits.
+// 1. The block copies its input into shared memory.
+// 2. Each warp walks along bands of 16 rows, a square of 16 x 16 samples at a time: up vertically, up
+//    horizontally, activation, down horizontally. The samples stay in registers.
+// 3. The warps downsample vertically (a full filter does both axes here), and
+// 4. store the result along rows.
+//
+// Within a square we are free to number rows and columns as we like. Rows 0-7 are the even ones, which
+// keeps shared memory free of bank conflicts, and a lane has four neighbouring columns, which makes
+// one byte of the sign record.
+#pragma once
+
+#include "filtered_lrelu/fragments.cuh"
+#include "filtered_lrelu/tile.cuh"
+
+namespace sgo {
+
+template <class T, class S, SignMode kMode> class Matrix {
+  using G = MatrixTile<S>;
+  using P = Pairs<T>;
+  static constexpr int kUp = G::kUp, kDown = G::kDown, kSquares = G::kSquares;
+  static constexpr int kWarps = kLreluThreads / kWarpSize;
+  static constexpr int kSquaresPerInput = kUp / 2;  // that share 16 columns of input
+  static constexpr int kUpMatrices = G::kUpFull ? kTapsPerPhase : kSquaresPerInput;
+  static constexpr int kDownRows = G::kDownFull ? G::kDownTaps : 1;
+  // Eight output columns start every kSquaresPerGroup squares, and depend on kGroupReach of them.
+  static constexpr int kGroups = divide_up(G::kWidth, 8), kSquaresPerGroup = kDown / 2, kGroupReach = kDown;
+  // Sixteen output rows start every kDown bands, and depend on kStripReach of them.
+  static constexpr int kStrips = divide_up(G::kHeight, 16), kStripReach = divide_up(15 * kDown + G::kDownTaps, 16);
+  // A float16 tile whose result is not finite is done again with its input scaled by this, in case
+  // only an intermediate overflowed.
+  static constexpr float kRetryScale = 1.0f / 256;
+
+ public:
+  SGO_INLINE explicit Matrix(const FilteredLreluParams& params)
+      : p(params), call(params.call), shared(ptx::shared_memory<typename G::Shared>()), warp(threadIdx.x / kWarpSize) {
+    static_assert(G::kWidth * kDown % (2 * kUp) == 0 && G::kHeight * kDown % kUp == 0, "tiles must share their phases");
+    make_matrices();
+  }
+
+  SGO_INLINE void run() {
+    const u32 end = min((blockIdx.x + 1) * p.tiles_per_block, p.tiles);
+    float scale = 1;
+    SGO_NO_UNROLL for (u32 index = blockIdx.x * p.tiles_per_block; index < end;) {
+      const Tile tile(p, index);
+      const i32 bands = divide_up((tile.height - 1) * kDown + G::kDownTaps, 16);
+      const i32 squares = divide_up((tile.width - 1) * kDown + G::kDownTaps, 16);
+      copy_input(tile, scale);
+      __syncthreads();
+      // With a full up filter, two bands share 32 rows.
+      SGO_NO_UNROLL for (i32 band = warp; band < round_up(bands, G::kUpFull ? 2 : 1); band += kWarps) walk_band(tile, band, squares, scale);
+      __syncthreads();
+      const float gain = (kMode == kReadSigns ? gain_of_activation() : 1) / scale;
+      if constexpr (G::kDownFull) downsample_fully(bands, squares, gain);
+      else downsample_vertically(bands, gain);
+      __syncthreads();
+      const bool is_finite = store_output(tile);
+      const bool retry = __syncthreads_or(kIsSame<T, Float16> && scale == 1 && !is_finite);
+      scale = retry ? kRetryScale : 1;
+      index += !retry;
+    }
+  }
+
+ private:
+  static SGO_INLINE u32 both(float value) { return P::pack(value, value); }
+  static SGO_INLINE u32 times(u32 a, u32 b) { return P::fma(a, b, 0x80008000u); }
+  // Where row or column i of a square's matrix lies in the square.
+  static SGO_INLINE i32 row_of(i32 i) { return i % 8 * 2 + i / 8; }
+  static SGO_INLINE i32 column_of(i32 i) { return i % 8 / 2 * 4 + i / 8 * 2 + i % 2; }
+
+  SGO_INLINE float gain_of_activation() const { return p.gain_before * (1.0f / (kUp * kUp)); }
+
+  // The tile's first sample lies this far after its first input. Pairs of columns must be aligned.
+  SGO_INLINE i32 phase_x() const { return modulo(-call.pad_x, 2 * kUp); }
+  SGO_INLINE i32 phase_y() const { return modulo(-call.pad_y, kUp); }
+
+  template <int kRows> SGO_INLINE void pad_taps(u16 (&padded)[kRows][G::kPaddedTaps], const Filter& filter, i32 taps, float gain) {
+    for (i32 i = threadIdx.x; i < kRows * G::kPaddedTaps; i += kLreluThreads) {
+      const i32 row = i / G::kPaddedTaps, j = i % G::kPaddedTaps - G::kMargin;
+      padded[row][G::kMargin + j] = is_inside(j, taps) ? narrow<T>(tap<float>(filter, row * taps + j, kRows * taps) * gain).bits : 0;
+    }
+  }
+
+  SGO_INLINE void make_matrices() {
+    pad_taps(shared.taps.up, call.up_filter, G::kUpTaps, G::kUpFull ? kUp * kUp : kUp);
+    pad_taps(shared.taps.down, call.down_filter, G::kDownTaps, 1);
+    __syncthreads();
+    const auto up = [&](i32 row, i32 j) { return shared.taps.up[row][G::kMargin + j]; };
+    const auto down = [&](i32 row, i32 j) { return shared.taps.down[row][G::kMargin + j]; };
+
+    if constexpr (!G::kUpFull) up_y = Left::make([&](i32 sample, i32 input) { return up(0, input * kUp - row_of(sample) - phase_y()); });
+    SGO_UNROLL for (int k = 0; k < kUpMatrices; k++) {
+      // A warp's bands all have the same parity, so they meet the same rows of a full filter.
+      const i32 row = G::kUpFull ? k * kUp + (warp + phase_y()) % kUp : 0, shift = G::kUpFull ? 0 : 16 * k;
+      SGO_UNROLL for (int half = 0; half < 2; half++)
+        up_x[k][half] = Right::make([&](i32 input, i32 sample) { return up(row, input * kUp - shift - column_of(8 * half + sample) - phase_x()); });
+    }
+    SGO_UNROLL for (int row = 0; row < kDownRows; row++) {
+      SGO_UNROLL for (int k = 0; k < kGroupReach; k++)
+        down_x[row][k] = Right::make([&](i32 sample, i32 output) { return down(row, 16 * k + column_of(sample) - output * kDown); });
+    }
+    if constexpr (!G::kDownFull) {
+      SGO_UNROLL for (int k = 0; k < kStripReach; k++)
+        down_y[k] = Left::make([&](i32 output, i32 sample) { return down(0, 16 * k + row_of(sample) - output * kDown); });
+    }
+  }
+
+  // A warp takes whole rows, a pair of columns to a lane.
+  SGO_INLINE void copy_input(const Tile& tile, float scale) {
+    constexpr int kRows = G::kInRows / kWarps;
+    const Tensor& x = call.x;
+    const i32 column = floor_divide(tile.sample_left - call.pad_x, 2 * kUp) * 2 + 2 * lane();
+    const i32 top = floor_divide(tile.sample_top - call.pad_y, kUp) + warp * kRows;
+    const i32 height = 2 * lane() < G::kInColumns && is_inside(column, i32(x.width)) ? i32(x.height) : 0;
+    const T* const first = tile.plane<const T>(x) + top * x.row_stride + column;
+    const u32 bias = both(tile.bias<T>(call) * scale), factor = both(scale);
+
+    u32 pairs[kRows] = {};
+    SGO_UNROLL for (int i = 0; i < kRows; i++)
+      if (is_inside(top + i, height)) pairs[i] = load(reinterpret_cast<const u32*>(first + i * i32(x.row_stride)));
+    SGO_UNROLL for (int i = 0; i < kRows; i++)
+      shared.input[warp * kRows + i][lane()] = is_inside(top + i, height) ? P::fma(pairs[i], factor, bias) : 0;
+  }
+
+  // Sixteen rows by sixteen columns of a shared array, as the address that this lane gives.
+  template <int kPitch> static SGO_INLINE const u32* square_at(const u32 (*rows)[kPitch], i32 column) {
+    return &rows[lane() % 16][column / 2 + lane() / 16 * 4];
+  }
+
+  SGO_INLINE void walk_band(const Tile& tile, i32 band, i32 squares, float scale) {
+    // The rows of registers 0 and 2 (upper) and 1 and 3 (lower), within the tile.
+    const i32 upper = G::kUpFull ? band / 2 * 32 + band % 2 + 2 * lane_g() : band * 16 + 2 * lane_g();
+    const i32 rows[2] = {upper, upper + (G::kUpFull ? 16 : 1)};
+    const i32 in_row = G::kUpFull ? band / 2 * 16 + divide_up(band % 2 + phase_y(), kUp) : band * 16 / kUp;
+    Activation activation(p, tile, rows, scale);
+
+    u32 columns[G::kInColumns / 8][2];  // vertically upsampled, eight at a time
+    Product<T> groups[kGroups];
+    SGO_UNROLL for (int square = 0; square < kSquares; square++) {
+      const int input = square / kSquaresPerInput;
+      Product<T> halves[2];
+      if constexpr (G::kUpFull) {
+        SGO_UNROLL for (int k = 0; k < kTapsPerPhase; k++) {
+          Left inputs;
+          ptx::load_matrices(inputs.r, square_at(shared.input + in_row + k, 8 * input));
+          SGO_UNROLL for (int half = 0; half < 2; half++) halves[half].add(inputs, up_x[k][half]);
+        }
+      } else {
+        if (square % kSquaresPerInput == 0 && (input == 0 || input % 2 == 1)) {
+          const int next = input == 0 ? 0 : input + 1;
+          u32 inputs[4];
+          ptx::load_transposed_matrices(inputs, square_at(shared.input + in_row, 8 * next));
+          SGO_UNROLL for (int k = 0; k < 2 && next + k < G::kInColumns / 8; k++) {
+            Product<T> product;
+            product.add(up_y, {{inputs[2 * k], inputs[2 * k + 1]}});
+            SGO_UNROLL for (int half = 0; half < 2; half++)
+              columns[next + k][half] = product.rounded(half, kMode == kReadSigns ? 1 : gain_of_activation());
+          }
+        }
+        const Left inputs{{columns[input][0], columns[input][1], columns[input + 1][0], columns[input + 1][1]}};
+        SGO_UNROLL for (int half = 0; half < 2; half++) halves[half].add(inputs, up_x[square % kSquaresPerInput][half]);
+      }
+      Left samples{{halves[0].rounded(0), halves[0].rounded(1), halves[1].rounded(0), halves[1].rounded(1)}};
+      activation.apply(samples, square);
+
+      const auto middle = [&](int half) { return shared.middle[rows[half] % 2][rows[half] / 2] + lane_t(); };
+      if constexpr (G::kDownFull) {
+        SGO_UNROLL for (int r = 0; r < 4; r++) middle(r % 2)[8 * square + r / 2 * 4] = samples.r[r];
+      } else {
+        SGO_UNROLL for (int group = 0; group < kGroups; group++) {
+          const int k = square - group * kSquaresPerGroup;
+          if (!is_inside(k, kGroupReach)) continue;
+          groups[group].add(samples, down_x[0][k]);
+          // With down 4 a group may lack its last square and still have outputs that the tile needs.
+          if (k == kGroupReach - 1 || (kDown > 2 && k > 0))
+            SGO_UNROLL for (int half = 0; half < 2; half++) middle(half)[4 * group] = groups[group].rounded(half);
+        }
+      }
+      if (square % 2 == 1 && square + 1 >= squares) break;
+    }
+  }
+
+  // The activation of one band, with its part of the sign record.
+  class Activation {
+   public:
+    SGO_INLINE Activation(const FilteredLreluParams& p, const Tile& tile, const i32 (&rows)[2], float scale)
+        : slope(both(p.slope)), clamp(both(p.clamp * scale)) {
+      const Signs signs(p.call, tile.image, tile.channel);
+      if constexpr (kMode == kWriteSigns) {
+        stride = signs.rows * sizeof(u32);
+        SGO_UNROLL for (int half = 0; half < 2; half++) {
+          const i32 row = tile.sample_top + rows[half];
+          bytes[half] = reinterpret_cast<u8*>(&signs.at(tile.sample_left / kSamplesPerWord, row)) + lane_t();
+          owned[half] = row < tile.owned_bottom ? (tile.owned_right - tile.sample_left) / kSamplesPerWord : 0;
+        }
+      }
+      if constexpr (kMode == kReadSigns) {
+        const i32 column = tile.sample_left + p.call.sign_x + 4 * lane_t(), word = floor_divide(column, kSamplesPerWord);
+        shift = 2 * modulo(column, kSamplesPerWord);
+        SGO_UNROLL for (int half = 0; half < 2; half++) {
+          const i32 row = tile.sample_top + p.call.sign_y + rows[half];
+          const i32 count = is_inside(row, signs.rows) ? signs.words : 0;
+          const u32* const first = &signs.at(word, row);
+          SGO_UNROLL for (int i = 0; i <= kSquares; i++) words[half][i] = is_inside(word + i, count) ? load(first + i * signs.rows) : 0;
+        }
+        // The warp holds a table: lane l has the derivatives for the two codes in l's low bits.
+        const Leaky<float> leaky = leaky_of<float>(p);
+        slope = P::pack(leaky.replay(1, lane()), leaky.replay(1, lane() >> 2));
+      }
+    }
+
+    SGO_INLINE void apply(Left& samples, int square) const {
+      SGO_UNROLL for (int half = 0; half < 2; half++) {
+        u32 &first = samples.r[half], &second = samples.r[half + 2];
+        if constexpr (kMode == kReadSigns) {
+          const u32 codes = __funnelshift_r(words[half][square], words[half][square + 1], shift);
+          first = times(first, __shfl_sync(kAllLanes, slope, codes));
+          second = times(second, __shfl_sync(kAllLanes, slope, codes >> 4));
+        } else {
+          const u32 a = P::max(first, times(first, slope)), b = P::max(second, times(second, slope));
+          if constexpr (kMode == kWriteSigns) {
+            constexpr u32 kNegativeBits = 0xc0f0fcffu, kLimitedBits = 0x80e0f8feu;  // minus 1, 4, 16, 64; twice that
+            const u32 minus_one = both(-1);
+            const i32 byte = ptx::weigh_signs(P::fma(P::abs(a), minus_one, clamp), P::fma(P::abs(b), minus_one, clamp), kLimitedBits,
+                                              ptx::weigh_signs(first, second, kNegativeBits, 0));
+            if (square < owned[half]) bytes[half][square * stride] = u8(byte);
+          }
+          first = P::limit(a, clamp), second = P::limit(b, clamp);
+        }
+      }
+    }
+
+   private:
+    u32 slope, clamp;
+    u8* bytes[2];
+    i32 owned[2], stride;
+    u32 words[2][kSquares + 1], shift;
+  };
+
+  SGO_INLINE void keep_output(i32 strip, i32 group, const Product<T>& product, float gain) {
+    SGO_UNROLL for (int half = 0; half < 2; half++)
+      shared.output[16 * strip + 8 * half + lane_g()][4 * group + lane_t()] = product.rounded(half, gain);
+  }
+
+  // The warps share out strips of 16 rows, and pairs of groups.
+  SGO_INLINE void downsample_vertically(i32 bands, float gain) {
+    constexpr int kWarpsPerStrip = kWarps / kStrips, kPairs = divide_up(kGroups, 2) / kWarpsPerStrip;
+    const i32 strip = warp / kWarpsPerStrip, first_pair = warp % kWarpsPerStrip * kPairs;
+    if (strip * kDown >= bands) return;
+    Product<T> products[2 * kPairs];
+    SGO_UNROLL for (int k = 0; k < kStripReach; k++) {
+      const i32 band = strip * kDown + k;
+      if (band >= bands) break;
+      SGO_UNROLL for (int pair = 0; pair < kPairs; pair++) {
+        u32 samples[4];
+        ptx::load_transposed_matrices(samples, &shared.middle[lane() / 8 % 2][band * 8 + lane() % 8][(first_pair + pair) * 8 + lane() / 16 * 4]);
+        SGO_UNROLL for (int i = 0; i < 2; i++) products[2 * pair + i].add(down_y[k], {{samples[2 * i], samples[2 * i + 1]}});
+      }
+    }
+    SGO_UNROLL for (int i = 0; i < 2 * kPairs; i++) keep_output(strip, 2 * first_pair + i, products[i], gain);
+  }
+
+  // Each warp takes a strip. A square, shifted down by each row of the filter, feeds two groups.
+  SGO_INLINE void downsample_fully(i32 bands, i32 squares, float gain) {
+    if (warp * kDown >= bands) return;
+    Product<T> previous;
+    SGO_NO_UNROLL for (i32 square = 0; square < squares; square++) {
+      Product<T> current;
+      SGO_UNROLL for (int row = 0; row < kDownRows; row++) {
+        Left samples;
+        ptx::load_matrices(samples.r, square_at(shared.middle[row % 2] + 16 * warp + row / 2, 16 * square));
+        current.add(samples, down_x[row][0]);
+        previous.add(samples, down_x[row][1]);
+      }
+      if (square > 0) keep_output(warp, square - 1, previous, gain);
+      if (square == squares - 1 && square < kGroups) keep_output(warp, square, current, gain);
+      previous = current;
+    }
+  }
+
+  // Returns whether all that this thread stored is finite.
+  SGO_INLINE bool store_output(const Tile& tile) const {
+    constexpr int kRows = divide_up(G::kHeight, kWarps);
+    const Tensor& y = call.y;
+    if (2 * lane() >= tile.width) return true;
+    T* const first = tile.plane<T>(y) + (tile.top + warp * kRows) * y.row_stride + tile.left + 2 * lane();
+    u32 zeros = 0;  // until something is not finite
+    SGO_UNROLL for (int i = 0; i < kRows; i++) {
+      const u32 pair = shared.output[warp * kRows + i][lane()];
+      if (warp * kRows + i < tile.height) {
+        *reinterpret_cast<u32*>(first + i * i32(y.row_stride)) = pair;
+        zeros = P::fma(pair, 0, zeros);
+      }
+    }
+    return (zeros & 0x7fff7fffu) == 0;
+  }
+
+  const FilteredLreluParams& p;
+  const FilteredLreluCall& call;
+  typename G::Shared& shared;
+  const i32 warp;
+  Left up_y, down_y[kStripReach];
+  Right up_x[kUpMatrices][2], down_x[kDownRows][kGroupReach];
+};
+
+}  // namespace sgo

@@ -1,0 +1,115 @@
+// What the launch plan and the kernels of filtered_lrelu agree on.
+#pragma once
+
+#include "filtered_lrelu/activation.h"
+
+namespace sgo {
+
+constexpr int kLreluThreads = 128;
+constexpr int kTapsPerPhase = 6;  // the tuned kernels' filters have this many taps times their factor
+
+struct FilteredLreluParams {
+  FilteredLreluCall call;
+  float gain_before, slope, clamp;
+  i32 tile_width, tile_height;  // in outputs
+  u32 tiles_x, tiles_y;
+  i32 channels_last;
+  i32 buffer_size;            // general kernel: elements in each of its two buffers
+  u32 tiles, tiles_per_block;  // tensor-core kernels
+};
+
+SGO_INLINE Axis upsampling(const FilteredLreluCall& call, i32 pad, i32 taps) { return {call.up, 1, pad, taps}; }
+SGO_INLINE Axis downsampling(const FilteredLreluCall& call, i32 taps) { return {1, call.down, 0, taps}; }
+
+// The general kernel's tile along one axis. It also covers the samples that the down filter skips,
+// and up to a word more to the right, so that it can write whole words of the sign record.
+struct GeneralExtent {
+  i64 inputs, samples;
+
+  SGO_INLINE GeneralExtent(const FilteredLreluCall& call, i64 outputs, i32 up_taps, i32 down_taps, bool is_horizontal) {
+    samples = (outputs - 1) * call.down + max(down_taps, call.down);
+    if (is_horizontal && call.sign_mode == kWriteSigns) samples += kSamplesPerWord - 1;
+    inputs = divide_up<i64>(samples + up_taps - 1, call.up);
+  }
+};
+
+constexpr int kPointwiseWidth = 32, kPointwiseHeight = 32;
+
+// The factors and filters that have tuned kernels: StyleGAN3's, and those of their gradients.
+// MACRO(name, up, whether the up filter is two-dimensional, down, the same for the down filter)
+#define SGO_FORWARD_SHAPES(MACRO)          \
+  MACRO(up2_down2, 2, false, 2, false)     \
+  MACRO(up4_down2, 4, false, 2, false)     \
+  MACRO(up2_down2full, 2, false, 2, true)  \
+  MACRO(up4_down2full, 4, false, 2, true)
+#define SGO_BACKWARD_SHAPES(MACRO)         \
+  MACRO(up2_down2, 2, false, 2, false)     \
+  SGO_BACKWARD_ONLY_SHAPES(MACRO)
+#define SGO_BACKWARD_ONLY_SHAPES(MACRO)    \
+  MACRO(up2_down4, 2, false, 4, false)     \
+  MACRO(up2full_down2, 2, true, 2, false)  \
+  MACRO(up2full_down4, 2, true, 4, false)
+
+template <int kUpFactor, bool kIsUpFull, int kDownFactor, bool kIsDownFull> struct Shape {
+  static constexpr int kUp = kUpFactor, kDown = kDownFactor;
+  static constexpr bool kUpFull = kIsUpFull, kDownFull = kIsDownFull;
+  static constexpr int kUpTaps = kTapsPerPhase * kUp, kDownTaps = kTapsPerPhase * kDown;
+};
+
+// A block of the streaming kernels: each thread has a row of samples, and takes it in steps of one
+// sign word. The sizes are the largest that fit every GPU's shared memory.
+template <class S> struct StreamingTile : S {
+  static constexpr int kSteps = S::kDownFull ? 5 : S::kDown == 4 ? 8 : S::kUpFull ? 6 : 7;
+  static constexpr int kWidth = (kSteps * kSamplesPerWord - S::kDownTaps + S::kDown) / kSamplesPerWord * kSamplesPerWord / S::kDown;
+  static constexpr int kHeight = S::kDownFull ? 56 : S::kDown == 4 ? 27 : 58;
+
+  // Floats that a step consumes, reads and leaves.
+  static constexpr int kAdvance = kSamplesPerWord / S::kUp;
+  static constexpr int kReads = round_up(kAdvance + kTapsPerPhase + 1, 4);
+  static constexpr int kWrites = S::kDownFull ? kSamplesPerWord : kSamplesPerWord / S::kDown;
+
+  // A row's results overwrite its inputs, which therefore start this far to the right.
+  static constexpr int kLead = S::kUpFull ? 0 : max(0, (kSteps - 1) * (kWrites - kAdvance));
+  static constexpr int kInColumns = (kSteps - 1) * kAdvance + kReads;
+  // An odd number of 16-byte vectors, so that neighbouring rows lie in different banks.
+  static constexpr int kPitch = max(S::kUpFull ? 0 : kLead + kInColumns, kSteps * kWrites) | 4;
+
+  struct Shared {
+    float rows[kLreluThreads][kPitch];
+    float input[S::kUpFull ? kLreluThreads / S::kUp + kTapsPerPhase : 1][kInColumns | 4];
+    float down_taps[S::kDownFull ? S::kDownTaps : 1][S::kDownTaps];
+  };
+};
+
+// A block of the tensor-core kernels: 8 x 7 squares of 16 x 16 samples.
+template <class S> struct MatrixTile : S {
+  static constexpr int kBands = 8, kSquares = 7;
+  static constexpr int kWidth = S::kDown == 4 ? 22 : 48, kHeight = S::kDown == 4 ? 27 : 58;
+  static constexpr int kInRows = (kBands - 1) * 16 / S::kUp + 16;
+  static constexpr int kInColumns = (kSquares - 1) / (S::kUp / 2) * 8 + 16;
+
+  // Pitches count pairs of values: an odd number of 16-byte vectors again.
+  static constexpr int kInPitch = 36;
+  static constexpr int kMiddlePitch = S::kDownFull ? 60 : S::kDown == 4 ? 20 : 28;
+  static constexpr int kOutPitch = 28;
+  // A full filter's last outputs, which are thrown away, read a few rows past the samples.
+  static constexpr int kMiddleRows = kBands * 8 + (S::kDownFull ? kTapsPerPhase - 1 : 0);
+  static constexpr int kMargin = 64, kPaddedTaps = 160;  // zeros before the taps; length with them
+
+  struct Taps {
+    u16 up[S::kUpFull ? S::kUpTaps : 1][kPaddedTaps];
+    u16 down[S::kDownFull ? S::kDownTaps : 1][kPaddedTaps];
+  };
+  struct Shared {
+    union {
+      u32 input[kInRows][kInPitch];
+      u32 output[round_up(kHeight, 16)][kOutPitch];
+    };
+    union {
+      u32 middle[2][kMiddleRows][kMiddlePitch];  // even and odd rows
+      Taps taps;
+    };
+  };
+};
+
+}  // namespace sgo

@@ -1,0 +1,29 @@
+// The GPU kernels of upfirdn2d, by the names that launch.cpp uses.
+#include "upfirdn2d/general.cuh"
+#include "upfirdn2d/separable.cuh"
+#include "upfirdn2d/window.cuh"
+
+namespace sgo {
+
+#define SGO_DEFINE(name, ...) SGO_KERNEL(kUpfirdn2dThreads) upfirdn2d_##name(Upfirdn2dParams p) { __VA_ARGS__(p); }
+
+#define SGO_WINDOWS(T, suffix, name, access)               \
+  SGO_DEFINE(name##_blur_##suffix, window<T, access, 1, 1>) \
+  SGO_DEFINE(name##_up_##suffix, window<T, access, 2, 1>)   \
+  SGO_DEFINE(name##_down_##suffix, window<T, access, 1, 2>)
+
+#define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, general<T>)
+SGO_FOR_ALL_DTYPES(SGO_GENERAL)
+
+#define SGO_TUNED(T, suffix)                              \
+  SGO_WINDOWS(T, suffix, strided, kStrided)               \
+  SGO_WINDOWS(T, suffix, interleaved, kInterleaved)       \
+  SGO_DEFINE(separable_up_##suffix, separable<T, 2, 1>)   \
+  SGO_DEFINE(separable_down_##suffix, separable<T, 1, 2>)
+SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
+
+#define SGO_PACKED(T, suffix) SGO_WINDOWS(T, suffix, packed, kPacked)
+SGO_FOR_16_BIT(SGO_PACKED)
+SGO_WINDOWS(float, f32, planar, kPlanar)
+
+}  // namespace sgo

@@ -116,6 +116,15 @@ def test_a_gpu_is_claimed_only_when_one_ran(tmp_path, python):
     assert entry(out, CELL).checks == []
 
 
+def test_the_pure_wheel_is_shown_no_gpu(tmp_path, python):
+    files = doctor("assert os.environ['CUDA_VISIBLE_DEVICES'] == '-1'")
+    out = make_build(tmp_path / "dist", CELL, "universal-any", verified=False, files=files)
+    pure = out / "wheels" / entry(out, "universal-any").file
+    assert factory("verify", pure, "--require-gpu") == 8
+    assert factory("verify", pure, "--python", python, "--require-gpu") == 0
+    assert [len(entry(out, cell).checks) for cell in ("universal-any", CELL)] == [1, 0]
+
+
 def test_an_offline_report_is_merged(tmp_path, python):
     """The offline command needs no library, so it runs in an environment that has none."""
     files = doctor(f"report['devices'] = [{H100!r}] * 2")

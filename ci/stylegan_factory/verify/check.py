@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from stylegan_factory import project
+from stylegan_factory.cell import PURE
 from stylegan_factory.index.checks import Check, Gpu
 from stylegan_factory.verify.errors import Unavailable, VerifyFailed
-from stylegan_factory.verify.interpreter import Interpreter, tail
+from stylegan_factory.verify.interpreter import EXISTING, Interpreter, tail
 
 OVERLAY = Path(__file__).with_name("overlay.py")
 STAND_IN = project.ROOT / "ci" / "standin"
@@ -49,6 +50,10 @@ def check(
     `stand_in` is a stand-in driver library, against which the launch path is run as well.
     """
     record = record_of(wheel)
+    if record["platform"] == PURE or base.torch_source != EXISTING:
+        # `doctor` rightly fails beside a GPU that the pure wheel, or a CPU torch, cannot use.
+        base = replace(base, variables={**base.variables, "CUDA_VISIBLE_DEVICES": "-1"})
+        require_gpu = False
     with tempfile.TemporaryDirectory(prefix="verify-", ignore_cleanup_errors=True) as scratch:
         cwd = Path(scratch, "empty")
         cwd.mkdir()

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from stylegan_factory.index import options
+from stylegan_factory.verify.errors import Unavailable
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -40,7 +41,9 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
         action="store_true",
         help="of the cells of one torch and platform, take only the one with the newest CUDA",
     )
-    parser.add_argument("--require-gpu", action="store_true", help="fail unless a GPU ran each")
+    parser.add_argument(
+        "--require-gpu", action="store_true", help="with --python: fail unless a GPU ran each"
+    )
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write the results here")
     parser.set_defaults(handler=handler)
 
@@ -48,6 +51,15 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 def handler(args: argparse.Namespace) -> int:
     from stylegan_factory.verify import session
 
+    if args.require_gpu and not args.python:
+        raise Unavailable(
+            "--require-gpu needs --python, since the environments that `verify` makes use no GPU.",
+            "Name a Python that has a CUDA build of torch.",
+        )
+    # A wheel in a build's folder stands for that build, with the file as the selection.
+    files = [path for path in args.builds if path.suffix == ".whl"]
+    args.only += [path.name for path in files]
+    args.builds = [path.absolute().parents[1] if path in files else path for path in args.builds]
     if args.merge:
         session.merge(args.builds, args.merge)
     else:

@@ -81,7 +81,8 @@ def _uv(requirement: str, python: str, platform: str, target: Path, *options: st
     done = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if done.returncode and "No solution found" not in done.stderr:
         raise Unavailable(
-            f"{requirement} could not be fetched for {platform}:\n{tail(done.stderr)}",
+            f"uv could not fetch {requirement} for {platform} (status {done.returncode}):\n"
+            + tail(done.stderr),
             "Check the network and the free disk space, then run the command again.",
         )
     return done.returncode == 0

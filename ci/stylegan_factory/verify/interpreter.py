@@ -12,6 +12,7 @@ from pathlib import Path
 from stylegan_factory.verify.errors import Unavailable
 
 TIMEOUT_SECONDS = 1200
+EXISTING = "existing"  # the `torch_source` of an interpreter that we did not make
 
 # Settings of the caller that would change what pip installs or what the wheel finds.
 _NOT_INHERITED = ("PIP_", "PYTHON", "STYLEGAN_OPS_", "CUDA_HOME", "CUDA_PATH", "VIRTUAL_ENV")
@@ -79,4 +80,4 @@ def existing(python: str) -> Interpreter:
     # A conda environment on Windows finds its libraries through PATH.
     variables = {"PATH": os.environ["PATH"]} if sys.platform == "win32" else {}
     # Not resolve(): a virtual environment's Python is a link to one without its packages.
-    return Interpreter(Path(found).absolute(), host_platform(), "existing", variables=variables)
+    return Interpreter(Path(found).absolute(), host_platform(), EXISTING, variables=variables)

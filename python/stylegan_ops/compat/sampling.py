@@ -79,7 +79,7 @@ class _Sample(torch.autograd.Function):
 
 
 class _Spread(torch.autograd.Function):
-    """Sampling on a fixed grid is linear. This is its transpose, and each is the other's gradient."""
+    """Sampling on a fixed grid is linear. This is its transpose: each is the other's gradient."""
 
     @staticmethod
     def forward(ctx: Any, dy: Tensor, grid: Tensor, shape: torch.Size) -> Tensor:

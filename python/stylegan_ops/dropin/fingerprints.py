@@ -40,7 +40,7 @@ def read(path: str) -> Table:
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(
             f"cannot read the fingerprint table {path} ({type(error).__name__}: {error}). "
-            f"`stylegan-ops fingerprint` writes such tables, and {settings.FINGERPRINTS} lists them."
+            f"`stylegan-ops fingerprint` writes such tables; {settings.FINGERPRINTS} lists them."
         ) from None
     return Table(plugins, modules)
 

@@ -1,10 +1,9 @@
-"""Watches imports, and applies the loaders, the rebinding and the mends to the modules concerned."""
+"""Watches imports, and applies the loaders, the rebinding and the mends where they are due."""
 
-import importlib.machinery
 import re
 import sys
 import threading
-from importlib.machinery import ModuleSpec
+from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any, Optional, Sequence
 
@@ -78,10 +77,10 @@ class _Watcher:
             return None
         spec = find_elsewhere(self, name, path, target)
         stem = name.rpartition(".")[2]
-        if recognition.is_prebuilt_name(stem) and path:
-            if spec is None or isinstance(spec.loader, importlib.machinery.ExtensionFileLoader):
-                verdict = recognition.judge_prebuilt(stem, next(iter(path)))
-                return _spec_for(name, loaders.serve(stem, verdict)) or spec
+        is_python = spec is not None and not isinstance(spec.loader, ExtensionFileLoader)
+        if recognition.is_prebuilt_name(stem) and path and not is_python:
+            verdict = recognition.judge_prebuilt(stem, next(iter(path)))
+            return _spec_for(name, loaders.serve(stem, verdict)) or spec
         return spec and run_after(spec, _adapt)
 
 

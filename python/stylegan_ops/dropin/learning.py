@@ -30,9 +30,10 @@ def _dialect(text: str) -> Optional[str]:
         and not (node.args.vararg or node.args.kwonlyargs or node.args.kwarg)
     }
     for dialect, functions in dialects.DIALECTS.items():
+        if dialect == "rosinality.upfirdn2d" and not re.search(r"len\(\s*pad\s*\)", text):
+            continue  # The early form has the same parameters, and never counts its paddings.
         if all(defined.get(name) == dialects.parameters(ours) for name, ours in functions.items()):
-            if dialect != "rosinality.upfirdn2d" or re.search(r"len\(\s*pad\s*\)", text):
-                return dialect
+            return dialect
     return None
 
 

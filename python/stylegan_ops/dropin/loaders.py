@@ -92,9 +92,10 @@ def intercept_get_plugin(custom_ops: ModuleType) -> None:
         return answers[key]
 
     for name, function in list(vars(custom_ops).items()):
-        if name.startswith("get_plugin") and inspect.isfunction(function):
-            if list(inspect.signature(function).parameters)[:2] == ["module_name", "sources"]:
-                _intercept(custom_ops, name, choose)
+        if not (name.startswith("get_plugin") and inspect.isfunction(function)):
+            continue
+        if list(inspect.signature(function).parameters)[:2] == ["module_name", "sources"]:
+            _intercept(custom_ops, name, choose)
 
 
 def forget_failure(module: ModuleType, text: str, verdict: recognition.Verdict) -> None:

@@ -19,9 +19,9 @@ def replace(module: ModuleType, name: str, function: Callable[..., Any]) -> bool
     if hasattr(original, _MARK):
         return False
     defaults = function.__defaults__
-    if inspect.isfunction(original):
-        if original.__code__.co_argcount == function.__code__.co_argcount:
-            defaults = original.__defaults__
+    count = function.__code__.co_argcount
+    if inspect.isfunction(original) and original.__code__.co_argcount == count:
+        defaults = original.__defaults__
     copy = FunctionType(
         function.__code__, function.__globals__, name, defaults, function.__closure__
     )

@@ -1,4 +1,4 @@
-"""Reads a repository without running it, and says what the drop-in will do to each copy of the ops."""
+"""Reads a repository without running it, and says what the drop-in will do to its files."""
 
 import os
 import re

@@ -30,8 +30,8 @@ class FusedLeakyReLU(torch.nn.Module):
         super().__init__()
         if isinstance(bias, float):
             raise TypeError(
-                f"bias must be True or False, got {bias!r}. Older copies of FusedLeakyReLU take the "
-                f"slope in this place: write negative_slope={bias!r}"
+                f"bias must be True or False, got {bias!r}. Older copies of FusedLeakyReLU take "
+                f"the slope in this place: write negative_slope={bias!r}"
             )
         self.bias = torch.nn.Parameter(torch.zeros(channel)) if bias else None
         self.negative_slope = negative_slope

@@ -21,10 +21,10 @@ def _sampler(module: ModuleType, announce: Announce) -> None:
     def __init__(self: Any, *args: Any, **kwargs: Any) -> None:
         following = super(sampler, self).__init__
         # Arguments may be meant for a later base class. Only `object` is sure to refuse them.
-        if getattr(following, "__objclass__", None) is object:
-            if (len(args), list(kwargs)) in ((1, []), (0, ["data_source"])):
-                announce()
-                args, kwargs = (), {}
+        is_last = getattr(following, "__objclass__", None) is object
+        if is_last and (len(args), list(kwargs)) in ((1, []), (0, ["data_source"])):
+            announce()
+            args, kwargs = (), {}
         following(*args, **kwargs)
 
     sampler.__init__ = __init__

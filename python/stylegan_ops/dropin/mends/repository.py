@@ -1,8 +1,10 @@
 """Mends for a repository's own modules, where they lean on parts of torch that have changed."""
 
+import contextlib
+import threading
 import warnings
 from types import ModuleType
-from typing import Any, Callable, List
+from typing import Any, Callable, List, Tuple
 
 import torch
 
@@ -12,19 +14,25 @@ Announce = Callable[[], None]
 Sample = Callable[[torch.Tensor, torch.Tensor], torch.Tensor]
 
 
-def _has_second_derivative(sample: Sample) -> bool:
-    """Try a `grid_sample` on one pixel. A warning counts as failure: it has turned itself off."""
+def _examine(theirs: Sample, ours: Sample) -> Tuple[bool, bool]:
+    """Whether a `grid_sample` means what ours does, and whether its second derivative works.
+
+    One that warns has turned itself off, and does not count as working.
+    """
     options: Any = {"dtype": torch.float32, "device": "cpu"}
-    image = torch.full((1, 1, 1, 1), 3.0, requires_grad=True, **options)
-    with warnings.catch_warnings(record=True) as caught:
+    image = torch.tensor([[[[1, 2], [4, 7]]]], requires_grad=True, **options)
+    grid = torch.tensor([[[[0.25, -0.125], [-0.875, 0.75]]]], **options)
+
+    def second_derivative(sample: Sample) -> torch.Tensor:
+        (first,) = torch.autograd.grad(sample(image, grid).pow(3).sum(), image, create_graph=True)
+        return torch.autograd.grad(first.sum(), image)[0]
+
+    is_same = works = False
+    with warnings.catch_warnings(record=True) as caught, contextlib.suppress(Exception):
         warnings.simplefilter("always")
-        try:
-            cube = sample(image, torch.zeros(1, 1, 1, 2, **options)).pow(3).sum()
-            (first,) = torch.autograd.grad(cube, image, create_graph=True)
-            (second,) = torch.autograd.grad(first.sum(), image)
-        except Exception:
-            return False
-    return not caught and second.item() == 18
+        is_same = torch.allclose(theirs(image, grid), ours(image, grid))
+        works = torch.allclose(second_derivative(theirs), second_derivative(ours)) and not caught
+    return is_same, works
 
 
 def grid_sample(module: ModuleType, announce: Announce) -> None:
@@ -35,21 +43,37 @@ def grid_sample(module: ModuleType, announce: Announce) -> None:
     original = names.get("grid_sample")
     if original is None:
         return
-    works: List[bool] = []  # Found out at the first call that needs a gradient.
+    findings: List[Tuple[bool, bool]] = []
 
-    def mended(input: torch.Tensor, grid: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        if args or kwargs or not names.get("enabled", True):
-            return original(input, grid, *args, **kwargs)
-        if sampling.needs_own_backward(input, grid):
-            if not works:
-                works.append(_has_second_derivative(original))
-                if not works[0]:
-                    announce()
-            if works[0] and not grid.requires_grad:  # None of them has it for the grid.
-                return original(input, grid)
-        return sampling.grid_sample(input, grid)
+    def examine() -> None:
+        findings.append(_examine(original, sampling.grid_sample))
+
+    def mended(*args: Any, **kwargs: Any) -> Any:
+        given = {**dict(zip(("input", "grid"), args)), **kwargs}
+        if len(args) > 2 or set(given) != {"input", "grid"} or not names.get("enabled", True):
+            return original(*args, **kwargs)
+        if not findings:
+            # Not on import, where it would start CUDA too early; and in a thread of its own, which
+            # is free of the caller's grad mode, autocast, tracer and transforms.
+            thread = threading.Thread(target=examine)
+            thread.start()
+            thread.join()
+            if findings[0] == (True, False):
+                announce()
+        is_same, works = findings[0]
+        # Even those that work have no second derivative for the grid.
+        if is_same and (not works or given["grid"].requires_grad):
+            return sampling.grid_sample(**given)
+        return original(*args, **kwargs)
 
     replace(module, "grid_sample", mended)
+
+
+def _has_operator(name: str) -> bool:
+    try:
+        return hasattr(torch.ops.aten, name)
+    except RuntimeError:  # How old releases say no.
+        return False
 
 
 def convolutions(module: ModuleType, announce: Announce) -> None:
@@ -57,7 +81,7 @@ def convolutions(module: ModuleType, announce: Announce) -> None:
 
     That release removed the operators from which these modules build their own.
     """
-    if not hasattr(torch.ops.aten, "convolution_backward") or not hasattr(module, "conv2d"):
+    if not _has_operator("convolution_backward") or not hasattr(module, "conv2d"):
         return
     from ...compat import convolution
 

@@ -15,7 +15,7 @@ from . import operands
 def fused_bias_act(
     input: Tensor, bias: Tensor, refer: Tensor, act: int, grad: int, alpha: float, scale: float
 ) -> Tensor:
-    """A leaky ReLU of `input + bias` (act 3) whose sign is its own (grad 0) or `refer`'s (grad 1)."""
+    """A leaky ReLU (act 3) of `input + bias`, by its own sign (grad 0) or `refer`'s (grad 1)."""
     arguments.check_tensor("input", input)
     x = input.contiguous()
     b, sign = operands.bias(bias, x, 1), operands.matching("refer", refer, x)

@@ -1,0 +1,2 @@
+// Stands for a kernel source. It is only ever fingerprinted.
+int eager_op_fused_cpp;

@@ -1,0 +1,221 @@
+"""Each way of asking for a plugin gets ours, if and only if the sources are known."""
+
+import importlib
+import importlib.machinery
+import os
+import shutil
+import sys
+
+import pytest
+import torch
+from dropin_kit import append, enter, fake_compiler, isolated, messages
+from harness import oracle
+from torch.utils import cpp_extension
+
+import stylegan_ops
+
+
+def is_rebound(function):
+    return "stylegan_ops" in function.__code__.co_filename
+
+
+@isolated
+def test_load_is_served_in_silence(eager):
+    compiled = fake_compiler()
+    with messages() as said:
+        enter(eager)
+        from op import fused_act
+    assert (compiled, said) == ([], [])
+    assert fused_act.extension.__name__ == "fused"
+    assert is_rebound(fused_act.fused_leaky_relu)
+
+
+@isolated
+def test_an_unknown_wrapper_runs_on_the_plugins(eager, device):
+    for name in ("fused_act.py", "upfirdn2d.py"):
+        append(eager / "op" / name, "CHANGED = True\n")
+    enter(eager)
+    from op import fused_leaky_relu, upfirdn2d
+
+    assert not is_rebound(fused_leaky_relu) and not is_rebound(upfirdn2d)
+    torch.manual_seed(0)
+    x, b, k = (torch.randn(*shape).double().to(device) for shape in [(1, 2, 3, 3), (2,), (4, 4)])
+
+    def layer(x, b):
+        return fused_leaky_relu(upfirdn2d(x, k, 2, 1, (2, 1)), b)
+
+    resampled = oracle.upfirdn2d(x, k, 2, 1, (2, 1, 2, 1))
+    assert torch.allclose(layer(x, b).cpu(), oracle.bias_act(resampled, b, 1, "lrelu", 0.25, 1.5))
+    assert torch.autograd.gradcheck(layer, [x.requires_grad_(), b.requires_grad_()])
+    assert torch.autograd.gradgradcheck(layer, [x, b])
+
+
+@isolated
+def test_get_plugin_is_served_before_it_looks_for_a_compiler(lazy):
+    enter(lazy)
+    from torch_utils.ops import bias_act, filtered_lrelu, upfirdn2d
+
+    assert bias_act._init() and callable(bias_act._plugin.bias_act)
+    assert upfirdn2d._init() is upfirdn2d._init()
+    assert callable(filtered_lrelu._init().filtered_lrelu_act_)
+
+
+@isolated
+def test_a_served_plugin_can_be_imported_by_name_but_shadows_nothing(lazy, eager):
+    (lazy / "fused.py").write_text("MINE = True\n")
+    enter(lazy)
+    from torch_utils.custom_ops import build
+
+    assert build("bias_act_plugin", [str(lazy / "torch_utils/ops/bias_act.cu")]).bias_act
+    assert build("fused", [str(eager / "op/fused.cu")]).MINE
+
+
+@isolated
+def test_tensorflows_get_plugin_is_left_alone(tmp_path):
+    (tmp_path / "custom_ops.py").write_text("def get_plugin(cuda_file):\n    return cuda_file\n")
+    enter(tmp_path)
+    import custom_ops
+
+    assert custom_ops.get_plugin("upfirdn2d") == "upfirdn2d"
+    assert not hasattr(custom_ops.get_plugin, "__wrapped__")
+
+
+@pytest.mark.parametrize("state", ["unbuilt", "built for another torch", "without sources"])
+@isolated
+def test_a_prebuilt_extension_is_supplied(prebuilt, state):
+    folder = prebuilt / "restorer/fused_act"
+    if state == "without sources":
+        shutil.rmtree(str(folder / "src"))
+    elif state != "unbuilt":
+        (folder / ("fused_act_ext" + importlib.machinery.EXTENSION_SUFFIXES[0])).write_text("no")
+    enter(prebuilt)
+    from restorer.fused_act import fused_act
+
+    assert callable(fused_act.fused_act_ext.fused_bias_act)
+    assert is_rebound(fused_act.fused_leaky_relu)
+
+
+@isolated
+def test_a_python_module_with_a_prebuilt_name_is_not_shadowed(prebuilt):
+    (prebuilt / "restorer/fused_act/fused_act_ext.py").write_text("MINE = True\n")
+    enter(prebuilt)
+    assert importlib.import_module("restorer.fused_act.fused_act_ext").MINE
+
+
+@isolated
+def test_content_decides_and_not_the_name(eager, tmp_path):
+    compiled = fake_compiler()
+    other = tmp_path / "inplace_abn.cu"
+    other.write_text("int other;")
+    enter(eager, trust=True)
+    with messages() as said:
+        assert cpp_extension.load("renamed", [str(eager / "op/fused.cu")]).fused_bias_act
+        assert cpp_extension.load("upfirdn2d", str(eager / "op/fused.cu")).fused_bias_act
+        assert cpp_extension.load("inplace_abn", [str(other)]) == "compiled inplace_abn"
+        cpp_extension.load("fused", [str(eager / "op/fused.cu")], is_python_module=False)
+    assert (compiled, said) == (["inplace_abn", "fused"], [])
+
+
+@isolated
+def test_unfamiliar_sources_go_to_the_compiler_with_one_message(eager):
+    append(eager / "op/fused.cu", "int changed;")
+    compiled = fake_compiler()
+    with messages() as said:
+        enter(eager)
+        import op
+
+        stylegan_ops.install()
+    assert compiled == ["fused"]
+    assert not is_rebound(op.fused_leaky_relu) and is_rebound(op.upfirdn2d)
+    (message,) = said
+    assert str(eager / "op/fused.cu") in message and "fused.cpp" not in message
+    assert "--trust" in message and "install(trust=True)" in message
+
+    stylegan_ops.install(trust=True)
+    assert is_rebound(op.fused_act.fused_leaky_relu)
+    assert importlib.reload(op.fused_act).extension.fused_bias_act
+
+
+@isolated
+def test_a_changed_header_keeps_everything_that_depends_on_it(lazy):
+    append(lazy / "torch_utils/ops/common.h", "int changed;")
+    os.environ["COMPILER"] = "1"
+    compiled = fake_compiler()
+    with messages() as said:
+        enter(lazy)
+        from torch_utils.ops import conv2d_resample, upfirdn2d
+
+        with pytest.raises(ImportError):  # The fake compiler made nothing to import.
+            upfirdn2d._init()
+    assert compiled == ["upfirdn2d_plugin"]
+    assert len(said) == 1 and "common.h" in said[0]
+    assert not is_rebound(upfirdn2d.upfirdn2d) and not is_rebound(conv2d_resample.conv2d_resample)
+
+
+@isolated
+def test_an_unfamiliar_prebuilt_extension_needs_trust(prebuilt):
+    append(prebuilt / "restorer/fused_act/src/fused.cu", "int changed;")
+    with messages() as said:
+        enter(prebuilt)
+        from restorer.fused_act import fused_act
+    assert len(said) == 1 and not hasattr(fused_act, "fused_act_ext")
+    stylegan_ops.install(trust=True)
+    assert fused_act.fused_act_ext.fused_bias_act
+
+
+@isolated
+def test_install_after_a_failed_import(eager):
+    cpp_extension._jit_compile = lambda *args, **kwargs: 1 / 0
+    sys.path.insert(0, str(eager))
+    with pytest.raises(ZeroDivisionError):
+        import model
+    stylegan_ops.install()
+    import model
+
+    assert model.Generator()(torch.randn(2, 8)).shape == (2, 3, 16, 16)
+
+
+@isolated
+def test_install_revives_wrappers_that_had_given_up(lazy, prebuilt):
+    append(lazy / "torch_utils/ops/bias_act.py", "CHANGED = True\n")
+    sys.path[:0] = [str(lazy), str(prebuilt)]
+    from restorer.fused_act import fused_leaky_relu
+    from torch_utils.ops import bias_act
+
+    x, b = torch.tensor([[1.0, -6.0]]), torch.ones(2)
+    with pytest.raises(RuntimeError, match="no plugin"):
+        bias_act.bias_act(x, b)
+    with pytest.raises(NameError):
+        fused_leaky_relu(x, b)
+    stylegan_ops.install()
+    assert bias_act.bias_act(x, b).tolist() == [[2, -5]]
+    assert fused_leaky_relu(x, b).tolist() == [[2, -1]]
+
+
+@isolated
+def test_a_second_install_changes_nothing(eager):
+    enter(eager)
+    from op import fused_act
+
+    def state():
+        patched = cpp_extension.load, torch.optim.Adam.__init__, fused_act.fused_leaky_relu
+        return patched, list(sys.meta_path), dict(os.environ)
+
+    before = state()
+    stylegan_ops.install()
+    assert state() == before
+    assert type(fused_act.__loader__) is importlib.machinery.SourceFileLoader
+
+
+@isolated
+def test_verbose_reports_each_replacement_once(eager):
+    with messages() as said:
+        enter(eager, verbose=True)
+        importlib.import_module("op")
+        stylegan_ops.install()
+    assert said == [
+        f"stylegan-ops: served the plugin 'fused' of {eager / 'op'}",
+        f"stylegan-ops: rebound fused_leaky_relu in {eager / 'op/fused_act.py'}",
+        f"stylegan-ops: served the plugin 'upfirdn2d' of {eager / 'op'}",
+        f"stylegan-ops: rebound upfirdn2d in {eager / 'op/upfirdn2d.py'}",
+    ]

@@ -1,6 +1,7 @@
 """Builds one wheel, for `ci/factory build` or for `pip install .`; see docs/factory.md.
 
-Any Python can read this file, so that a source build that cannot work says so at once.
+It is the build backend too, and hands that job to setuptools, which runs it again as a script. So a
+source build that cannot work says so at once, on any Python, with nothing installed.
 """
 
 import os
@@ -36,8 +37,6 @@ def refusal(cause: object) -> str:
 
 
 def main() -> None:
-    if obstacle():
-        sys.exit(refusal(obstacle()))
     sys.path.insert(0, os.path.join(HERE, "ci"))
     from stylegan_factory import backend, errors, project
 
@@ -48,5 +47,9 @@ def main() -> None:
         sys.exit("error: {}".format(error) if for_factory else refusal(error))
 
 
-if __name__ == "__main__":
+if obstacle():
+    sys.exit(refusal(obstacle()))
+elif __name__ == "__main__":
     main()
+else:
+    from setuptools.build_meta import *  # noqa: F403

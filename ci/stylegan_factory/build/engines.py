@@ -20,7 +20,6 @@ _BUILD_WHEEL = "import sys, setuptools.build_meta as backend; backend.build_whee
 # Every cell is built in an x86-64 container, since zig and NVRTC cross-compile.
 _PYTHON = "cp312"
 _INSTALL = "python -m pip install -q --require-hashes --no-deps -r ci/requirements/build.txt"
-_INSIDE = {project.CACHE_VARIABLE: "/cache", nvrtc.INSTALLED_VARIABLE: "/usr/local/cuda/lib64"}
 _MIRRORS = ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", download.CHANNEL_VARIABLE)
 
 
@@ -38,11 +37,15 @@ class Container:
 
     def build(self, cell: Cell, tree: Path, out: Path, variables: Mapping[str, str]) -> None:
         passed = {name: os.environ[name] for name in _MIRRORS if name in os.environ}
-        passed |= {**variables, **_INSIDE}
-        mounts = {
-            project.cache_root() / "toolchains": "/cache/toolchains",
-            project.build_cache(): "/cache/build",
+        passed |= {
+            **variables,
+            project.CACHE_VARIABLE: str(project.cache_root()),
+            project.BUILD_CACHE_VARIABLE: str(project.build_cache()),
+            nvrtc.INSTALLED_VARIABLE: "/usr/local/cuda/lib64",
         }
+        # The caches keep their paths: zig's own cache depends on them, and the logs name them.
+        caches = (project.cache_root() / "toolchains", project.build_cache())
+        mounts = {folder: str(folder) for folder in caches}
         for folder in mounts:
             folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -56,7 +59,9 @@ class Container:
                 self._run(script, mounts | {tree: "/project", out: "/output"}, passed)
         finally:
             # The container writes as root, which would lock the user out of their own cache.
-            self._run("chown -Rf --reference=/cache/build /cache/*; true", mounts, {})
+            paths = map(shlex.quote, mounts.values())
+            chowns = "".join(f"chown -Rf --reference={path} {path}; " for path in paths)
+            self._run(f"{chowns}true", mounts, {})
 
     def _cibuildwheel(
         self, tree: Path, out: Path, mounts: Mapping[Path, str], passed: Mapping[str, str]

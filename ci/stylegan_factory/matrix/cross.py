@@ -109,7 +109,7 @@ def _versions(entry: Node, fields: Mapping[str, Node]) -> Iterator[tuple[str, No
         rows = torch.pairs()
     for word, builds in rows:
         minor, own = values.torch(word)
-        if not (builds := builds or own):
+        if not (builds := builds if builds and builds.value else own):
             raise word.error(
                 f"torch {minor} has no CUDA version.", "Give `cuda` too, such as 11.6."
             )

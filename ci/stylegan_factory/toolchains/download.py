@@ -71,8 +71,8 @@ class Toolchain:
         pins = scratch / "pins.txt"
         pins.write_text(f"{self.pin.name}=={self.pin.version} --hash=sha256:{self.sha256}\n")
         options = ["--no-deps", "--only-binary=:all:", "--no-cache-dir", "--progress-bar=off"]
-        command = [sys.executable, "-m", "pip", "download", *options, "-r", pins, "-d", scratch]
-        if subprocess.call(command, env=os.environ | {"TMPDIR": str(scratch)}):
+        command = [sys.executable, "-m", "pip", "download", *options, "-r", pins.name]
+        if subprocess.call(command, cwd=scratch, env=os.environ | {"TMPDIR": str(scratch)}):
             raise ToolchainError(f"pip could not download {self}.", _RETRY)
         return next(scratch.glob("*.whl"))
 

@@ -1,0 +1,172 @@
+"""`ci/factory build`, with the real compilers on tiny kernels."""
+
+import ctypes
+import math
+import os
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import zipfile
+from collections import Counter
+
+import pytest
+from factory_kit import ONE_CELL, ONE_WHEEL, Checkout, build_record, mount_namespace
+
+from stylegan_factory import project
+from stylegan_factory.compile import sources
+
+pytestmark = pytest.mark.slow
+
+LINUX = "manylinux2014_x86_64.manylinux_2_17_x86_64"
+
+
+def steps(output):
+    return re.findall(r"^\[\d+/\d+ [\d.]+s\] (.*)", output, re.MULTILINE)
+
+
+def test_each_cell_gives_its_wheel(built):
+    assert set(built.wheels()) == {
+        f"stylegan_ops-{project.version()}{ending}.whl"
+        for ending in (
+            f"-py3-none-{LINUX}",
+            "-py3-none-manylinux2014_aarch64.manylinux_2_17_aarch64",
+            "-py3-none-any",
+            f"+pt20cu118-py3-none-{LINUX}",
+            "+pt20cu118-py3-none-win_amd64",
+        )
+    }
+    record = build_record(built.wheel("*+pt20cu118-*win_amd64"))
+    assert record["index_url"] == "https://wheels.example.org/ops"
+    assert (record["tag"], record["torch"], record["cuda"]) == ("pt20cu118", "2.0", "11.8")
+    assert [image["file"] for image in record["images"] if image["operator"] == "scale"] == [
+        "scale.sm_80.cubin",
+        "scale.sm_86.cubin",
+        "scale.compute_86.ptx",
+    ]
+    pure = build_record(built.wheel("*-any"))
+    assert (pure["library"], pure["images"]) == (None, [])
+
+
+def test_a_shared_compile_runs_once(built):
+    counts = Counter(steps(built.output))
+    assert counts["compile scale for sm_80 with CUDA 11.8"] == 1  # Four cells hold it.
+    assert max(counts.values()) == 1
+
+
+def test_the_printed_command_installs_a_library_that_runs(built, tmp_path):
+    (command,) = re.findall(r"pip install .*pt20cu118.*", built.output)
+    options = ["--no-deps", "--no-index", "--target", tmp_path]
+    subprocess.run([sys.executable, "-m", *shlex.split(command), *options], check=True)
+    assert (tmp_path / f"stylegan_ops-{project.version()}+pt20cu118.dist-info").is_dir()
+    library = ctypes.CDLL(tmp_path / project.BUILT / "libstylegan_ops.so")
+    library.sgo_scale.restype = ctypes.c_float
+    assert library.sgo_scale(ctypes.c_float(0.5)) == pytest.approx(2 * math.tanh(0.5))
+    assert hasattr(library, "sgo_scale_avx2")
+
+
+def test_another_folder_umask_and_zone_and_an_empty_cache_give_the_same_bytes(built, tmp_path):
+    other = Checkout(tmp_path / "a $pace and é")
+    other.environment |= {"TZ": "Asia/Tokyo", "SOURCE_DATE_EPOCH": "1700000000"}
+    leftovers = {f"python/{project.BUILT}/old.cubin": b"", "python/stylegan_ops/a.py~": b""}
+    sources.write(leftovers, other.root)
+    other.build("--all", umask=0o077)
+    assert other.wheels() == built.wheels()
+
+
+def test_an_edit_redoes_what_includes_it_and_no_edit_redoes_only_the_audit(warm):
+    assert steps(warm.build(*ONE_CELL)) == ["build and audit pt20cu118-linux_x86_64"]
+    assert steps(warm.build(*ONE_CELL)) == ["audit pt20cu118-linux_x86_64"]
+    before = warm.wheels()
+    (warm.root / "csrc/common/factor.h").write_text("constexpr float kFactor = 3.0f;\n")
+    assert sorted(steps(warm.build(*ONE_CELL))) == [
+        "build and audit pt20cu118-linux_x86_64",
+        "compile scale for sm_80 with CUDA 11.8",
+        "compile scale/cpu.cpp for linux_x86_64",
+        "compile scale/cpu.cpp for linux_x86_64 with AVX2",
+        "link libstylegan_ops.so for linux_x86_64",
+    ]
+    assert warm.wheels().keys() == before.keys() and warm.wheels() != before
+
+
+def test_a_failed_cell_stops_no_other_and_the_summary_gives_its_log(warm):
+    with (warm.root / "csrc/shift/kernels.cu").open("a") as file:
+        file.write("#if __CUDA_ARCH__ == 860\n#error not for this GPU\n#endif\n")
+    output = warm.build("--only", "pt20cu118-win_amd64 universal-linux_aarch64", status=4)
+    assert "1 built and 1 failed" in output
+    (log,) = re.findall(r"pt20cu118-win_amd64 +FAILED to compile shift for .*; log: (.*)", output)
+    with open(log) as file:
+        assert "not for this GPU" in file.read()
+    assert [name.endswith("aarch64.whl") for name in warm.wheels()] == [True]
+
+
+def test_a_wheel_that_fails_its_audit_never_reaches_the_index(warm):
+    (warm.root / "csrc/stray.cpp").write_text(
+        "namespace c10 { void warn(); }\n"
+        'extern "C" __attribute__((visibility("default"))) void sgo_stray() { c10::warn(); }\n'
+    )
+    assert "imports _ZN3c104warnEv from torch" in warm.build(*ONE_CELL, status=4)
+    assert warm.wheels() == {}
+
+
+def test_a_damaged_wheel_in_the_cache_is_caught_and_built_again(warm):
+    warm.build(*ONE_CELL)
+    good = warm.wheels()
+    (cached,) = warm.cache.glob("wheels/*/*/*.whl")
+    cached.write_bytes(cached.read_bytes()[:1000])
+    assert "the audit failed" in warm.build(*ONE_CELL, status=4)
+    assert warm.wheels() == good
+    warm.build(*ONE_CELL)
+    assert warm.wheels() == good
+
+
+@pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_a_stopped_run_resumes(checkout, built, how, status):
+    cell = ("--only", "pt20cu118-linux_x86_64")
+    with checkout.start(*cell, start_new_session=True) as process:
+        first = next(step for line in process.stdout for step in steps(line))
+        os.killpg(process.pid, how)
+        process.communicate()
+    assert (process.returncode, checkout.wheels()) == (status, {})
+    assert first not in steps(checkout.build(*cell))
+    assert checkout.wheel(ONE_WHEEL).read_bytes() == built.wheel("*cu118*x86_64").read_bytes()
+
+
+@pytest.mark.parametrize("full", ["cache", "out"])
+def test_a_full_disk_is_named_and_the_next_run_resumes(checkout, built, full):
+    """Two runs on a tiny file system, which grows between them."""
+    disk = getattr(checkout, full)
+    disk.mkdir()
+    script = """
+        disk=$1 out=$2; shift 2
+        mount -t tmpfs -o size=8k none "$disk"
+        "$@"; echo "first: $? $(ls "$out"/wheels/*.whl 2>/dev/null)."
+        mount -o remount,size=200m "$disk"
+        "$@" && cp "$out"/wheels/*.whl "$out/.."
+    """
+    wrapper = [*mount_namespace(), "sh", "-c", script, "sh", disk, checkout.out]
+    output = checkout.build("--only", "pt20cu118-linux_x86_64", wrapper=wrapper)
+    assert re.search(r"first: [14] \.", output)
+    assert "No space left on device" in output and "Traceback" not in output
+    (wheel,) = checkout.out.parent.glob("*.whl")
+    assert wheel.read_bytes() == built.wheels()[wheel.name]
+
+
+def test_two_runs_at_once_corrupt_nothing(checkout, built):
+    runs = [checkout.start("--only", f"pt20cu118-linux* {more}") for more in ("*-any", "*-win*")]
+    for run in runs:
+        output = run.communicate()[0]
+        assert run.returncode == 0, output
+    assert len(checkout.wheels()) == 3 and checkout.wheels().items() <= built.wheels().items()
+    manifest = (checkout.out / "manifest.json").read_text()
+    assert all(name in manifest for name in checkout.wheels())
+
+
+def test_a_wheel_holds_the_package_and_nothing_of_the_factory(built):
+    with zipfile.ZipFile(built.wheel("*-any")) as wheel:
+        assert [name for name in wheel.namelist() if ".dist-info/" not in name] == [
+            "stylegan_ops/__init__.py",
+            "stylegan_ops/native/__init__.py",
+            "stylegan_ops/native/built/record.json",
+        ]

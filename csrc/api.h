@@ -27,7 +27,8 @@ struct Target {
 // Images of shape [batch, channels, height, width]. Strides count elements.
 struct Tensor {
   u64 data;
-  i64 batch, channels, height, width;
+  i64 batch, channels;
+  i32 height, width;
   i64 batch_stride, channel_stride, row_stride, column_stride;
 };
 
@@ -88,8 +89,8 @@ struct GpuInfo {
   char name[120];
 };
 
-static_assert(sizeof(BiasActCall) == 128 && sizeof(Upfirdn2dCall) == 224, "update calls.py too");
-static_assert(sizeof(FilteredLreluCall) == 296 && sizeof(GpuInfo) == 128, "update calls.py too");
+static_assert(sizeof(BiasActCall) == 128 && sizeof(Upfirdn2dCall) == 208, "update calls.py too");
+static_assert(sizeof(FilteredLreluCall) == 280 && sizeof(GpuInfo) == 128, "update calls.py too");
 
 }  // namespace sgo
 

@@ -127,8 +127,8 @@ template <class T> SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
   __syncthreads();
   if (threadIdx.x > 0) return;
   SGO_UNROLL for (int warp = 1; warp < kBiasActThreads / kWarpSize; warp++) sum += shared[warp];
-  const u32 channel = peel(segment, u32(p.channels));
-  out[(u64(segment) * p.blocks_per_segment + part) * p.channels + channel] = sum;
+  const u32 channel = peel(segment, p.segments_per_image);
+  out[(u64(segment) * p.blocks_per_segment.value + part) * p.channels + channel] = sum;
 }
 
 }  // namespace
@@ -136,7 +136,7 @@ template <class T> SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
 #define SGO_KERNELS(T, suffix)                                                                \
   SGO_KERNEL(kBiasActThreads) bias_act_leaky_##suffix(Params<T> p) { elementwise<T, kLeaky>(p); } \
   SGO_KERNEL(kBiasActThreads) bias_act_leaky_gradient_##suffix(Params<T> p) { elementwise<T, kLeakyGradient>(p); } \
-  SGO_KERNEL(kBiasActThreads) bias_act_leaky_sums_##suffix(Params<T> p) { leaky_gradient_and_sums<T>(p); } \
+  SGO_KERNEL(kBiasActThreads, 4) bias_act_leaky_sums_##suffix(Params<T> p) { leaky_gradient_and_sums<T>(p); } \
   SGO_KERNEL(kBiasActThreads) bias_act_any_##suffix(Params<T> p) { elementwise<T, kAny>(p); }
 SGO_FOR_ALL_DTYPES(SGO_KERNELS)
 

@@ -35,10 +35,12 @@ SumPlan plan_sums(const BiasActCall& call) {
 template <class T> Status launch_bias_act(const BiasActCall& call) {
   constexpr i32 kBlock = kBiasActThreads * kBiasActVectorBytes / sizeof(T);
   const SumPlan plan = call.sums ? plan_sums(call) : SumPlan();
-  const BiasActParams<Wide<T>> p{call.x, call.bias, call.kept, call.y, call.sums,
+  BiasActParams<Wide<T>> p{call.x, call.bias, call.kept, call.y, call.sums,
       u64(call.count), u64(call.channels), u64(call.step), activation_of<T>(call), is_aligned(call),
-      u32(plan.busy_threads), u32(plan.blocks_per_segment), u64(plan.segment)};
+      u32(plan.busy_threads), {}, {}, u64(plan.segment)};
   if (plan.blocks) {
+    p.blocks_per_segment = make_divisor(u32(plan.blocks_per_segment));
+    p.segments_per_image = make_divisor(u32(call.channels));
     const Grid grid{plan.blocks, kBiasActThreads, kBlock * sizeof(Wide<T>)};
     return launch(call.target, {kBiasAct, "bias_act_leaky_sums"}, grid, &p);
   }

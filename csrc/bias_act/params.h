@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bias_act/activation.h"
+#include "common/tiling.h"
 
 namespace sgo {
 
@@ -18,7 +19,7 @@ template <class W> struct BiasActParams {
   // For the summing kernel. A segment is consecutive elements of one channel, or else, with
   // channels last, all elements. Blocks do not straddle segments.
   u32 busy_threads;
-  u32 blocks_per_segment;
+  Divisor blocks_per_segment, segments_per_image;
   u64 segment;
 };
 

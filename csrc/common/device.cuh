@@ -2,7 +2,7 @@
 #pragma once
 
 #include "common/ptx.cuh"
-#include "common/tensors.h"
+#include "common/tiling.h"
 
 #define SGO_UNROLL _Pragma("unroll")
 #define SGO_NO_UNROLL _Pragma("unroll 1")
@@ -14,8 +14,9 @@ constexpr int kWarpSize = 32;
 constexpr u32 kAllLanes = 0xffffffffu;
 
 // Divides `index` by `size` and returns the remainder.
-SGO_INLINE u32 peel(u32& index, u32 size) {
-  const u32 quotient = index / size, remainder = index - quotient * size;
+SGO_INLINE u32 peel(u32& index, Divisor size) {
+  const u32 quotient = (__umulhi(index, size.multiplier) + index) >> size.shift;
+  const u32 remainder = index - quotient * size.value;
   index = quotient;
   return remainder;
 }
@@ -32,21 +33,20 @@ SGO_INLINE u64 thread_index(int block_threads) {
   return u64(blockIdx.x) * block_threads + threadIdx.x;
 }
 
-// A place in a grid of [batch, channels, rows, columns] pieces of work.
-template <class Index> struct Place {
-  Index image, channel;
+// The same for all lanes, and in a way that the compiler can tell.
+SGO_INLINE i32 warp_index() { return __shfl_sync(kAllLanes, threadIdx.x / kWarpSize, 0); }
+
+struct Place {
+  u32 image, channel;
   i32 row, column;
 };
 
-// Consecutive indices get neighbours in memory, so that they share cache lines.
-template <class Index>
-SGO_INLINE Place<Index> locate(Index index, Index channels, Index rows, Index columns,
-                               bool channels_last) {
-  Place<Index> place;
-  if (channels_last) place.channel = peel(index, channels);
-  place.column = i32(peel(index, columns));
-  place.row = i32(peel(index, rows));
-  if (!channels_last) place.channel = peel(index, channels);
+SGO_INLINE Place locate(u32 index, const Tiling& tiling) {
+  Place place;
+  const u32 inner = peel(index, tiling.inner_channels);
+  place.column = peel(index, tiling.columns);
+  place.row = peel(index, tiling.rows);
+  place.channel = inner + peel(index, tiling.outer_channels);
   place.image = index;
   return place;
 }
@@ -54,6 +54,7 @@ SGO_INLINE Place<Index> locate(Index index, Index channels, Index rows, Index co
 template <class T, int kCount> struct alignas(sizeof(T) * kCount) Vector { T at[kCount]; };
 
 template <int kBytes> struct Bits;
+template <> struct Bits<1> { using Type = u8; };
 template <> struct Bits<2> { using Type = u16; };
 template <> struct Bits<4> { using Type = u32; };
 template <> struct Bits<8> { using Type = uint2; };
@@ -69,6 +70,37 @@ template <class T> SGO_INLINE void store(T* address, T value) {
   using Type = typename Bits<sizeof(T)>::Type;
   *reinterpret_cast<Type*>(address) = bit_cast<Type>(value);
 }
+
+// Zero, and no access, unless `condition` holds.
+template <class T> SGO_INLINE T load_if(bool condition, const T* address) {
+  typename Bits<sizeof(T)>::Type bits = {};
+  ptx::load_if(condition, bits, address);
+  return bit_cast<T>(bits);
+}
+
+template <class T> SGO_INLINE void store_if(bool condition, T* address, T value) {
+  ptx::store_if(condition, address, bit_cast<typename Bits<sizeof(T)>::Type>(value));
+}
+
+// An element of a tensor whose strides pass has_short_strides.
+template <class T> struct Cursor {
+  T* address;
+  i32 row_bytes, column_bytes;
+
+  SGO_INLINE Cursor(const Tensor& tensor, u32 image, u32 channel)
+      : address(plane_of<T>(tensor, image, channel)), row_bytes(i32(tensor.row_stride) * sizeof(T)), column_bytes(i32(tensor.column_stride) * sizeof(T)) {}
+
+  SGO_INLINE Cursor down(i32 rows) const { return moved(rows, row_bytes); }
+  SGO_INLINE Cursor right(i32 columns) const { return moved(columns, column_bytes); }
+  template <class Other> SGO_INLINE Other* as() const { return reinterpret_cast<Other*>(address); }
+
+ private:
+  SGO_INLINE Cursor moved(i32 count, i32 bytes) const {
+    Cursor other = *this;
+    other.address = ptx::advance(address, count, bytes);
+    return other;
+  }
+};
 
 SGO_INLINE bool is_aligned(const void* address, u32 bytes) {
   return u32(reinterpret_cast<u64>(address)) % bytes == 0;
@@ -117,29 +149,30 @@ SGO_INLINE Vector<T, kCount> narrow_all(const Wide<T> (&values)[kCount]) {
 
 // Loads rows `top` and on of a column `height` long, plus a bias; rows outside it are zero.
 template <class T, int kCount>
-SGO_INLINE void load_column(float (&values)[kCount], const T* first, i64 stride, i32 top, i32 height, float bias) {
-  if (top >= 0 && top + kCount <= height) {
-    SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = widen(load(first + i * stride)) + bias;
-    return;
-  }
-  T raw[kCount] = {};
-  SGO_UNROLL for (int i = 0; i < kCount; i++) if (is_inside(top + i, height)) raw[i] = load(first + i * stride);
-  SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = is_inside(top + i, height) ? widen(raw[i]) + bias : 0;
+SGO_INLINE void load_column(float (&values)[kCount], Cursor<const T> first, i32 top, i32 height, float bias = -0.0f) {
+  T raw[kCount];
+  SGO_UNROLL for (int i = 0; i < kCount; i++) raw[i] = load_if(is_inside(top + i, height), first.down(i).address);
+  SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = widen(raw[i]) + (is_inside(top + i, height) ? bias : -0.0f);
 }
 
-// Stores neighbouring columns, from `column` on, into a row `width` long.
-template <class T, int kCount>
-SGO_INLINE void store_columns(T* row, i32 column, i32 width, i64 stride,
-                              const Wide<T> (&values)[kCount]) {
-  const Vector<T, kCount> vector = narrow_all<T>(values);
-  T* const first = row + column * stride;
-  if (stride == 1 && column >= 0 && column + kCount <= width && is_aligned(first, sizeof vector)) {
-    store(reinterpret_cast<Vector<T, kCount>*>(first), vector);
-  } else {
-    SGO_UNROLL for (int i = 0; i < kCount; i++)
-      if (is_inside(column + i, width)) first[i * stride] = vector.at[i];
+// Stores a thread's kCount neighbouring columns, from `left` on, into rows `width` long.
+template <class T, int kCount> class ColumnWriter {
+ public:
+  SGO_INLINE ColumnWriter(i32 left, i32 width, bool are_adjacent) : is_whole_(are_adjacent && left >= 0 && left + kCount <= width), left_(left), width_(width) {}
+
+  SGO_INLINE void write(Cursor<T> first, const float (&values)[kCount]) const {
+    const Vector<T, kCount> vector = narrow_all<T>(values);
+    if (is_whole_ && is_aligned(first.address, sizeof vector)) {
+      store_if(true, first.template as<Vector<T, kCount>>(), vector);
+    } else {
+      SGO_UNROLL for (int i = 0; i < kCount; i++) store_if(is_inside(left_ + i, width_), first.right(i).address, vector.at[i]);
+    }
   }
-}
+
+ private:
+  bool is_whole_;
+  i32 left_, width_;
+};
 
 // Copies floats from or to shared memory, kWidth at a time; the address is aligned for that.
 template <int kWidth, int kCount> SGO_INLINE void read_shared(float (&values)[kCount], const float* from) {

@@ -64,12 +64,12 @@ SGO_INLINE double magnitude(double value) { return value < 0 ? -value : value; }
 
 // Limits to [-bound, bound]; NaN stays NaN.
 template <class W> SGO_INLINE W limit(W value, W bound) {
-#if defined(__CUDACC_RTC__) && __CUDA_ARCH__ >= 800
-  if constexpr (kIsSame<W, float>) return ptx::limit(value, bound);
-#endif
   value = value > bound ? bound : value;
   return value < -bound ? -bound : value;
 }
+#if defined(__CUDACC_RTC__) && __CUDA_ARCH__ >= 800
+SGO_INLINE float limit(float value, float bound) { return ptx::limit(value, bound); }
+#endif
 
 SGO_INLINE constexpr i32 size_of(Dtype dtype) {
   return dtype == kFloat64 ? 8 : dtype == kFloat32 ? 4 : 2;

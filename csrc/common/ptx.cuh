@@ -12,6 +12,50 @@ template <class T> SGO_INLINE T& shared_memory() {
   return *reinterpret_cast<T*>(memory);
 }
 
+// advance, load_if and store_if keep a guarded access to three instructions. Given `if (c) v = p[i * stride]`, the
+// compiler moves the whole 64-bit address calculation under the condition and repeats it each time.
+
+// `address` plus count * bytes.
+template <class T> SGO_INLINE T* advance(T* address, i32 count, i32 bytes) {
+  asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(bytes));
+  return address;
+}
+
+#define SGO_IF "{.reg .pred p; setp.ne.s32 p, %0, 0; @p "
+
+// Leaves `into` as it is unless `condition` holds. For global memory that the kernel does not write.
+SGO_INLINE void load_if(i32 condition, u16& into, const void* from) {
+  asm("{.reg .pred p; setp.ne.s32 p, %1, 0; @p ld.global.nc.b16 %0, [%2];}" : "+h"(into) : "r"(condition), "l"(from));
+}
+SGO_INLINE void load_if(i32 condition, u32& into, const void* from) {
+  asm("{.reg .pred p; setp.ne.s32 p, %1, 0; @p ld.global.nc.b32 %0, [%2];}" : "+r"(into) : "r"(condition), "l"(from));
+}
+SGO_INLINE void load_if(i32 condition, uint2& into, const void* from) {
+  asm("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.nc.v2.b32 {%0, %1}, [%3];}"
+      : "+r"(into.x), "+r"(into.y) : "r"(condition), "l"(from));
+}
+SGO_INLINE void load_if(i32 condition, uint4& into, const void* from) {
+  asm("{.reg .pred p; setp.ne.s32 p, %4, 0; @p ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%5];}"
+      : "+r"(into.x), "+r"(into.y), "+r"(into.z), "+r"(into.w) : "r"(condition), "l"(from));
+}
+
+// For global memory that the kernel does not read.
+SGO_INLINE void store_if(i32 condition, void* to, u8 value) {
+  asm volatile(SGO_IF "st.global.b8 [%1], %2;}" ::"r"(condition), "l"(to), "r"(u32(value)));
+}
+SGO_INLINE void store_if(i32 condition, void* to, u16 value) {
+  asm volatile(SGO_IF "st.global.b16 [%1], %2;}" ::"r"(condition), "l"(to), "h"(value));
+}
+SGO_INLINE void store_if(i32 condition, void* to, u32 value) {
+  asm volatile(SGO_IF "st.global.b32 [%1], %2;}" ::"r"(condition), "l"(to), "r"(value));
+}
+SGO_INLINE void store_if(i32 condition, void* to, uint2 value) {
+  asm volatile(SGO_IF "st.global.v2.b32 [%1], {%2, %3};}" ::"r"(condition), "l"(to), "r"(value.x), "r"(value.y));
+}
+SGO_INLINE void store_if(i32 condition, void* to, uint4 value) {
+  asm volatile(SGO_IF "st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(condition), "l"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w));
+}
+
 SGO_INLINE float float16_to_float(u16 bits) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));

@@ -46,9 +46,9 @@ template <class T> Status run(const FilteredLreluCall& call) {
   return run_tasks(threads, bands.tasks, [&](Tasks& tasks) {
     Scratch scratch;
     Resampler<W> up(scratch, up_filter, W(gain_before(call)), upsampling(call, call.pad_x, up_filter.width),
-                    upsampling(call, call.pad_y, up_filter.height), {i32(x.height), i32(x.width)}, samples.width, 1);
+                    upsampling(call, call.pad_y, up_filter.height), {x.height, x.width}, samples.width, 1);
     Resampler<W> down(scratch, down_filter, gain_after(call), downsampling(call, down_filter.width),
-                      downsampling(call, down_filter.height), samples, i32(y.width), 1);
+                      downsampling(call, down_filter.height), samples, y.width, 1);
     W* const buffer = scratch.take<W>(y.width);
     if (scratch.has_failed()) return;
 

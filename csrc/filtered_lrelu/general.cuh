@@ -64,7 +64,7 @@ template <class T> SGO_INLINE void general(const FilteredLreluParams& p) {
   const W bias = tile.bias<T>(call);
   input.for_each([&](i32 column, i32 row, W& value) {
     value = 0;
-    if (is_inside(column, i32(x.width)) && is_inside(row, i32(x.height)))
+    if (is_inside(column, x.width) && is_inside(row, x.height))
       value = widen(load(tile.plane<const T>(x) + row * x.row_stride + column * x.column_stride)) + bias;
   });
 
@@ -101,27 +101,33 @@ template <class T> SGO_INLINE void pointwise(const FilteredLreluParams& p) {
   const i32 column = tile.left + threadIdx.x % kWarpSize, top = tile.top + threadIdx.x / kWarpSize * kRows;
   const i32 in_column = column - call.pad_x, in_top = top - call.pad_y;
 
-  float values[kRows] = {};
-  if (is_inside(in_column, i32(x.width)))
-    load_column(values, tile.plane<const T>(x) + in_top * x.row_stride + in_column * x.column_stride, x.row_stride, in_top, i32(x.height), tile.bias<T>(call));
+  float values[kRows];
+  load_column(values, tile.cursor<const T>(x, in_column, in_top), in_top, is_inside(in_column, x.width) ? x.height : 0, tile.bias<T>(call));
   const float before = tap<float>(call.up_filter, 0, 1) * p.gain_before;
   const float after = tap<float>(call.down_filter, 0, 1) * gain_after(call);
   const Leaky<float> leaky = leaky_of<float>(p);
   const Signs signs(call, tile.image, tile.channel);
-  T* const out = tile.plane<T>(y) + column * y.column_stride;
+  const Cursor<T> out = tile.cursor<T>(y, column, top);
 
-  SGO_UNROLL for (int i = 0; i < kRows; i++) {
-    const i32 row = top + i;
-    const bool is_output = column < y.width && row < y.height;
-    float value = values[i] * before;
-    if (call.sign_mode == kWriteSigns) {
-      u32 word = leaky.code(value) << column % kSamplesPerWord * 2;
-      SGO_UNROLL for (int distance = 1; distance < kSamplesPerWord; distance *= 2) word |= __shfl_xor_sync(kAllLanes, word, distance);
-      if (is_output && column % kSamplesPerWord == 0) signs.at(column / kSamplesPerWord, row) = word;
+  SGO_UNROLL for (int i = 0; i < kRows; i++) values[i] *= before;
+  if (call.sign_mode == kReadSigns) {
+    SGO_UNROLL for (int i = 0; i < kRows; i++) {
+      const SignReader reader(signs, column + call.sign_x, top + i + call.sign_y);
+      values[i] = leaky.replay(values[i], reader.codes(reader.word(0), 0));
     }
-    value = call.sign_mode == kReadSigns ? leaky.replay(value, signs.from(column + call.sign_x, row + call.sign_y)) : leaky.apply(value);
-    if (is_output) out[row * y.row_stride] = narrow<T>(value * after);
+  } else {
+    if (call.sign_mode == kWriteSigns) {
+      u32* const words = &signs.at(column / kSamplesPerWord, top);
+      const i32 height = column < y.width && column % kSamplesPerWord == 0 ? y.height : 0;
+      SGO_UNROLL for (int i = 0; i < kRows; i++) {
+        u32 word = leaky.code(values[i]) << column % kSamplesPerWord * 2;
+        SGO_UNROLL for (int distance = 1; distance < kSamplesPerWord; distance *= 2) word |= __shfl_xor_sync(kAllLanes, word, distance);
+        store_if(top + i < height, words + i, word);
+      }
+    }
+    SGO_UNROLL for (int i = 0; i < kRows; i++) values[i] = leaky.apply(values[i]);
   }
+  SGO_UNROLL for (int i = 0; i < kRows; i++) store_if(column < y.width && top + i < y.height, out.down(i).address, narrow<T>(values[i] * after));
 }
 
 }  // namespace sgo

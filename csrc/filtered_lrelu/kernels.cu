@@ -7,22 +7,23 @@
 
 namespace sgo {
 
-#define SGO_DEFINE(name, ...) SGO_KERNEL(kLreluThreads) filtered_lrelu_##name(FilteredLreluParams p) { __VA_ARGS__; }
+// `blocks` should fit on a multiprocessor together, which tells the compiler its share of registers.
+#define SGO_DEFINE(name, blocks, ...) SGO_KERNEL(kLreluThreads, blocks) filtered_lrelu_##name(FilteredLreluParams p) { __VA_ARGS__; }
 
-#define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, general<T>(p))
+#define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, 8, general<T>(p))
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
 
-#define SGO_POINTWISE(T, suffix) SGO_DEFINE(pointwise_##suffix, pointwise<T>(p))
+#define SGO_POINTWISE(T, suffix) SGO_DEFINE(pointwise_##suffix, 8, pointwise<T>(p))
 SGO_FOR_UP_TO_32_BIT(SGO_POINTWISE)
 
-#define SGO_STREAMING(name, ...) SGO_DEFINE(streaming_##name, Streaming<Shape<__VA_ARGS__>>(p).run())
+#define SGO_STREAMING(name, ...) SGO_DEFINE(streaming_##name, (StreamingTile<Shape<__VA_ARGS__>>::kBlocks), Streaming<Shape<__VA_ARGS__>>(p).run())
 SGO_FORWARD_SHAPES(SGO_STREAMING)
 SGO_BACKWARD_ONLY_SHAPES(SGO_STREAMING)
 
 #if __CUDA_ARCH__ >= 800
 #define SGO_MATRIX(name, mode, ...)                                           \
-  SGO_DEFINE(name##_f16, Matrix<Float16, Shape<__VA_ARGS__>, mode>(p).run()) \
-  SGO_DEFINE(name##_bf16, Matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p).run())
+  SGO_DEFINE(name##_f16, (MatrixTile<Shape<__VA_ARGS__>>::kBlocks), Matrix<Float16, Shape<__VA_ARGS__>, mode>(p).run()) \
+  SGO_DEFINE(name##_bf16, (MatrixTile<Shape<__VA_ARGS__>>::kBlocks), Matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p).run())
 #define SGO_FORWARD(name, ...)                       \
   SGO_MATRIX(matrix_##name, kNoSigns, __VA_ARGS__) \
   SGO_MATRIX(matrix_write_##name, kWriteSigns, __VA_ARGS__)

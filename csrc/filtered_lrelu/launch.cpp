@@ -13,15 +13,15 @@ using Params = FilteredLreluParams;
 // A tensor-core block makes its filter matrices once for up to this many tiles, as long as that
 // leaves each multiprocessor this many blocks.
 constexpr i64 kMaxTilesPerBlock = 8, kMinBlocksPerMultiprocessor = 32;
-// Those kernels step from row to row of a tile in 32-bit arithmetic.
-constexpr i64 kMaxMatrixStride = 1 << 24;
+// The tuned kernels step through the sign record in 32-bit arithmetic.
+constexpr i32 kMaxSignRows = 1 << 28;
 
 // Returns how many tiles there are in all.
 i64 tile(Params& p, i32 width, i32 height) {
   const Tensor& y = p.call.y;
   p.tile_width = width, p.tile_height = height;
-  p.tiles_x = divide_up(i32(y.width), width), p.tiles_y = divide_up(i32(y.height), height);
-  return y.batch * y.channels * p.tiles_y * p.tiles_x;
+  p.tiling = make_tiling(y, y.channels, divide_up(y.height, height), divide_up(y.width, width));
+  return p.tiling.count;
 }
 
 bool is_square(const Filter& f, i32 taps, bool is_full) { return f.height == taps && f.width == taps && !f.is_separable == is_full; }
@@ -32,15 +32,15 @@ template <class S> bool has_shape(const FilteredLreluCall& call) {
 }
 
 bool holds_column_pairs(const Tensor& t) {
-  return t.column_stride == 1 && t.data % 4 == 0 && t.row_stride < kMaxMatrixStride &&
+  return t.column_stride == 1 && t.data % 4 == 0 &&
          (t.width | t.row_stride | t.channel_stride | t.batch_stride) % 2 == 0;
 }
 
 // They take the leaky ReLU as max(v, slope * v), and apply the gain before it.
 bool suits_tensor_cores(const FilteredLreluCall& call) {
   return !call.precise && size_of(call.target.dtype) == 2 && image_sm(call.target, kFilteredLrelu) >= 80 &&
-         holds_column_pairs(call.x) && holds_column_pairs(call.y) && call.sign_rows < kMaxMatrixStride &&
-         call.gain > 0 && 0 <= call.slope && call.slope <= 1;
+         holds_column_pairs(call.x) && holds_column_pairs(call.y) &&
+         call.gain > 0 && (call.sign_mode != kReadSigns || !call.bias) && 0 <= call.slope && call.slope <= 1;
 }
 
 template <class S> Status launch_matrix(Params& p, const char* stem) {
@@ -48,8 +48,8 @@ template <class S> Status launch_matrix(Params& p, const char* stem) {
   static_assert(sizeof(typename G::Shared) <= kMaxSharedBytes);
   const i64 tiles = tile(p, G::kWidth, G::kHeight);
   const i64 spare = tiles / (multiprocessors(p.call.target) * kMinBlocksPerMultiprocessor);
-  // Beyond 32 bits of tiles, one to a block makes the launch refuse.
-  p.tiles = u32(tiles), p.tiles_per_block = tiles >> 31 ? 1 : u32(max<i64>(1, min(spare, kMaxTilesPerBlock)));
+  // With too many tiles, one to a block makes the launch refuse.
+  p.tiles_per_block = tiles > kMaxTiles ? 1 : u32(max<i64>(1, min(spare, kMaxTilesPerBlock)));
   const Grid grid{divide_up<i64>(tiles, p.tiles_per_block), kLreluThreads, sizeof(typename G::Shared)};
   return launch(p.call.target, {kFilteredLrelu, stem}, grid, &p);
 }
@@ -78,8 +78,9 @@ Status launch_general(Params& p) {
 }
 
 Status launch_filtered_lrelu(const FilteredLreluCall& call) {
-  Params p{call, float(gain_before(call)), float(call.slope), float(call.clamp), 0, 0, 0, 0, is_channels_last(call.y), 0, 0, 0};
-  if (call.target.dtype == kFloat64) return launch_general(p);
+  Params p{call, float(gain_before(call)), float(call.slope), float(call.clamp), 0, 0, {}, 0, 0};
+  if (call.target.dtype == kFloat64 || !has_short_strides(call.x) || !has_short_strides(call.y) || call.sign_rows >= kMaxSignRows)
+    return launch_general(p);
 
 #define SGO_TRY(launcher, stem, ...) \
   if (has_shape<Shape<__VA_ARGS__>>(call)) return launcher<Shape<__VA_ARGS__>>(p, "filtered_lrelu_" stem);

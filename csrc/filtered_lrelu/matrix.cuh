@@ -36,13 +36,13 @@ template <class T, class S, SignMode kMode> class Matrix {
 
  public:
   SGO_INLINE explicit Matrix(const FilteredLreluParams& params)
-      : p(params), call(params.call), shared(ptx::shared_memory<typename G::Shared>()), warp(threadIdx.x / kWarpSize) {
+      : p(params), call(params.call), shared(ptx::shared_memory<typename G::Shared>()), warp(warp_index()) {
     static_assert(G::kWidth * kDown % (2 * kUp) == 0 && G::kHeight * kDown % kUp == 0, "tiles must share their phases");
     make_matrices();
   }
 
   SGO_INLINE void run() {
-    const u32 end = min((blockIdx.x + 1) * p.tiles_per_block, p.tiles);
+    const u32 end = min((blockIdx.x + 1) * p.tiles_per_block, u32(p.tiling.count));
     float scale = 1;
     SGO_NO_UNROLL for (u32 index = blockIdx.x * p.tiles_per_block; index < end;) {
       const Tile tile(p, index);
@@ -53,7 +53,7 @@ template <class T, class S, SignMode kMode> class Matrix {
       // With a full up filter, two bands share 32 rows.
       SGO_NO_UNROLL for (i32 band = warp; band < round_up(bands, G::kUpFull ? 2 : 1); band += kWarps) walk_band(tile, band, squares, scale);
       __syncthreads();
-      const float gain = (kMode == kReadSigns ? gain_of_activation() : 1) / scale;
+      const float gain = (kMode == kReadSigns ? gain_of_activation() : 1) * (scale == 1 ? 1 : 1 / kRetryScale);
       if constexpr (G::kDownFull) downsample_fully(bands, squares, gain);
       else downsample_vertically(bands, gain);
       __syncthreads();
@@ -78,9 +78,12 @@ template <class T, class S, SignMode kMode> class Matrix {
   SGO_INLINE i32 phase_y() const { return modulo(-call.pad_y, kUp); }
 
   template <int kRows> SGO_INLINE void pad_taps(u16 (&padded)[kRows][G::kPaddedTaps], const Filter& filter, i32 taps, float gain) {
-    for (i32 i = threadIdx.x; i < kRows * G::kPaddedTaps; i += kLreluThreads) {
-      const i32 row = i / G::kPaddedTaps, j = i % G::kPaddedTaps - G::kMargin;
-      padded[row][G::kMargin + j] = is_inside(j, taps) ? narrow<T>(tap<float>(filter, row * taps + j, kRows * taps) * gain).bits : 0;
+    static_assert(G::kPaddedTaps == kLreluThreads, "a thread takes one column");
+    const i32 j = i32(threadIdx.x) - G::kMargin, direction = filter.flip ? 1 : -1;
+    const float* const first = reinterpret_cast<const float*>(filter.data) + (filter.flip ? j : kRows * taps - 1 - j);
+    SGO_UNROLL for (int row = 0; row < kRows; row++) {
+      const float value = load_if(is_inside(j, taps), ptx::advance(first, row * taps * sizeof(float), direction));
+      padded[row][threadIdx.x] = narrow<T>(value * gain).bits;
     }
   }
 
@@ -104,7 +107,7 @@ template <class T, class S, SignMode kMode> class Matrix {
     }
     if constexpr (!G::kDownFull) {
       SGO_UNROLL for (int k = 0; k < kStripReach; k++)
-        down_y[k] = Left::make([&](i32 output, i32 sample) { return down(0, 16 * k + row_of(sample) - output * kDown); });
+        down_y[k] = Left::make([&](i32 output, i32 sample) { return down(0, min(16 * k + row_of(sample) - output * kDown, G::kDownTaps)); });
     }
   }
 
@@ -114,15 +117,14 @@ template <class T, class S, SignMode kMode> class Matrix {
     const Tensor& x = call.x;
     const i32 column = floor_divide(tile.sample_left - call.pad_x, 2 * kUp) * 2 + 2 * lane();
     const i32 top = floor_divide(tile.sample_top - call.pad_y, kUp) + warp * kRows;
-    const i32 height = 2 * lane() < G::kInColumns && is_inside(column, i32(x.width)) ? i32(x.height) : 0;
-    const T* const first = tile.plane<const T>(x) + top * x.row_stride + column;
+    const i32 height = 2 * lane() < G::kInColumns && is_inside(column, x.width) ? x.height : 0;
+    const Cursor<const T> first = tile.cursor<const T>(x, column, top);
     const u32 bias = both(tile.bias<T>(call) * scale), factor = both(scale);
 
-    u32 pairs[kRows] = {};
+    u32 pairs[kRows];
+    SGO_UNROLL for (int i = 0; i < kRows; i++) pairs[i] = load_if(is_inside(top + i, height), first.down(i).template as<const u32>());
     SGO_UNROLL for (int i = 0; i < kRows; i++)
-      if (is_inside(top + i, height)) pairs[i] = load(reinterpret_cast<const u32*>(first + i * i32(x.row_stride)));
-    SGO_UNROLL for (int i = 0; i < kRows; i++)
-      shared.input[warp * kRows + i][lane()] = is_inside(top + i, height) ? P::fma(pairs[i], factor, bias) : 0;
+      shared.input[warp * kRows + i][lane()] = P::fma(pairs[i], factor, kMode != kReadSigns && is_inside(top + i, height) ? bias : 0);
   }
 
   // Sixteen rows by sixteen columns of a shared array, as the address that this lane gives.
@@ -198,13 +200,11 @@ template <class T, class S, SignMode kMode> class Matrix {
         }
       }
       if constexpr (kMode == kReadSigns) {
-        const i32 column = tile.sample_left + p.call.sign_x + 4 * lane_t(), word = floor_divide(column, kSamplesPerWord);
-        shift = 2 * modulo(column, kSamplesPerWord);
         SGO_UNROLL for (int half = 0; half < 2; half++) {
-          const i32 row = tile.sample_top + p.call.sign_y + rows[half];
-          const i32 count = is_inside(row, signs.rows) ? signs.words : 0;
-          const u32* const first = &signs.at(word, row);
-          SGO_UNROLL for (int i = 0; i <= kSquares; i++) words[half][i] = is_inside(word + i, count) ? load(first + i * signs.rows) : 0;
+          const SignReader reader(signs, tile.sample_left + p.call.sign_x + 4 * lane_t(), tile.sample_top + p.call.sign_y + rows[half]);
+          u32 words[kSquares + 1];
+          SGO_UNROLL for (int i = 0; i <= kSquares; i++) words[i] = reader.word(i);
+          SGO_UNROLL for (int i = 0; i < kSquares; i++) codes[half][i] = reader.codes(words[i], words[i + 1]);
         }
         // The warp holds a table: lane l has the derivatives for the two codes in l's low bits.
         const Leaky<float> leaky = leaky_of<float>(p);
@@ -216,9 +216,8 @@ template <class T, class S, SignMode kMode> class Matrix {
       SGO_UNROLL for (int half = 0; half < 2; half++) {
         u32 &first = samples.r[half], &second = samples.r[half + 2];
         if constexpr (kMode == kReadSigns) {
-          const u32 codes = __funnelshift_r(words[half][square], words[half][square + 1], shift);
-          first = times(first, __shfl_sync(kAllLanes, slope, codes));
-          second = times(second, __shfl_sync(kAllLanes, slope, codes >> 4));
+          first = times(first, __shfl_sync(kAllLanes, slope, codes[half][square]));
+          second = times(second, __shfl_sync(kAllLanes, slope, codes[half][square] >> 4));
         } else {
           const u32 a = P::max(first, times(first, slope)), b = P::max(second, times(second, slope));
           if constexpr (kMode == kWriteSigns) {
@@ -226,7 +225,7 @@ template <class T, class S, SignMode kMode> class Matrix {
             const u32 minus_one = both(-1);
             const i32 byte = ptx::weigh_signs(P::fma(P::abs(a), minus_one, clamp), P::fma(P::abs(b), minus_one, clamp), kLimitedBits,
                                               ptx::weigh_signs(first, second, kNegativeBits, 0));
-            if (square < owned[half]) bytes[half][square * stride] = u8(byte);
+            store_if(square < owned[half], ptx::advance(bytes[half], square, stride), u8(byte));
           }
           first = P::limit(a, clamp), second = P::limit(b, clamp);
         }
@@ -237,7 +236,7 @@ template <class T, class S, SignMode kMode> class Matrix {
     u32 slope, clamp;
     u8* bytes[2];
     i32 owned[2], stride;
-    u32 words[2][kSquares + 1], shift;
+    u32 codes[2][kSquares];
   };
 
   SGO_INLINE void keep_output(i32 strip, i32 group, const Product<T>& product, float gain) {
@@ -284,16 +283,14 @@ template <class T, class S, SignMode kMode> class Matrix {
   // Returns whether all that this thread stored is finite.
   SGO_INLINE bool store_output(const Tile& tile) const {
     constexpr int kRows = divide_up(G::kHeight, kWarps);
-    const Tensor& y = call.y;
     if (2 * lane() >= tile.width) return true;
-    T* const first = tile.plane<T>(y) + (tile.top + warp * kRows) * y.row_stride + tile.left + 2 * lane();
+    const Cursor<T> first = tile.cursor<T>(call.y, tile.left + 2 * lane(), tile.top + warp * kRows);
+    const i32 rows = tile.height - warp * kRows;
     u32 zeros = 0;  // until something is not finite
     SGO_UNROLL for (int i = 0; i < kRows; i++) {
       const u32 pair = shared.output[warp * kRows + i][lane()];
-      if (warp * kRows + i < tile.height) {
-        *reinterpret_cast<u32*>(first + i * i32(y.row_stride)) = pair;
-        zeros = P::fma(pair, 0, zeros);
-      }
+      store_if(i < rows, first.down(i).template as<u32>(), pair);
+      if (kIsSame<T, Float16> && i < rows) zeros = P::fma(pair, 0, zeros);
     }
     return (zeros & 0x7fff7fffu) == 0;
   }

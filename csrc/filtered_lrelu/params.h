@@ -1,6 +1,7 @@
 // What the launch plan and the kernels of filtered_lrelu agree on.
 #pragma once
 
+#include "common/tiling.h"
 #include "filtered_lrelu/activation.h"
 
 namespace sgo {
@@ -12,10 +13,9 @@ struct FilteredLreluParams {
   FilteredLreluCall call;
   float gain_before, slope, clamp;
   i32 tile_width, tile_height;  // in outputs
-  u32 tiles_x, tiles_y;
-  i32 channels_last;
+  Tiling tiling;
   i32 buffer_size;            // general kernel: elements in each of its two buffers
-  u32 tiles, tiles_per_block;  // tensor-core kernels
+  u32 tiles_per_block;  // tensor-core kernels
 };
 
 SGO_INLINE Axis upsampling(const FilteredLreluCall& call, i32 pad, i32 taps) { return {call.up, 1, pad, taps}; }
@@ -63,6 +63,8 @@ template <class S> struct StreamingTile : S {
   static constexpr int kWidth = (kSteps * kSamplesPerWord - S::kDownTaps + S::kDown) / kSamplesPerWord * kSamplesPerWord / S::kDown;
   static constexpr int kHeight = S::kDownFull ? 56 : S::kDown == 4 ? 27 : 58;
 
+  static constexpr int kBlocks = S::kUpFull ? 3 : S::kDownFull || S::kDown == 4 ? 4 : 5;
+
   // Floats that a step consumes, reads and leaves.
   static constexpr int kAdvance = kSamplesPerWord / S::kUp;
   static constexpr int kReads = round_up(kAdvance + kTapsPerPhase + 1, 4);
@@ -85,6 +87,7 @@ template <class S> struct StreamingTile : S {
 template <class S> struct MatrixTile : S {
   static constexpr int kBands = 8, kSquares = 7;
   static constexpr int kWidth = S::kDown == 4 ? 22 : 48, kHeight = S::kDown == 4 ? 27 : 58;
+  static constexpr int kBlocks = S::kUpFull || S::kDownFull || S::kDown == 4 ? 4 : 5;
   static constexpr int kInRows = (kBands - 1) * 16 / S::kUp + 16;
   static constexpr int kInColumns = (kSquares - 1) / (S::kUp / 2) * 8 + 16;
 
@@ -94,7 +97,7 @@ template <class S> struct MatrixTile : S {
   static constexpr int kOutPitch = 28;
   // A full filter's last outputs, which are thrown away, read a few rows past the samples.
   static constexpr int kMiddleRows = kBands * 8 + (S::kDownFull ? kTapsPerPhase - 1 : 0);
-  static constexpr int kMargin = 64, kPaddedTaps = 160;  // zeros before the taps; length with them
+  static constexpr int kMargin = S::kDown == 4 ? 64 : 40, kPaddedTaps = 128;  // zeros before the taps; length with them
 
   struct Taps {
     u16 up[S::kUpFull ? S::kUpTaps : 1][kPaddedTaps];

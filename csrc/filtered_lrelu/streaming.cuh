@@ -34,6 +34,7 @@ template <class S> class Streaming : StreamingTile<S> {
   using G::kAdvance, G::kDown, G::kDownTaps, G::kUp, G::kUpTaps;
   static constexpr int kStep = kSamplesPerWord;
   static constexpr int kSpan = (kUp - 1 + kStep - 1 + kUpTaps - 1) / kUp + 1;  // inputs of a step
+  static constexpr int kInColumns = (G::kSteps - 1) * kAdvance + kSpan;
   static constexpr int kWarmUp = kTapsPerPhase - 1;  // outputs that stage 2 gives before the first
 
  public:
@@ -60,23 +61,17 @@ template <class S> class Streaming : StreamingTile<S> {
   }
 
  private:
-  // Calls visit(column, piece) for the pieces of `columns` columns, a row of pieces at a time.
-  template <class Visit> static SGO_INLINE void for_pieces(i32 columns, i32 pieces, Visit visit) {
-    const i32 skip_columns = kLreluThreads % columns, skip_pieces = kLreluThreads / columns;
-    SGO_NO_UNROLL for (i32 column = i32(threadIdx.x) % columns, piece = i32(threadIdx.x) / columns; piece < pieces;) {
-      visit(column, piece);
-      column += skip_columns, piece += skip_pieces;
-      if (column >= columns) column -= columns, piece++;
-    }
+  // Calls visit(column, piece) for the first `columns` of kColumns columns, a row of pieces at a time.
+  template <int kColumns, class Visit> static SGO_INLINE void for_pieces(i32 columns, i32 pieces, Visit visit) {
+    SGO_NO_UNROLL for (u32 i = threadIdx.x; i < u32(pieces * kColumns); i += kLreluThreads)
+      if (i32(i % kColumns) < columns) visit(i % kColumns, i / kColumns);
   }
 
   template <int kCount> SGO_INLINE void load_piece(float (&values)[kCount], i32 column, i32 row) const {
-    const Tensor& x = call.x;
-    if (!is_inside(in_left + column, i32(x.width))) return;
-    const i64 offset = (in_top + row) * x.row_stride + (in_left + column) * x.column_stride;
+    const i32 height = is_inside(in_left + column, call.x.width) ? call.x.height : 0;
     with_narrow_type(call.target.dtype, [&](auto type) {
       using T = decltype(type);
-      load_column(values, tile.plane<const T>(x) + offset, x.row_stride, in_top + row, i32(x.height), tile.bias<T>(call));
+      load_column(values, tile.cursor<const T>(call.x, in_left + column, in_top + row), in_top + row, height, tile.bias<T>(call));
     });
   }
 
@@ -85,7 +80,7 @@ template <class S> class Streaming : StreamingTile<S> {
   SGO_INLINE void upsample_columns() {
     float taps[kUpTaps];
     load_taps(taps, call.up_filter, p.gain_before);
-    for_pieces(in_columns(), divide_up(rows, kStep), [&](i32 column, i32 piece) {
+    for_pieces<kInColumns>(in_columns(), divide_up(rows, kStep), [&](i32 column, i32 piece) {
       float inputs[kSpan] = {}, samples[kStep] = {};
       load_piece(inputs, column, piece * kAdvance);
       with_phase<kUp>(phase_y, [&](auto phase) { fir<kUp, 1, decltype(phase)::kIs>(samples, inputs, taps); });
@@ -96,7 +91,7 @@ template <class S> class Streaming : StreamingTile<S> {
   SGO_INLINE void copy_input() {
     constexpr int kPiece = 14;
     static_assert(sizeof shared.input / sizeof shared.input[0] % kPiece == 0, "pieces must fit");
-    for_pieces(in_columns(), divide_up(rows / kUp + kTapsPerPhase, kPiece), [&](i32 column, i32 piece) {
+    for_pieces<kInColumns>(in_columns(), divide_up(rows / kUp + kTapsPerPhase, kPiece), [&](i32 column, i32 piece) {
       float inputs[kPiece] = {};
       load_piece(inputs, column, piece * kPiece);
       SGO_UNROLL for (int i = 0; i < kPiece; i++) shared.input[piece * kPiece + i][column] = inputs[i];
@@ -123,11 +118,11 @@ template <class S> class Streaming : StreamingTile<S> {
     const Leaky<float> leaky = leaky_of<float>(p);
     const Signs signs(call, tile.image, tile.channel);
     const i32 row = tile.sample_top + threadIdx.x;
+    const SignReader reader(signs, tile.sample_left + call.sign_x, row + call.sign_y, call.sign_mode == kReadSigns);
+    u32 word = reader.word(0), next_word = reader.word(1);
     float window[kCarried + kStep] = {};
     SGO_NO_UNROLL for (int step = 0; step < steps; step++) {
       const i32 column = tile.sample_left + step * kStep;
-      u32 word = call.sign_mode == kReadSigns ? signs.from(column + call.sign_x, row + call.sign_y) : 0;
-
       float samples[kStep] = {};
       with_phase<kUp>(phase_x, [&](auto phase) {
         SGO_UNROLL for (int k = 0; k < kSources; k++) {
@@ -138,11 +133,14 @@ template <class S> class Streaming : StreamingTile<S> {
       });
 
       if (call.sign_mode == kReadSigns) {
-        SGO_UNROLL for (int i = 0; i < kStep; i++) samples[i] = leaky.replay(samples[i], word >> 2 * i);
+        const u32 codes = reader.codes(word, next_word);
+        word = next_word, next_word = reader.word(step + 2);
+        SGO_UNROLL for (int i = 0; i < kStep; i++) samples[i] = leaky.replay(samples[i], codes >> 2 * i);
       } else {
         if (call.sign_mode == kWriteSigns && column < tile.owned_right && row < tile.owned_bottom) {
-          SGO_UNROLL for (int i = 0; i < kStep; i++) word |= leaky.code(samples[i]) << 2 * i;
-          signs.at(column / kSamplesPerWord, row) = word;
+          u32 codes = 0;
+          SGO_UNROLL for (int i = 0; i < kStep; i++) codes |= leaky.code(samples[i]) << 2 * i;
+          signs.at(u32(column) / kSamplesPerWord, row) = codes;
         }
         SGO_UNROLL for (int i = 0; i < kStep; i++) samples[i] = leaky.apply(samples[i]);
       }
@@ -161,12 +159,13 @@ template <class S> class Streaming : StreamingTile<S> {
 
   // Stores outputs from (column, row) of the tile on.
   template <int kRows, int kColumns> SGO_INLINE void store_patch(const float (&values)[kRows][kColumns], i32 column, i32 row) const {
-    const Tensor& y = call.y;
     with_narrow_type(call.target.dtype, [&](auto type) {
       using T = decltype(type);
-      T* const out = tile.plane<T>(y) + (tile.top + row) * y.row_stride;
-      SGO_UNROLL for (int i = 0; i < kRows; i++)
-        if (row + i < tile.height) store_columns(out + i * y.row_stride, tile.left + column, i32(y.width), y.column_stride, values[i]);
+      const Cursor<T> out = tile.cursor<T>(call.y, tile.left + column, tile.top + row);
+      SGO_UNROLL for (int i = 0; i < kRows; i++) {
+        SGO_UNROLL for (int k = 0; k < kColumns; k++)
+          store_if(row + i < tile.height && (k == 0 || column + k < tile.width), (k ? out.right(k) : out).down(i).address, narrow<T>(values[i][k]));
+      }
     });
   }
 
@@ -174,7 +173,7 @@ template <class S> class Streaming : StreamingTile<S> {
     constexpr int kPiece = kDown == 2 ? 12 : 6;
     float taps[kDownTaps];
     load_taps(taps, call.down_filter, gain_after(call));
-    for_pieces(tile.width, divide_up(tile.height, kPiece), [&](i32 column, i32 piece) {
+    for_pieces<G::kWidth>(tile.width, divide_up(tile.height, kPiece), [&](i32 column, i32 piece) {
       // The last piece starts early rather than read past the rows.
       constexpr int kReads = (kPiece - 1) * kDown + kDownTaps;
       const i32 row = min(piece * kPiece, G::kHeight - kPiece);

@@ -15,11 +15,11 @@ struct Tile {
 
   SGO_INLINE Tile(const FilteredLreluParams& p, u32 index) {
     const FilteredLreluCall& call = p.call;
-    const auto at = locate<u32>(index, u32(call.y.channels), p.tiles_y, p.tiles_x, p.channels_last);
+    const Place at = locate(index, p.tiling);
     image = at.image, channel = at.channel;
     left = at.column * p.tile_width, top = at.row * p.tile_height;
-    width = min(p.tile_width, i32(call.y.width) - left);
-    height = min(p.tile_height, i32(call.y.height) - top);
+    width = min(p.tile_width, call.y.width - left);
+    height = min(p.tile_height, call.y.height - top);
     sample_left = left * call.down, sample_top = top * call.down;
     owned_right = left + width == call.y.width ? call.sign_words * kSamplesPerWord : (left + width) * call.down;
     owned_bottom = top + height == call.y.height ? call.sign_rows : (top + height) * call.down;
@@ -27,14 +27,34 @@ struct Tile {
 
   template <class T> SGO_INLINE T* plane(const Tensor& tensor) const { return plane_of<T>(tensor, image, channel); }
 
+  template <class T> SGO_INLINE Cursor<T> cursor(const Tensor& tensor, i32 column, i32 row) const {
+    return Cursor<T>(tensor, image, channel).right(column).down(row);
+  }
+
   template <class T> SGO_INLINE Wide<T> bias(const FilteredLreluCall& call) const {
     return call.bias ? widen(load(reinterpret_cast<const T*>(call.bias) + channel)) : 0;
   }
 };
 
+// Reads one row of the sign record from any column on, sixteen codes at a time; plain outside it.
+class SignReader {
+ public:
+  SGO_INLINE SignReader(const Signs& signs, i32 column, i32 row, bool is_needed = true)
+      : word_(column >> 4), words_(is_needed && is_inside(row, signs.rows) ? signs.words : 0), shift_(2 * column),
+        word_bytes_(signs.rows * sizeof(u32)), first_(ptx::advance<const u32>(signs.data + row, word_, word_bytes_)) {}
+
+  SGO_INLINE u32 word(i32 index) const { return load_if(is_inside(word_ + index, words_), ptx::advance(first_, index, word_bytes_)); }
+  // Given word(i) and word(i + 1), the codes from column + 16 * i on.
+  SGO_INLINE u32 codes(u32 word, u32 next) const { return __funnelshift_r(word, next, shift_); }
+
+ private:
+  i32 word_, words_, shift_, word_bytes_;
+  const u32* first_;
+};
+
 template <class W> SGO_INLINE Leaky<W> leaky_of(const FilteredLreluParams& p) {
   if constexpr (kIsSame<W, float>) return {p.slope, p.clamp};
-  return {W(p.call.slope), W(p.call.clamp)};
+  else return {W(p.call.slope), W(p.call.clamp)};
 }
 
 }  // namespace sgo

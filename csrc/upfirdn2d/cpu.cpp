@@ -15,13 +15,13 @@ template <class T> Status run(const Upfirdn2dCall& call) {
   const Tensor &x = call.x, &y = call.y;
   const i64 lanes = has_dense_pixels(x) && has_dense_pixels(y) ? x.channels : 1;
   const i64 planes_per_image = x.channels / lanes;
-  const double elements = double(x.batch * x.channels) * (x.height * x.width + y.height * y.width);
+  const double elements = double(x.batch * x.channels) * (i64(x.height) * x.width + i64(y.height) * y.width);
   const i32 threads = threads_for(call.target, elements * kCost);
   const Bands bands(x.batch * planes_per_image, y.height, threads);
 
   return run_tasks(threads, bands.tasks, [&](Tasks& tasks) {
     Scratch scratch;
-    Resampler<W> resampler(scratch, call.filter, W(call.gain), horizontal(call), vertical(call), {i32(x.height), i32(x.width)}, i32(y.width), lanes);
+    Resampler<W> resampler(scratch, call.filter, W(call.gain), horizontal(call), vertical(call), {x.height, x.width}, y.width, lanes);
     W* const buffer = scratch.take<W>(y.width * lanes);
     if (scratch.has_failed()) return;
 

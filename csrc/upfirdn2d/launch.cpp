@@ -12,10 +12,11 @@ namespace {
 constexpr i64 kMaxProductsInOnePass = 25;
 // The separable kernels read single columns, which wastes most of a cache line beyond this stride.
 constexpr i64 kMaxSeparableColumnStride = 4;
-constexpr i64 kMaxWindowThreads = 0x7fffffff;
+// The 4x4 kernels give a thread fewer rows rather than have fewer threads than this.
+constexpr i64 kMinThreadsPerMultiprocessor = 2048;
 
-bool has_tuned_factors(const Upfirdn2dCall& call) {
-  return call.target.dtype != kFloat64 && call.up_x == call.up_y && call.down_x == call.down_y && call.up_x + call.down_x <= 3;
+bool suits_tuned_kernels(const Upfirdn2dCall& call) {
+  return call.target.dtype != kFloat64 && call.up_x == call.up_y && call.down_x == call.down_y && call.up_x + call.down_x <= 3 && has_short_strides(call.x) && has_short_strides(call.y);
 }
 
 bool holds_channel_vectors(const Tensor& t, i64 lanes, i64 element_size) {
@@ -36,42 +37,50 @@ Access access_for(const Upfirdn2dCall& call) {
   return size == 4 ? kPlanar : ends_on_words(call.x) ? kPacked : kStrided;
 }
 
-// Returns how many tiles there are in all.
-i64 tile(Upfirdn2dParams& p, i32 columns, i32 rows) {
+void tile(Upfirdn2dParams& p, i32 columns, i32 rows, i32 channels) {
   const Tensor& y = p.call.y;
   p.origin_x = -modulo(p.call.pad_x, p.call.up_x);
   p.origin_y = -modulo(p.call.pad_y, p.call.up_y);
-  p.tiles_x = divide_up(i32(y.width) - p.origin_x, columns);
-  p.tiles_y = divide_up(i32(y.height) - p.origin_y, rows);
-  return y.batch * y.channels * p.tiles_y * p.tiles_x;
+  p.tile_height = rows;
+  p.tiling = make_tiling(y, y.channels / channels, divide_up(y.height - p.origin_y, rows), divide_up(y.width - p.origin_x, columns));
 }
 
-Status launch_threads(Upfirdn2dParams& p, const char* stem, i64 threads) {
-  p.threads = threads;
+Status launch_threads(const Upfirdn2dParams& p, const char* stem, i64 threads) {
   return launch(p.call.target, {kUpfirdn2d, stem}, {divide_up<i64>(threads, kUpfirdn2dThreads), kUpfirdn2dThreads}, &p);
 }
 
+// Output rows to a thread: what whole batches give, and evenly spread over the height.
+i32 window_rows(const Upfirdn2dCall& call, const Window& window) {
+  const Tensor& y = call.y;
+  const i32 up = call.up_y, open = open_rows(call.down_y), per_batch = window.batch * up / call.down_y;
+  const i64 strips = y.batch * y.channels / window.channels * divide_up(y.width, window.columns);
+  const i64 affordable = strips * y.height / (multiprocessors(call.target) * kMinThreadsPerMultiprocessor);
+  const i64 batches = min<i64>(divide_up<i64>(max<i64>(affordable, up) + open, per_batch), window.max_batches);
+  const i32 most = i32(batches * per_batch - open) / up * up;
+  return round_up(divide_up(y.height, divide_up(y.height, most)), up);
+}
+
 template <class Tile> Status launch_separable(Upfirdn2dParams& p, const char* stem) {
-  const Grid grid{tile(p, Tile::kColumns, Tile::kRows), kUpfirdn2dThreads, Tile::kSharedBytes};
-  return launch(p.call.target, {kUpfirdn2d, stem}, grid, &p);
+  tile(p, Tile::kColumns, Tile::kRows, 1);
+  return launch(p.call.target, {kUpfirdn2d, stem}, {p.tiling.count, kUpfirdn2dThreads, Tile::kSharedBytes}, &p);
 }
 
 Status launch_upfirdn2d(const Upfirdn2dCall& call) {
   const Filter& f = call.filter;
   const Tensor& y = call.y;
-  Upfirdn2dParams p{call, float(call.gain), 0, 0, 0, 0, is_channels_last(y), 0};
+  Upfirdn2dParams p{call, float(call.gain), 0, 0, 0, {}};
 
-  if (has_tuned_factors(call) && f.height == kWindowTaps && f.width == kWindowTaps) {
+  if (suits_tuned_kernels(call) && f.height == kWindowTaps && f.width == kWindowTaps) {
 #define SGO_STEMS(name) {"upfirdn2d_" name "_blur", "upfirdn2d_" name "_up", "upfirdn2d_" name "_down"}
     static const char* const kStems[][3] = {SGO_STEMS("strided"), SGO_STEMS("planar"), SGO_STEMS("packed"), SGO_STEMS("interleaved")};
     const Access access = access_for(call);
     const Window window = window_for(access, call.up_x, call.down_x);
-    const i64 threads = tile(p, window.columns, window.rows) / window.channels;
-    if (threads <= kMaxWindowThreads)
-      return launch_threads(p, kStems[access][call.up_x > 1 ? 1 : call.down_x > 1 ? 2 : 0], threads);
+    tile(p, window.columns, window_rows(call, window), window.channels);
+    if (p.tiling.count <= kMaxTiles)
+      return launch_threads(p, kStems[access][call.up_x > 1 ? 1 : call.down_x > 1 ? 2 : 0], p.tiling.count);
   }
   if (f.is_separable) {
-    if (has_tuned_factors(call) && f.width == kSeparableTaps && max(call.x.column_stride, y.column_stride) <= kMaxSeparableColumnStride) {
+    if (suits_tuned_kernels(call) && f.width == kSeparableTaps && max(call.x.column_stride, y.column_stride) <= kMaxSeparableColumnStride) {
       if (call.up_x > 1) return launch_separable<SeparableTile<2, 1>>(p, "upfirdn2d_separable_up");
       if (call.down_x > 1) return launch_separable<SeparableTile<1, 2>>(p, "upfirdn2d_separable_down");
     }

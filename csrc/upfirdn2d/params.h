@@ -1,7 +1,7 @@
 // What the launch plan and the kernels of upfirdn2d agree on.
 #pragma once
 
-#include "common/tensors.h"
+#include "common/tiling.h"
 
 namespace sgo {
 
@@ -13,9 +13,8 @@ struct Upfirdn2dParams {
   // The tuned kernels split each plane into tiles. When upsampling by 2 with an odd padding these
   // start at -1, so that every tile meets the taps in the same order.
   i32 origin_x, origin_y;
-  u32 tiles_x, tiles_y;
-  i32 channels_last;
-  u64 threads;  // that have work
+  i32 tile_height;
+  Tiling tiling;
 };
 
 SGO_INLINE Axis horizontal(const Upfirdn2dCall& call) { return {call.up_x, call.down_x, call.pad_x, call.filter.width}; }
@@ -31,15 +30,21 @@ enum Access {
 
 constexpr int kWindowTaps = 4;
 
-// One thread's outputs in the 4x4 kernels, and how many input rows it loads ahead of their use.
-struct Window { int columns, rows, channels, ahead; };
+// A thread of the 4x4 kernels has `columns` x `channels` outputs in each row. It loads `batch` input
+// rows ahead of their use, and goes through at most `max_batches` of them.
+struct Window {
+  int columns, channels, batch, max_batches;
+};
 
 constexpr Window window_for(Access access, int up, int down) {
-  if (access == kInterleaved) return up > 1 ? Window{2, 8, 4, 3} : down > 1 ? Window{1, 8, 4, 4} : Window{2, 16, 4, 2};
-  if (access == kPacked) return up > 1 ? Window{4, 16, 1, 10} : down > 1 ? Window{2, 8, 1, 8} : Window{4, 16, 1, 6};
-  if (access == kStrided) return Window{2, 4, 1, 4};
-  return up > 1 ? Window{4, 16, 1, 6} : down > 1 ? Window{2, 8, 1, 4} : Window{2, 16, 1, 6};
+  if (access == kInterleaved) return up > 1 ? Window{2, 4, 2, 5} : down > 1 ? Window{1, 4, 4, 5} : Window{2, 4, 2, 10};  //I
+  if (access == kPacked) return up > 1 ? Window{4, 1, 4, 5} : down > 1 ? Window{2, 1, 6, 6} : Window{4, 1, 4, 9};  //H
+  if (access == kPlanar) return up > 1 ? Window{4, 1, 2, 5} : down > 1 ? Window{2, 1, 4, 5} : Window{2, 1, 4, 5};  //F
+  return Window{2, 1, 2, 10};
 }
+
+// The outputs that a batch's last rows begin and the next batch finishes.
+constexpr int open_rows(int down) { return (kWindowTaps - 1) / down; }
 
 // One block's outputs in the separable kernels, whose threads each take a column of input.
 constexpr int kSeparableTaps = 12;

@@ -18,17 +18,16 @@ template <class T, int kUp, int kDown> SGO_INLINE void separable(const Upfirdn2d
   auto& shared = ptx::shared_memory<float[Tile::kRows][kUpfirdn2dThreads]>();
 
   const Tensor &x = p.call.x, &y = p.call.y;
-  const auto at = locate<u32>(blockIdx.x, u32(y.channels), p.tiles_y, p.tiles_x, p.channels_last);
+  const Place at = locate(blockIdx.x, p.tiling);
   const i32 left = p.origin_x + at.column * Tile::kColumns, top = p.origin_y + at.row * Tile::kRows;
   const i32 in_column = (left * kDown - p.call.pad_x) / kUp + i32(threadIdx.x);
   const i32 in_top = (top * kDown - p.call.pad_y) / kUp;
 
   float taps[kSeparableTaps], filtered[Tile::kRows] = {};
   load_taps(taps, p.call.filter, 1);
-  if (is_inside(in_column, i32(x.width))) {
-    const T* const in = plane_of<const T>(x, at.image, at.channel) + in_top * x.row_stride + in_column * x.column_stride;
+  if (is_inside(in_column, x.width)) {
     float column[kInRows];
-    load_column(column, in, x.row_stride, in_top, i32(x.height), 0);
+    load_column(column, Cursor<const T>(x, at.image, at.channel).right(in_column).down(in_top), in_top, x.height);
     fir<kUp, kDown>(filtered, column, taps);
   }
   SGO_UNROLL for (int row = 0; row < Tile::kRows; row++) shared[row][threadIdx.x] = filtered[row];
@@ -37,14 +36,15 @@ template <class T, int kUp, int kDown> SGO_INLINE void separable(const Upfirdn2d
   const i32 group = threadIdx.x % kGroups, column = left + group * Tile::kGroup;
   if (group * Tile::kGroup >= Tile::kColumns || column >= y.width) return;
   SGO_UNROLL for (int j = 0; j < kSeparableTaps; j++) taps[j] *= p.gain;
-  T* const out = plane_of<T>(y, at.image, at.channel);
-  _Pragma("unroll 4") for (int done = 0; done < Tile::kRows; done += kAdvance) {
+  const auto out = Cursor<T>(y, at.image, at.channel).right(column);
+  const ColumnWriter<T, Tile::kGroup> writer(column, y.width, y.column_stride == 1);
+  _Pragma("unroll 2") for (int done = 0; done < Tile::kRows; done += kAdvance) {
     const i32 row = done + threadIdx.x / kGroups;
     float values[round_up(kSpan, kAdvance)], sums[Tile::kGroup] = {};
     read_shared<kAdvance>(values, &shared[row][group * kAdvance]);
     fir<kUp, kDown>(sums, values, taps);
-    if (is_inside(top + row, i32(y.height)))
-      store_columns(out + (top + row) * y.row_stride, column, i32(y.width), y.column_stride, sums);
+    if (is_inside(top + row, y.height))
+      writer.write(out.down(top + row), sums);
   }
 }
 

@@ -12,122 +12,143 @@ namespace sgo {
 
 // Reads kCount columns of a row, from `left` on; those outside the image are zero.
 // `fetch` starts the loads and `unpack` waits for them.
-template <class T, Access kAccess, int kCount, int kChannels> struct RowReader {
+template <class T, Access kAccess, int kCount, int kChannels> class RowReader {
+ public:
   struct Raw { Vector<T, kChannels> at[kCount]; };
 
-  i32 left, width;
-  i64 stride;
+  SGO_INLINE RowReader(i32 left, i32 width) {
+    SGO_UNROLL for (int i = 0; i < kCount; i++) wanted_ |= is_inside(left + i, width) << i;
+  }
 
-  SGO_INLINE RowReader(const Tensor& x, i32 first) : left(first), width(i32(x.width)), stride(x.column_stride) {}
-
-  SGO_INLINE Raw fetch(const T* first, bool is_row_inside) const {
-    Raw raw = {};
-    SGO_UNROLL for (int i = 0; i < kCount; i++)
-      if (is_row_inside && is_inside(left + i, width))
-        raw.at[i] = load(reinterpret_cast<const Vector<T, kChannels>*>(first + i * (kAccess == kPlanar ? 1 : stride)));
+  SGO_INLINE Raw fetch(Cursor<const T> first, bool is_row_inside) const {
+    const u32 bits = is_row_inside ? wanted_ : 0;
+    Raw raw;
+    SGO_UNROLL for (int i = 0; i < kCount; i++) {
+      const T* const address = kAccess == kPlanar || i == 0 ? first.address + i : first.right(i).address;
+      raw.at[i] = load_if(bits >> i & 1, reinterpret_cast<const Vector<T, kChannels>*>(address));
+    }
     return raw;
   }
 
-  SGO_INLINE void unpack(float (&values)[kCount][kChannels], const Raw& raw, const T*) const {
+  SGO_INLINE void unpack(float (&values)[kCount][kChannels], const Raw& raw) const {
     SGO_UNROLL for (int i = 0; i < kCount; i++) widen_all(values[i], raw.at[i]);
   }
+
+ private:
+  u32 wanted_ = 0;
 };
 
 // Loads the aligned words that hold any wanted column, then shifts and masks them.
-template <class T, int kCount> struct RowReader<T, kPacked, kCount, 1> {
+template <class T, int kCount> class RowReader<T, kPacked, kCount, 1> {
   static constexpr int kWords = kCount / 2 + 1, kPairs = divide_up(kCount, 2);
-  struct Raw { u32 at[kWords]; };
 
-  u32 masks[kPairs] = {};
-  u32 wanted = 0;  // a bit for each word; the upper half is for rows that start inside a word
+ public:
+  struct Raw { u32 at[kWords], shift; };
 
-  SGO_INLINE RowReader(const Tensor& x, i32 left) {
+  SGO_INLINE RowReader(i32 left, i32 width) {
     SGO_UNROLL for (int i = 0; i < kCount; i++) {
-      if (!is_inside(left + i, i32(x.width))) continue;
-      masks[i / 2] |= 0xffffu << i % 2 * 16;
-      wanted |= 1u << i / 2 | 0x10000u << (i + 1) / 2;
+      const u32 is_wanted = is_inside(left + i, width);
+      masks_[i / 2] |= is_wanted * 0xffffu << i % 2 * 16;
+      wanted_ |= is_wanted * (1u << i / 2 | 0x10000u << (i + 1) / 2);
     }
   }
 
-  static SGO_INLINE u32 shift(const T* first) { return u32(reinterpret_cast<u64>(first)) * 8; }
-
-  SGO_INLINE Raw fetch(const T* first, bool is_row_inside) const {
-    const u32* const words = reinterpret_cast<const u32*>(reinterpret_cast<u64>(first) & ~3ull);
-    const u32 bits = is_row_inside ? __funnelshift_r(wanted, 0, shift(first)) : 0;
-    Raw raw = {};
-    SGO_UNROLL for (int i = 0; i < kWords; i++) if (bits >> i & 1) raw.at[i] = load(words + i);
+  SGO_INLINE Raw fetch(Cursor<const T> first, bool is_row_inside) const {
+    const u64 address = reinterpret_cast<u64>(first.address);
+    Raw raw;
+    raw.shift = u32(address) * 8;
+    const u32 bits = is_row_inside ? __funnelshift_r(wanted_, 0, raw.shift) : 0;
+    SGO_UNROLL for (int i = 0; i < kWords; i++) raw.at[i] = load_if(bits >> i & 1, reinterpret_cast<const u32*>(address & ~3ull) + i);
     return raw;
   }
 
-  SGO_INLINE void unpack(float (&values)[kCount][1], const Raw& raw, const T* first) const {
+  SGO_INLINE void unpack(float (&values)[kCount][1], const Raw& raw) const {
     SGO_UNROLL for (int i = 0; i < kCount; i++) {
-      const u32 pair = __funnelshift_r(raw.at[i / 2], raw.at[min(i / 2 + 1, kWords - 1)], shift(first));
-      values[i][0] = widen_half_of<T>(pair & masks[i / 2], i % 2);
+      const u32 pair = __funnelshift_r(raw.at[i / 2], raw.at[min(i / 2 + 1, kWords - 1)], raw.shift);
+      values[i][0] = widen_half_of<T>(pair & masks_[i / 2], i % 2);
     }
   }
+
+ private:
+  u32 masks_[kPairs] = {};
+  u32 wanted_ = 0;  // a bit for each word; the upper half is for rows that start inside a word
 };
+
+SGO_INLINE void load_window_taps(float (&taps)[kWindowTaps][kWindowTaps], const Filter& filter, float gain) {
+  if (filter.is_separable) {
+    float line[kWindowTaps];
+    load_taps(line, filter, 1);
+    SGO_UNROLL for (int j = 0; j < kWindowTaps * kWindowTaps; j++) taps[j / kWindowTaps][j % kWindowTaps] = line[j / kWindowTaps] * line[j % kWindowTaps] * gain;
+  } else {
+    float all[kWindowTaps * kWindowTaps];
+    load_taps(all, filter, gain);
+    SGO_UNROLL for (int j = 0; j < kWindowTaps * kWindowTaps; j++) taps[j / kWindowTaps][j % kWindowTaps] = all[j];
+  }
+}
 
 template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(const Upfirdn2dParams& p) {
   constexpr Window kWindow = window_for(kAccess, kUp, kDown);
-  constexpr int kColumns = kWindow.columns, kRows = kWindow.rows, kChannels = kWindow.channels;
+  constexpr int kColumns = kWindow.columns, kChannels = kWindow.channels, kBatch = kWindow.batch;
   constexpr int kInColumns = ((kColumns - 1) * kDown + kWindowTaps - 1) / kUp + 1;
-  constexpr int kInRows = ((kRows - 1) * kDown + kWindowTaps - 1) / kUp + 1;
+  constexpr int kOpen = open_rows(kDown), kFinished = kBatch * kUp / kDown;  // output rows of a batch
   using Reader = RowReader<T, kAccess, kInColumns, kChannels>;
 
   const Tensor &x = p.call.x, &y = p.call.y;
   const u32 index = blockIdx.x * kUpfirdn2dThreads + threadIdx.x;
-  if (index >= p.threads) return;
-  const auto at = locate<u32>(index, u32(y.channels) / kChannels, p.tiles_y, p.tiles_x, kAccess == kInterleaved || (kAccess == kStrided && p.channels_last));
-  const i32 left = p.origin_x + at.column * kColumns, top = p.origin_y + at.row * kRows;
-  const i32 in_left = (left * kDown - p.call.pad_x) / kUp, in_top = (top * kDown - p.call.pad_y) / kUp;
-  const T* const in = plane_of<const T>(x, at.image, at.channel * kChannels) + in_top * x.row_stride + in_left * x.column_stride;
-  T* const out = plane_of<T>(y, at.image, at.channel * kChannels) + top * y.row_stride;
+  if (index >= u32(p.tiling.count)) return;
+  const Place at = locate(index, p.tiling);
+  const i32 left = p.origin_x + at.column * kColumns, top = p.origin_y + at.row * p.tile_height;
+  const i32 bottom = min(top + p.tile_height, y.height);
+  const i32 in_left = (left * kDown - p.call.pad_x) / kUp;
+  const i32 in_bottom = max(0, min(floor_divide((bottom - 1) * kDown + kWindowTaps - 1 - p.call.pad_y, kUp) + 1, x.height));
 
-  const Reader reader(x, in_left);
-  typename Reader::Raw raw[kInRows];
-  const auto fetch = [&](int row) {
-    if (row < kInRows) raw[row] = reader.fetch(in + row * x.row_stride, is_inside(in_top + row, i32(x.height)));
+  const Reader reader(in_left, x.width);
+  const auto in = Cursor<const T>(x, at.image, at.channel * kChannels).right(in_left);
+  i32 in_row = (top * kDown - p.call.pad_y) / kUp;
+  typename Reader::Raw raw[kBatch];
+  const auto fetch = [&](int slot) {
+    raw[slot] = reader.fetch(in.down(in_row), is_inside(in_row, in_bottom));
+    in_row++;
   };
-  SGO_UNROLL for (int row = 0; row < kWindow.ahead; row++) fetch(row);
+  SGO_UNROLL for (int slot = 0; slot < kBatch; slot++) fetch(slot);
 
-  float taps[kWindowTaps * kWindowTaps];
-  if (p.call.filter.is_separable) {
-    float line[kWindowTaps];
-    load_taps(line, p.call.filter, 1);
-    SGO_UNROLL for (int j = 0; j < kWindowTaps * kWindowTaps; j++) taps[j] = line[j / kWindowTaps] * line[j % kWindowTaps] * p.gain;
-  } else {
-    load_taps(taps, p.call.filter, p.gain);
-  }
+  float taps[kWindowTaps][kWindowTaps];
+  load_window_taps(taps, p.call.filter, p.gain);
+  const ColumnWriter<T, kColumns> writer(left, y.width, kAccess != kStrided);
+  const auto out = Cursor<T>(y, at.image, at.channel * kChannels).right(left);
+  const auto write = [&](i32 row, const float (&sums)[kChannels][kColumns]) {
+    if (row < max(top, 0) || row >= bottom) return;
+    if constexpr (kAccess == kInterleaved) {
+      SGO_UNROLL for (int column = 0; column < kColumns; column++) {
+        float pixel[kChannels];
+        SGO_UNROLL for (int c = 0; c < kChannels; c++) pixel[c] = sums[c][column];
+        store_if(is_inside(left + column, y.width), out.down(row).right(column).template as<Vector<T, kChannels>>(), narrow_all<T>(pixel));
+      }
+    } else {
+      writer.write(out.down(row), sums[0]);
+    }
+  };
 
-  float sums[kRows][kColumns][kChannels] = {};
-  SGO_UNROLL for (int row = 0; row < kInRows; row++) {
-    fetch(row + kWindow.ahead);
-    float values[kInColumns][kChannels];
-    reader.unpack(values, raw[row], in + row * x.row_stride);
-
-    SGO_UNROLL for (int tap_y = kWindowTaps - 1; tap_y >= 0; tap_y--) {
-      const int position = row * kUp - tap_y, o = position / kDown;
-      if (position < 0 || position % kDown || o >= kRows) continue;
-      SGO_UNROLL for (int tap_x = 0; tap_x < kWindowTaps; tap_x++) {
-        SGO_UNROLL for (int column = 0; column < kColumns; column++) {
-          if ((column * kDown + tap_x) % kUp) continue;
-          SGO_UNROLL for (int c = 0; c < kChannels; c++)
-            sums[o][column][c] += taps[tap_y * kWindowTaps + tap_x] * values[(column * kDown + tap_x) / kUp][c];
+  float sums[kOpen + kFinished][kChannels][kColumns] = {};
+  SGO_NO_UNROLL for (i32 first_row = top - kOpen; first_row < bottom; first_row += kFinished) {
+    SGO_UNROLL for (int slot = 0; slot < kBatch; slot++) {
+      float values[kInColumns][kChannels];
+      reader.unpack(values, raw[slot]);
+      fetch(slot);
+      SGO_UNROLL for (int tap_y = kWindowTaps - 1; tap_y >= 0; tap_y--) {
+        const int position = slot * kUp - tap_y + kOpen * kDown, o = position / kDown;
+        if (position % kDown) continue;
+        SGO_UNROLL for (int c = 0; c < kChannels; c++) {
+          float line[kInColumns];
+          SGO_UNROLL for (int i = 0; i < kInColumns; i++) line[i] = values[i][c];
+          fir<kUp, kDown>(sums[o][c], line, taps[tap_y]);
         }
+        if (tap_y + kUp >= kWindowTaps) write(first_row + o, sums[o]);
       }
-
-      const bool is_complete = tap_y + kUp >= kWindowTaps;
-      if (!is_complete || !is_inside(top + o, i32(y.height))) continue;
-      T* const out_row = out + o * y.row_stride;
-      if constexpr (kAccess == kInterleaved) {
-        SGO_UNROLL for (int column = 0; column < kColumns; column++)
-          if (is_inside(left + column, i32(y.width)))
-            store(reinterpret_cast<Vector<T, kChannels>*>(out_row + (left + column) * y.column_stride), narrow_all<T>(sums[o][column]));
-      } else {
-        float line[kColumns];
-        SGO_UNROLL for (int column = 0; column < kColumns; column++) line[column] = sums[o][column][0];
-        store_columns(out_row, left, i32(y.width), kAccess == kStrided ? y.column_stride : 1, line);
-      }
+    }
+    SGO_UNROLL for (int o = 0; o < kOpen + kFinished; o++) {
+      SGO_UNROLL for (int i = 0; i < kChannels * kColumns; i++)
+        sums[o][i / kColumns][i % kColumns] = o < kOpen ? sums[min(o + kFinished, kOpen + kFinished - 1)][i / kColumns][i % kColumns] : 0;
     }
   }
 }

@@ -3,6 +3,7 @@
 Callers pass checked arguments and allocated results, on a device that `devices.is_ready` passed.
 """
 
+import os
 import struct
 from typing import Callable, Optional, Tuple
 
@@ -15,13 +16,16 @@ from .devices import entries
 DTYPES = {torch.float16: 0, torch.bfloat16: 1, torch.float32: 2, torch.float64: 3}
 
 # The fields of Target, Tensor and Filter.
-_TARGET, _TENSOR, _FILTER = "=4iQ", "Q4q4q", "Q4i"
+_TARGET, _TENSOR, _FILTER = "=4iQ", "Q2q2i4q", "Q4i"
 _BIAS_ACT = struct.Struct(_TARGET + "5Q3q3d4i")
 _UPFIRDN2D = struct.Struct(_TARGET + 2 * _TENSOR + _FILTER + "d6i")
 _FILTERED_LRELU = struct.Struct(_TARGET + 2 * _TENSOR + 2 * _FILTER + "2Q3d10i")
 
 FORWARD, GRADIENT_FROM_OUTPUT, GRADIENT_FROM_INPUT = range(3)
 NO_SIGNS, WRITE_SIGNS, READ_SIGNS = range(3)
+
+# Keeps filtered_lrelu off the tensor cores, whose intermediates have 16 bits.
+precise = os.environ.get("STYLEGAN_OPS_PRECISE", "") not in ("", "0")
 
 
 def _find_stream_getter() -> Callable[[int], int]:
@@ -148,7 +152,7 @@ def filtered_lrelu(
         x.data_ptr(), *x.shape, *x.stride(), y.data_ptr(), *y.shape, *y.stride(),
         *_filter(fu, flip), *_filter(fd, flip), 0 if b is None else b.data_ptr(), sign_data,
         gain, slope, clamp, up, down, pad_x, pad_y,
-        sign_mode, sign_words, sign_rows, sign_x, sign_y, 0,
+        sign_mode, sign_words, sign_rows, sign_x, sign_y, precise,
     ))
     # fmt: on
     return not status or _refusal("filtered_lrelu", status)

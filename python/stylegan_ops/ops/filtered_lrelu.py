@@ -60,14 +60,13 @@ def filtered_lrelu(
     flip_filter  False for convolution, True for correlation
     impl         'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
-    arguments.check_images(x)
+    _, _, height, width = arguments.check_images(x)
     up_x, up_y = arguments.filter_size("fu", fu, x)
     down_x, down_y = arguments.filter_size("fd", fd, x)
     if b is not None:
         arguments.check_bias(b, x, 1)
     up, down = arguments.factor("up", up), arguments.factor("down", down)
     x0, x1, y0, y1 = arguments.paddings(padding)
-    _, _, height, width = x.shape
     arguments.check_extent("width", width, up, x0, x1, up_x + down_x - 1)
     arguments.check_extent("height", height, up, y0, y1, up_y + down_y - 1)
     scalars = arguments.real("gain", gain), arguments.real("slope", slope), arguments.limit(clamp)
@@ -248,7 +247,7 @@ def _backward(ctx: Any, dy: Operand, _: Operand = None) -> Tuple[Operand, ...]:
 
 
 def _save_inputs(ctx: Any, y: Tensor, spec: Spec, *tensors: Any) -> None:
-    _save_recorded(ctx, RECORD.evaluate(spec, *tensors), spec, *tensors)
+    _save_recorded(ctx, RECORD.registered(spec, *tensors), spec, *tensors)
 
 
 # Without a record. An exported program may be differentiated after all, and then makes one.

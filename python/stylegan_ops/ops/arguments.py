@@ -2,6 +2,7 @@
 
 import math
 import numbers
+import warnings
 from typing import Any, Optional, Sequence, Tuple, Union
 
 import torch
@@ -16,8 +17,22 @@ Padding = Union[int, Sequence[int]]
 # spare. Element counts and strides have 64 bits.
 MAX_EXTENT = 2**29
 
+_TRACED_SIZE: Any = Tensor
 _INTEGERS = (numbers.Integral, getattr(torch, "SymInt", int))
 _REALS = (numbers.Real, getattr(torch, "SymFloat", float), *_INTEGERS)
+
+
+def untraced(sizes: Sequence[Any]) -> Tuple[int, ...]:
+    """Sizes as ints. Under torch.jit.trace they are tensors, and every check on them would warn."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
+        return tuple(int(size) for size in sizes)
+
+
+def shape_of(tensor: Tensor) -> Tuple[int, ...]:
+    """The shape, for checks and for sizes that a trace may keep as constants."""
+    shape = tensor.shape
+    return untraced(shape) if shape and type(shape[0]) is _TRACED_SIZE else shape
 
 
 def check_tensor(name: str, value: Any, like: Optional[Tensor] = None) -> None:
@@ -33,19 +48,20 @@ def check_tensor(name: str, value: Any, like: Optional[Tensor] = None) -> None:
         )
 
 
-def check_images(x: Any) -> None:
+def check_images(x: Any) -> Tuple[int, ...]:
+    """Check x and return its shape."""
     check_tensor("x", x)
-    shape = x.shape
+    shape = shape_of(x)
     if len(shape) != 4 or shape[2] == 0 or shape[3] == 0:
         raise ValueError(f"x must have shape [N, C, H, W] with H, W >= 1, got {list(shape)}")
+    return shape
 
 
 def check_bias(b: Any, x: Tensor, dim: int) -> None:
     check_tensor("b", b, x)
-    if b.shape != (x.shape[dim],):
-        raise ValueError(
-            f"b must have shape [{x.shape[dim]}], to match axis {dim} of x, got {list(b.shape)}"
-        )
+    shape, size = shape_of(b), shape_of(x)[dim]
+    if shape != (size,):
+        raise ValueError(f"b must have shape [{size}], to match axis {dim} of x, got {list(shape)}")
 
 
 def filter_size(name: str, f: Any, x: Tensor) -> Tuple[int, int]:
@@ -53,7 +69,7 @@ def filter_size(name: str, f: Any, x: Tensor) -> Tuple[int, int]:
     if f is None:
         return 1, 1
     check_tensor(name, f, x)
-    shape = f.shape
+    shape = shape_of(f)
     if not 1 <= len(shape) <= 2 or shape[0] == 0 or shape[-1] == 0:
         raise ValueError(f"{name} must be a filter of rank 1 or 2, got shape {list(shape)}")
     return shape[-1], shape[0]

@@ -142,6 +142,8 @@ def _backward(ctx: Any, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
     spec: Spec = ctx.spec
     kept, b = ctx.saved_tensors or (None, None)
     wants_bias = ctx.needs_input_grad[1]
+    if dy.is_sparse:  # from a sparse embedding of the result
+        dy = dy.to_dense()
     sums = None
     if kept is None and spec.gain == 1:
         dx = dy
@@ -182,7 +184,7 @@ def _gradient_reference(
     dx = dy.to(wide) * spec.gain
     if kept is None:
         return layout.as_result(dx, dy)
-    clamp = torch.full((), spec.clamp, dtype=torch.float64).to(wide)
+    clamp = torch.full((), spec.clamp, dtype=torch.float64, device="cpu").to(wide)
     if needs_input(spec):
         t = _biased(spec, kept.to(wide), b)
         y = activations.BY_ID[spec.act].function(t, spec.alpha) * spec.gain

@@ -1,6 +1,6 @@
 """conv2d_resample: a convolution between upsampling and downsampling, in the cheapest order."""
 
-from typing import Any, Optional
+from typing import Any, Optional, Tuple
 
 from torch import Tensor
 from torch.nn import functional
@@ -49,15 +49,14 @@ def apply(
     flip_filter: bool,
 ) -> Tensor:
     """`conv2d_resample` with the `conv2d` and `conv_transpose2d` of `convolutions`."""
-    arguments.check_images(x)
+    _, channels, height, width = arguments.check_images(x)
     groups = arguments.factor("groups", groups)
-    _check_weight(w, x, groups)
+    kernel_y, kernel_x = _kernel_size(w, x, channels, groups)
     taps_x, taps_y = arguments.filter_size("f", f, x)
     up, down = arguments.factor("up", up), arguments.factor("down", down)
     pads = arguments.paddings(padding)
-    kernel_y, kernel_x = (int(size) for size in w.shape[2:])
-    arguments.check_extent("width", x.shape[3], up, *pads[:2], kernel_x + down - 1)
-    arguments.check_extent("height", x.shape[2], up, *pads[2:], kernel_y + down - 1)
+    arguments.check_extent("width", width, up, *pads[:2], kernel_x + down - 1)
+    arguments.check_extent("height", height, up, *pads[2:], kernel_y + down - 1)
     for factor, centring in (up, filters.upsampling_padding), (down, filters.downsampling_padding):
         if factor > 1:
             pads = filters.widen(pads, centring(int(taps_x), factor), centring(int(taps_y), factor))
@@ -90,15 +89,18 @@ def apply(
     return x if down == 1 else upfirdn2d(x, f, 1, down, 0, flip_filter)
 
 
-def _check_weight(w: Tensor, x: Tensor, groups: int) -> None:
+def _kernel_size(w: Tensor, x: Tensor, channels: int, groups: int) -> Tuple[int, int]:
+    """Check w and return its height and width."""
     arguments.check_tensor("w", w, x)
-    if w.dim() != 4 or w.shape[1] * groups != x.shape[1] or w.shape[0] % groups or 0 in w.shape:
+    shape = arguments.shape_of(w)
+    if len(shape) != 4 or shape[1] * groups != channels or shape[0] % groups or 0 in shape:
         raise ValueError(
             f"w must have shape [a multiple of groups, C / groups, height, width] for "
-            f"groups={groups} and x's C={x.shape[1]}, got {list(w.shape)}"
+            f"groups={groups} and x's C={channels}, got {list(shape)}"
         )
     if w.dtype != x.dtype and not torch_internals.is_autocast_on(x):
         raise TypeError(f"w must have x's dtype {x.dtype}, got {w.dtype}; use w.to(x.dtype)")
+    return int(shape[2]), int(shape[3])
 
 
 def _transposed(w: Tensor, groups: int) -> Tensor:

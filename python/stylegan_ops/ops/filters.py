@@ -5,7 +5,7 @@ from typing import Any, Optional, Tuple, Union
 import torch
 from torch import Tensor
 
-from . import arguments, upfirdn2d
+from . import arguments, gate, upfirdn2d
 from .arguments import Padding, Scaling
 
 SEPARABLE_FROM_TAPS = 8
@@ -45,7 +45,10 @@ def setup_filter(
     if taps.dim() == 1 and not separable:
         taps = taps[:, None] * taps[None, :]
     if normalize:
-        taps = taps / taps.sum()
+        total = taps.sum()
+        if gate.is_readable(total) and total == 0:
+            raise ValueError(f"f sums to 0, so it needs normalize=False; got {f!r:.60}")
+        taps = taps / total
     if flip_filter:
         taps = taps.flip(list(range(taps.dim())))
     return (taps * gain ** (taps.dim() / 2)).to(device)

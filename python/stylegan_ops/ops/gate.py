@@ -11,36 +11,39 @@ import torch
 from torch import Tensor
 
 from ..native import devices
+from . import registration
 from . import torch_internals as internals
 
 Tensors = Sequence[Optional[Tensor]]
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
-_SCHEMA_TYPES = {int: "SymInt", float: "float", bool: "bool"}
-_LIBRARY = (
-    torch.library.Library("stylegan_ops", "DEF")
-    if hasattr(getattr(torch, "library", None), "register_autograd")
-    else None
-)
 
 
 def has_kernels_for(x: Tensor) -> bool:
     """ROCm tensors also say `cuda`."""
-    return not internals.IS_ROCM if x.is_cuda else x.device.type == "cpu"
+    return not internals.IS_ROCM if x.is_cuda else internals.is_cpu(x)
 
 
 def is_plain(tensors: Tensors) -> bool:
-    """Whether these are ordinary tensors, in a call that nothing watches."""
-    if internals.is_observed():
+    """Whether these are ordinary tensors in memory, in a call that nothing watches."""
+    if internals.is_tracing() or internals.is_transforming() or internals.dispatch_modes():
         return False
     for tensor in tensors:
-        if tensor is not None and (
-            type(tensor) not in _PLAIN_TYPES
-            or not internals.has_storage(tensor)
-            or internals.is_negated_view(tensor)
-        ):
-            return False
+        if tensor is not None:
+            if type(tensor) not in _PLAIN_TYPES or internals.is_negated_view(tensor):
+                return False
+            try:
+                # Null for the lazy zeros that autograd passes on from `sgn`, for one.
+                if not tensor.data_ptr() and tensor.numel():
+                    return False
+            except RuntimeError:  # no storage, as in a batch of gradients
+                return False
     return not (internals.is_forward_ad_on() and any(map(internals.has_tangent, tensors)))
+
+
+def is_readable(x: Tensor) -> bool:
+    """Whether Python may look at x's values."""
+    return not internals.is_compiling() and has_kernels_for(x) and is_plain([x])
 
 
 class Primitive:
@@ -78,6 +81,8 @@ class Primitive:
         self.kernel = kernel
         self.reference = reference
         self.constants = constants
+        self._allocate = allocate
+        self._ready = devices.entries[operator]
 
         def forward(ctx: Any, *arguments: Any) -> Any:
             tensors, (device, ctx.spec) = arguments[:-1], arguments[-1]
@@ -91,7 +96,9 @@ class Primitive:
         }
         title = name.title().replace("_", "")
         self._apply = internals.direct_apply(type(title, (torch.autograd.Function,), methods))
-        self._op = self._register(name, schema, spec, allocate, save, backward)
+        self._op = registration.register(
+            name, schema, spec, self._compute_registered, allocate, save, backward
+        )
 
     def __call__(self, spec: Any, *tensors: Any, reference: Any = None) -> Any:
         reference = reference or self.reference
@@ -114,13 +121,18 @@ class Primitive:
         with torch.no_grad():
             return self(spec, *tensors)
 
+    def registered(self, spec: Any, *tensors: Any) -> Any:
+        """`evaluate`, for the `save` of a registered op: below autograd, a reference can't run."""
+        with torch.no_grad():
+            return self._op(*tensors, *spec)
+
     def direct_device(self, tensors: Sequence[Any]) -> Optional[int]:
         """The device on which the kernels may be called for these tensors, if any."""
         x = tensors[0]
         if not (has_kernels_for(x) and is_plain(tensors)):
             return None
         device: int = x.get_device()
-        return device if devices.is_ready(self.operator, device) else None
+        return device if device in self._ready or devices.is_ready(self.operator, device) else None
 
     def _differentiates_constant(self, tensors: Sequence[Any]) -> bool:
         for position in self.constants:
@@ -129,55 +141,24 @@ class Primitive:
         return False
 
     def _suits_registered_op(self, tensors: Sequence[Any]) -> bool:
-        return (
-            self._op is not None
-            and has_kernels_for(tensors[0])
-            and not internals.is_exporting_onnx()
-            and not internals.is_transforming()
-            and not (torch.is_grad_enabled() and self._differentiates_constant(tensors))
+        """The op has no rule for a tangent, a transform, ONNX or a subclass that wraps tensors."""
+        if self._op is None or not has_kernels_for(tensors[0]):
+            return False
+        if internals.is_exporting_onnx() or internals.is_transforming():
+            return False
+        for tensor in tensors:
+            if hasattr(type(tensor), "__tensor_flatten__"):
+                return False
+        return not internals.is_forward_ad_on() and not (
+            torch.is_grad_enabled() and self._differentiates_constant(tensors)
         )
 
-    def _register(
-        self,
-        name: str,
-        schema: str,
-        spec: Any,
-        allocate: Callable[..., Any],
-        save: Callable[..., None],
-        backward: Callable[..., Tuple[Optional[Tensor], ...]],
-    ) -> Any:
-        if _LIBRARY is None:
-            return None
-        fields = spec.__annotations__
-        scalars = ", ".join(f"{_SCHEMA_TYPES[kind]} {field}" for field, kind in fields.items())
-
-        def regroup(arguments: Sequence[Any]) -> Tuple[Any, ...]:
-            return (spec(*arguments[-len(fields) :]), *arguments[: -len(fields)])
-
-        def run(*arguments: Any) -> Any:
-            device = arguments[0].get_device()
-            if has_kernels_for(arguments[0]) and devices.is_ready(self.operator, device):
-                return self.kernel(device, *regroup(arguments))
-            # Compiled code relies on the strides that `allocate` promised.
-            empty, result = allocate(*regroup(arguments)), self.reference(*regroup(arguments))
-            if isinstance(empty, tuple):
-                return tuple(into.copy_(part) for into, part in zip(empty, result))
-            return empty.copy_(result)
-
-        def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
-            ctx.spec, *tensors = regroup(inputs)
-            save(ctx, output, ctx.spec, *tensors)
-
-        qualified = "stylegan_ops::" + name
-        _LIBRARY.define(name + schema.format(scalars))
-        _LIBRARY.impl(name, run, "CompositeExplicitAutograd")
-        torch.library.register_fake(
-            qualified, lambda *arguments: allocate(*regroup(arguments)), lib=_LIBRARY
-        )
-        torch.library.register_autograd(
-            qualified,
-            lambda ctx, *gradients: (*backward(ctx, *gradients), *[None] * len(fields)),
-            setup_context=setup_context,
-            lib=_LIBRARY,
-        )
-        return getattr(torch.ops.stylegan_ops, name).default
+    def _compute_registered(self, spec: Any, *tensors: Any) -> Any:
+        device = tensors[0].get_device()
+        if has_kernels_for(tensors[0]) and devices.is_ready(self.operator, device):
+            return self.kernel(device, spec, *tensors)
+        # Compiled code relies on the strides that `allocate` promised.
+        empty, result = self._allocate(spec, *tensors), self.reference(spec, *tensors)
+        if isinstance(empty, tuple):
+            return tuple(into.copy_(part) for into, part in zip(empty, result))
+        return empty.copy_(result)

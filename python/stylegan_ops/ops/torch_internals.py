@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 
-def _find(path: str) -> Any:
+def find(path: str) -> Any:
     found: Any = torch
     for name in path.split("."):
         found = getattr(found, name, None)
@@ -18,25 +18,21 @@ def _never() -> bool:
     return False
 
 
-def _has_storage(tensor: Tensor) -> bool:
-    try:
-        tensor.data_ptr()
-    except RuntimeError:
-        return False
-    return True
-
-
 IS_ROCM = getattr(torch.version, "hip", None) is not None
 
 is_compiling: Callable[[], bool] = (
-    _find("compiler.is_compiling") or _find("_utils.is_compiling") or _never
+    find("compiler.is_compiling") or find("_utils.is_compiling") or _never
 )
-has_storage: Callable[[Tensor], bool] = _find("_C._has_storage") or _has_storage
-is_negated_view: Callable[[Tensor], bool] = _find("Tensor.is_neg") or (lambda tensor: False)
-is_transforming: Callable[[], bool] = _find("_C._are_functorch_transforms_active") or _never
-_is_tracing = _find("_C._is_tracing") or _find("_C._get_tracing_state") or torch.jit.is_tracing
-_dispatch_modes = _find("_C._len_torch_dispatch_stack") or _never
-_forward_ad = _find("autograd.forward_ad")
+is_negated_view: Callable[[Tensor], bool] = find("Tensor.is_neg") or (lambda tensor: False)
+is_transforming: Callable[[], bool] = find("_C._are_functorch_transforms_active") or _never
+is_tracing = find("_C._is_tracing") or find("_C._get_tracing_state") or torch.jit.is_tracing
+dispatch_modes = find("_C._len_torch_dispatch_stack") or _never
+_forward_ad = find("autograd.forward_ad")
+_HAS_IS_CPU = hasattr(Tensor, "is_cpu")
+
+
+def is_cpu(x: Tensor) -> bool:
+    return x.is_cpu if _HAS_IS_CPU else x.device.type == "cpu"
 
 
 def is_forward_ad_on() -> bool:
@@ -45,11 +41,6 @@ def is_forward_ad_on() -> bool:
 
 def has_tangent(tensor: Optional[Tensor]) -> bool:
     return tensor is not None and _forward_ad.unpack_dual(tensor)[1] is not None
-
-
-def is_observed() -> bool:
-    """Whether a tracer, a transform or a dispatch mode needs to see every operation."""
-    return bool(_is_tracing() or is_transforming() or _dispatch_modes())
 
 
 def is_exporting_onnx() -> bool:

@@ -57,7 +57,7 @@ def upfirdn2d(
 
 def apply(spec: Spec, x: Tensor, f: Optional[Tensor], size: Tuple[int, int], impl: str) -> Tensor:
     """`upfirdn2d` on checked tensors and parsed scalars; `size` is f's width and height."""
-    _, _, height, width = x.shape
+    _, _, height, width = arguments.shape_of(x)
     arguments.check_extent("width", width, spec.up_x, spec.pad_x0, spec.pad_x1, size[0])
     arguments.check_extent("height", height, spec.up_y, spec.pad_y0, spec.pad_y1, size[1])
     is_reference = impl != "cuda" and arguments.uses_reference(impl)
@@ -69,13 +69,14 @@ def taps(f: Optional[Tensor]) -> Tuple[int, int]:
     """A checked filter's width and height."""
     if f is None:
         return 1, 1
-    shape = f.shape
+    shape = arguments.shape_of(f)
     return shape[-1], shape[0]
 
 
 def reference(spec: Spec, x: Tensor, f: Optional[Tensor]) -> Tensor:
     y = layout.for_reference(x)
-    batch, channels, height, width = y.shape
+    batch, _, height, width = y.shape
+    channels = arguments.shape_of(y)[1]
     if spec.up_x > 1 or spec.up_y > 1:
         y = y.reshape(batch, channels, height, 1, width, 1)
         y = functional.pad(y, [0, spec.up_x - 1, 0, 0, 0, spec.up_y - 1])

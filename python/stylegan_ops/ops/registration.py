@@ -1,0 +1,57 @@
+"""Registers a primitive with torch's dispatcher, which is how torch.compile and export see it."""
+
+from typing import Any, Callable, Optional, Sequence, Tuple
+
+import torch
+from torch import Tensor
+
+_SCHEMA_TYPES = {int: "SymInt", float: "float", bool: "bool"}
+
+
+def _open_library() -> Any:
+    if not hasattr(getattr(torch, "library", None), "register_autograd"):
+        return None
+    # torch passes its caller's file name to C++, and fails on a path that the locale can't decode.
+    source = "(lambda: torch.library.Library('stylegan_ops', 'DEF'))()"
+    return eval(compile(source, "<stylegan_ops>", "eval"))
+
+
+_LIBRARY = _open_library()
+
+
+def register(
+    name: str,
+    schema: str,
+    spec: Any,
+    compute: Callable[..., Any],
+    allocate: Callable[..., Any],
+    save: Callable[..., None],
+    backward: Callable[..., Tuple[Optional[Tensor], ...]],
+) -> Any:
+    """The op, which takes the tensors and then the spec's fields; None on a torch too old for it.
+
+    `compute` takes `(spec, *tensors)`. The other arguments are those of `gate.Primitive`.
+    """
+    if _LIBRARY is None:
+        return None
+    fields = spec.__annotations__
+    scalars = ", ".join(f"{_SCHEMA_TYPES[kind]} {field}" for field, kind in fields.items())
+
+    def regroup(arguments: Sequence[Any]) -> Tuple[Any, ...]:
+        return (spec(*arguments[-len(fields) :]), *arguments[: -len(fields)])
+
+    def setup_context(ctx: Any, inputs: Sequence[Any], output: Any) -> None:
+        ctx.spec, *tensors = regroup(inputs)
+        save(ctx, output, ctx.spec, *tensors)
+
+    qualified = "stylegan_ops::" + name
+    _LIBRARY.define(name + schema.format(scalars))
+    _LIBRARY.impl(name, lambda *values: compute(*regroup(values)), "CompositeExplicitAutograd")
+    torch.library.register_fake(qualified, lambda *values: allocate(*regroup(values)), lib=_LIBRARY)
+    torch.library.register_autograd(
+        qualified,
+        lambda ctx, *gradients: (*backward(ctx, *gradients), *[None] * len(fields)),
+        setup_context=setup_context,
+        lib=_LIBRARY,
+    )
+    return getattr(torch.ops.stylegan_ops, name).default

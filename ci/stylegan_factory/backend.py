@@ -14,7 +14,8 @@ from setuptools.command.build_py import build_py
 from stylegan_factory import facts, project
 from stylegan_factory.cell import PURE, Cell, Target
 from stylegan_factory.compile import sources
-from stylegan_factory.compile.payload import Payload
+from stylegan_factory.compile.payload import Compiles, Payload
+from stylegan_factory.errors import MatrixError
 from stylegan_factory.matrix import arches
 from stylegan_factory.matrix.document import Node
 from stylegan_factory.matrix.load import load
@@ -28,8 +29,11 @@ def setup() -> None:
         return
     matrix = load()
     here = f"linux_{platform.machine()}"
-    universal = [cell for cell in matrix.cells if cell.identifier == f"universal-{here}"]
-    targets = source_targets(universal[0].targets, os.environ.get(ARCH_VARIABLE, ""))
+    cells = {cell.identifier: cell.targets for cell in matrix.cells}
+    targets = source_targets(cells.get(f"universal-{here}", ()), os.environ.get(ARCH_VARIABLE, ""))
+    if not targets:
+        cause = f"matrix.yaml has no universal wheel for {here} to take the GPUs from."
+        raise MatrixError(cause, f"Add one, or set {ARCH_VARIABLE}.")
     _setup(Cell(here, targets, source=True), matrix.index_url)
 
 
@@ -67,7 +71,7 @@ def _setup(cell: Cell, index_url: str) -> None:
         def run(self) -> None:
             super().run()
             root = project.ROOT / "python" if self.editable_mode else Path(self.build_lib)
-            payload = Payload(sources.read(project.ROOT / "csrc"), cell)
+            payload = Payload(Compiles(sources.read(project.ROOT / "csrc")), cell)
             payload.install(root / project.BUILT, index_url)
 
     class BdistWheel(bdist_wheel):

@@ -35,16 +35,16 @@ def handler(args: argparse.Namespace) -> int:
     matrix, cells = options.chosen(args)
 
     from stylegan_factory.build import engines
-    from stylegan_factory.build.wheel import Wheel
-    from stylegan_factory.compile import ninja, sources
+    from stylegan_factory.build.wheel import Snapshot, Wheel
+    from stylegan_factory.compile import ninja
     from stylegan_factory.index.site import add_wheels
 
     chosen = {cell: engines.choose(args.engine, cell, matrix.containers) for cell in cells}
     engines.check(args.engine)
     out = args.out.resolve()
     out.mkdir(parents=True, exist_ok=True)
-    files = sources.snapshot()
-    wheels = [Wheel(cell, files, matrix.index_url, engine) for cell, engine in chosen.items()]
+    snapshot = Snapshot(matrix.index_url)
+    wheels = [Wheel(cell, snapshot, engine) for cell, engine in chosen.items()]
     print(f"Building {len(cells)} wheel{'s' * (len(cells) > 1)} into {out}")
     failed = ninja.run(wheels, args.jobs)
     built = [wheel for wheel in wheels if wheel.entry not in failed]

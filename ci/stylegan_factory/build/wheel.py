@@ -4,38 +4,46 @@ import contextlib
 import os
 import shutil
 import time
-import zlib
 from pathlib import Path
 
 from stylegan_factory import project, store
 from stylegan_factory.build.engines import Container, Host
 from stylegan_factory.cell import Cell
 from stylegan_factory.compile import sources
-from stylegan_factory.compile.payload import Payload
+from stylegan_factory.compile.payload import Compiles, Payload
 from stylegan_factory.compile.step import Step
 from stylegan_factory.errors import AuditError, BuildError
 
 # The date of every file in every wheel, 2020-01-01: equal sources give equal bytes on any day.
 EPOCH = "1577836800"
 STALE_AFTER_SECONDS = 24 * 3600
+COMPRESSION_LEVEL = 5  # On cubins, zlib's default of 6 takes twice as long to save 3%.
+
+
+class Snapshot:
+    """The project as it was when the run began. All of the run's wheels are built from it."""
+
+    def __init__(self, index_url: str) -> None:
+        self.index_url = index_url
+        self.files = sources.snapshot()
+        self.digest = store.digest(*sources.flatten(self.files))
+        self.compiles = Compiles(sources.below(self.files, "csrc"))
 
 
 class Wheel(Step):
-    def __init__(
-        self, cell: Cell, files: sources.Files, index_url: str, engine: Host | Container
-    ) -> None:
+    def __init__(self, cell: Cell, snapshot: Snapshot, engine: Host | Container) -> None:
         self.cell = cell
-        self.files = files
+        self.files = snapshot.files
         self.engine = engine
         self.variables = {
             project.CELL_VARIABLE: cell.to_json(),
-            project.INDEX_URL_VARIABLE: index_url,
+            project.INDEX_URL_VARIABLE: snapshot.index_url,
             "SOURCE_DATE_EPOCH": EPOCH,
         }
-        key = store.digest(repr(engine), *self.variables.values(), *sources.flatten(files))
+        key = store.digest(repr(engine), snapshot.digest, *self.variables.values())
         entry = project.build_cache() / "wheels" / cell.identifier / f"{cell.identifier}-{key}"
         # On the host, all cells' compiles join one graph, and setup.py finds them finished.
-        compiles = Payload(sources.below(files, "csrc"), cell).steps
+        compiles = Payload(snapshot.compiles, cell).steps
         if isinstance(engine, Container):
             self.pool, compiles = "container", []
         title = f"{'audit' if entry.exists() else 'build and audit'} {cell.identifier}"
@@ -99,5 +107,5 @@ def _repair(wheel: Path, cell: Cell, out: Path) -> None:
         update_tags=True,
         patcher=ElfPatcher.get_patcher("none"),  # With nothing to bundle, nothing is patched.
         strip=False,
-        zip_compression_level=zlib.Z_DEFAULT_COMPRESSION,
+        zip_compression_level=COMPRESSION_LEVEL,
     )

@@ -18,8 +18,13 @@ DOWNLOADS_AT_ONCE = 2
 _PR_SET_PDEATHSIG = 1
 
 
-def run(goals: Sequence[Step], jobs: int | None = None) -> dict[Path, Step]:
-    """Do all that can be done. For each goal that failed, by its entry: the step at fault."""
+def run(
+    goals: Sequence[Step], jobs: int | None = None, keep_going: bool = True
+) -> dict[Path, Step]:
+    """For each goal that was not reached, by its entry: the step at fault.
+
+    Without `keep_going` the first failure ends the run, and comes first in the answer.
+    """
     steps = {step.entry: step for goal in goals for step in goal.due()}
     if not steps:
         return {}
@@ -31,10 +36,12 @@ def run(goals: Sequence[Step], jobs: int | None = None) -> dict[Path, Step]:
         folder = Path(name)
         (folder / "steps.pickle").write_bytes(pickle.dumps(list(steps.values())))
         (folder / "build.ninja").write_text(_graph(steps.values(), numbers, jobs))
+        for number in numbers.values():
+            (folder / f"{number}.waiting").touch()  # Its worker removes it, even on a full disk.
         program = os.path.join(ninja.BIN_DIR, "ninja")
         sys.stdout.flush()
         status = subprocess.call(
-            [program, "-k", "0", "-j", str(jobs + DOWNLOADS_AT_ONCE)],
+            [program, "-k", "0" if keep_going else "1", "-j", str(jobs + DOWNLOADS_AT_ONCE)],
             cwd=folder,
             env=environment() | {"NINJA_STATUS": "[%f/%t %es] "},
             # If this process is killed, ninja stops too, and stops its steps.
@@ -43,11 +50,18 @@ def run(goals: Sequence[Step], jobs: int | None = None) -> dict[Path, Step]:
         if status == 128 + signal.SIGINT:
             raise KeyboardInterrupt
         unfinished = {entry for entry in steps if not (folder / f"{numbers[entry]}").exists()}
+        waiting = {entry for entry in steps if (folder / f"{numbers[entry]}.waiting").exists()}
 
-    def culprit(step: Step) -> Step:
-        return next((culprit(need) for need in step.needs if need.entry in unfinished), step)
+    def culprit(goal: Step) -> Step:
+        chain = [step for step in _with_needs(goal) if step.entry in unfinished]
+        return next((step for step in chain if step.entry not in waiting), goal)
 
-    return {goal.entry: culprit(goal) for goal in goals if goal.entry in unfinished}
+    blamed = {goal.entry: culprit(goal) for goal in goals if goal.entry in unfinished}
+    return dict(sorted(blamed.items(), key=lambda item: item[1].entry in waiting))
+
+
+def _with_needs(step: Step) -> list[Step]:
+    return [*(each for need in step.needs for each in _with_needs(need)), step]
 
 
 def environment() -> dict[str, str]:

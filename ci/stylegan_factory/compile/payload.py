@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,21 +17,28 @@ from stylegan_factory.matrix import arches
 RECORD_FORMAT = 1
 
 
-class Payload:
-    def __init__(self, csrc: sources.Files, cell: Cell) -> None:
-        self.cell = cell
+class Compiles:
+    """The compiles of one state of csrc/. Cells that need the same one get the same step."""
+
+    def __init__(self, csrc: sources.Files) -> None:
         self.operators = sources.operators(csrc)
         if not self.operators:
             raise BuildError("no folder of csrc/ holds a kernels.cu.", "Restore csrc/ from git.")
-        self.library = None if cell.platform == PURE else Library(csrc, cell.platform)
-        self.images = [
-            Image(csrc, name, target) for name in self.operators for target in cell.targets
-        ]
+        self.library = cache(partial(Library, csrc))
+        self.image = cache(partial(Image, csrc))
+
+
+class Payload:
+    def __init__(self, compiles: Compiles, cell: Cell) -> None:
+        self.cell = cell
+        self.operators = compiles.operators
+        self.library = None if cell.platform == PURE else compiles.library(cell.platform)
+        self.images = [compiles.image(name, to) for name in self.operators for to in cell.targets]
         self.steps: list[Library | Image] = [*filter(None, [self.library]), *self.images]
 
     def install(self, folder: Path, index_url: str) -> None:
         """Compile what the cache lacks, and make `folder` hold this payload and nothing else."""
-        if failed := ninja.run(self.steps):
+        if failed := ninja.run(self.steps, keep_going=False):
             step = next(iter(failed.values()))
             raise BuildError(f"could not {step.title}.", f"Its log is {step.log}")
         shutil.rmtree(folder, ignore_errors=True)

@@ -13,6 +13,7 @@ SHOWN_LINES = 25
 
 
 def main(number: str) -> int:
+    Path(f"{number}.waiting").unlink()
     step: Step = pickle.loads(Path("steps.pickle").read_bytes())[int(number)]
     console = os.fdopen(os.dup(1), "w")
     os.umask(0o022)  # The files' modes go into the wheel.

@@ -98,9 +98,9 @@ def check(
 
 
 def show(name: str, result: Check) -> None:
-    print(f"{'ok    ' if result.passed else 'FAILED'} {name}: {result.summary()}")
+    print(f"{name}: {'passed on ' if result.passed else ''}{result.summary()}")
     for problem in result.problems:
-        print("       " + problem.replace("\n", "\n       "))
+        print("    " + problem.replace("\n", "\n    "))
     print(end="", flush=True)
 
 

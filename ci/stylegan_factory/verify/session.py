@@ -73,7 +73,7 @@ def run(runs: Sequence[Run], python: str | None, require_gpu: bool, report: Path
         try:
             result = _check(each, given, require_gpu)
         except FactoryError as error:
-            print(f"NOT RUN {name}: {error}", file=sys.stderr, flush=True)
+            print(f"{name}: NOT RUN: {error}", file=sys.stderr, flush=True)
             not_run.append(label)
             continue
         show(name, result)

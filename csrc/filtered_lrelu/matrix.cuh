@@ -47,7 +47,7 @@ template <class T, class S, SignMode kMode> class Matrix {
     SGO_NO_UNROLL for (u32 index = blockIdx.x * p.tiles_per_block; index < end;) {
       const Tile tile(p, index);
       const i32 bands = divide_up((tile.height - 1) * kDown + G::kDownTaps, 16);
-      const i32 squares = divide_up((tile.width - 1) * kDown + G::kDownTaps, 16);
+      const i32 squares = min((divide_up(tile.width, 8) - 1) * kSquaresPerGroup + kGroupReach, kSquares);
       copy_input(tile, scale);
       __syncthreads();
       // With a full up filter, two bands share 32 rows.
@@ -176,8 +176,8 @@ template <class T, class S, SignMode kMode> class Matrix {
           const int k = square - group * kSquaresPerGroup;
           if (!is_inside(k, kGroupReach)) continue;
           groups[group].add(samples, down_x[0][k]);
-          // With down 4 a group may lack its last square and still have outputs that the tile needs.
-          if (k == kGroupReach - 1 || (kDown > 2 && k > 0))
+          // With down 4 the last group lacks a square, but the outputs within the tile don't need it.
+          if (k == kGroupReach - 1 || square == kSquares - 1)
             SGO_UNROLL for (int half = 0; half < 2; half++) middle(half)[4 * group] = groups[group].rounded(half);
         }
       }
@@ -275,7 +275,6 @@ template <class T, class S, SignMode kMode> class Matrix {
         previous.add(samples, down_x[row][1]);
       }
       if (square > 0) keep_output(warp, square - 1, previous, gain);
-      if (square == squares - 1 && square < kGroups) keep_output(warp, square, current, gain);
       previous = current;
     }
   }

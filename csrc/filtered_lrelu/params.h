@@ -75,10 +75,12 @@ template <class S> struct StreamingTile : S {
   static constexpr int kInColumns = (kSteps - 1) * kAdvance + kReads;
   // An odd number of 16-byte vectors, so that neighbouring rows lie in different banks.
   static constexpr int kPitch = max(S::kUpFull ? 0 : kLead + kInColumns, kSteps * kWrites) | 4;
+  // The input of a full up filter is shared between rows, and has an array of its own.
+  static constexpr int kInRows = kLreluThreads / S::kUp + kTapsPerPhase, kInPitch = kInColumns | 4;
 
   struct Shared {
     float rows[kLreluThreads][kPitch];
-    float input[S::kUpFull ? kLreluThreads / S::kUp + kTapsPerPhase : 1][kInColumns | 4];
+    float input[S::kUpFull ? kInRows : 1][kInPitch];
     float down_taps[S::kDownFull ? S::kDownTaps : 1][S::kDownTaps];
   };
 };

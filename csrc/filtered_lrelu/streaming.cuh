@@ -90,7 +90,7 @@ template <class S> class Streaming : StreamingTile<S> {
 
   SGO_INLINE void copy_input() {
     constexpr int kPiece = 14;
-    static_assert(sizeof shared.input / sizeof shared.input[0] % kPiece == 0, "pieces must fit");
+    static_assert(G::kInRows % kPiece == 0, "pieces must fit");
     for_pieces<kInColumns>(in_columns(), divide_up(rows / kUp + kTapsPerPhase, kPiece), [&](i32 column, i32 piece) {
       float inputs[kPiece] = {};
       load_piece(inputs, column, piece * kPiece);
@@ -127,7 +127,7 @@ template <class S> class Streaming : StreamingTile<S> {
       with_phase<kUp>(phase_x, [&](auto phase) {
         SGO_UNROLL for (int k = 0; k < kSources; k++) {
           float inputs[G::kReads];
-          read_shared<4>(inputs, source + k * (sizeof shared.input[0] / sizeof(float)) + step * kAdvance);
+          read_shared<4>(inputs, source + k * G::kInPitch + step * kAdvance);
           fir<kUp, 1, decltype(phase)::kIs>(samples, inputs, up_taps[k]);
         }
       });

@@ -7,7 +7,7 @@ import sys
 from typing import Optional, Sequence
 
 from .. import __version__
-from . import doctor, enable, fingerprint, run
+from . import bench, doctor, enable, fingerprint, run
 
 
 def _print_any_text() -> None:
@@ -30,7 +30,7 @@ def main(argv: Optional[Sequence[str]] = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"stylegan-ops {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    for command in (doctor, run, enable, fingerprint):
+    for command in (doctor, run, enable, fingerprint, bench):
         command.add_parser(subparsers)
     _print_any_text()
     args = parser.parse_args((sys.argv[1:] if argv is None else list(argv)) or ["doctor"])

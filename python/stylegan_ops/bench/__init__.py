@@ -1,0 +1,1 @@
+"""The benchmark behind `stylegan-ops bench`."""

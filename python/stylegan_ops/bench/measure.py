@@ -1,0 +1,169 @@
+"""Checks and times one case for each contender."""
+
+import statistics
+import time
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
+
+import torch
+from torch import Tensor
+
+from . import contenders
+from .cases import BACKWARD, FORWARD, Case
+
+ROUNDS = 7
+ROUND_SECONDS = 0.002
+COPY_BYTES = {"cuda": 2**29, "cpu": 2**27}  # far beyond the caches
+
+# Relative L2 errors of a value, and of a gradient, which rounding can move across a kink.
+TOLERANCES = {"float32": (1e-5, 3e-3), "float16": (3e-3, 8e-2), "bfloat16": (2e-2, 2.5e-1)}
+
+Action = Callable[[], Sequence[Tensor]]
+
+
+class WrongResultError(Exception):
+    """A contender's result is not worth timing."""
+
+
+def _seconds(action: Callable[[], Any], count: int, device: torch.device) -> float:
+    """For one of `count` calls in a row. A GPU's queue is kept filled, if the host can keep up."""
+    if device.type != "cuda":
+        began = time.perf_counter()
+        for _ in range(count):
+            action()
+        return (time.perf_counter() - began) / count
+    event: Any = torch.cuda.Event
+    start, end = event(enable_timing=True), event(enable_timing=True)
+    action()
+    start.record()
+    for _ in range(count):
+        action()
+    end.record()
+    end.synchronize()
+    return float(start.elapsed_time(end)) / 1e3 / count
+
+
+def microseconds(actions: Dict[str, Callable[[], Any]], device: torch.device) -> Dict[str, float]:
+    """Medians of rounds in which the actions take turns, so that drift meets them all alike."""
+    counts = {
+        name: int(ROUND_SECONDS / _seconds(action, 1, device)) + 1
+        for name, action in actions.items()
+    }
+    times: Dict[str, List[float]] = {name: [] for name in actions}
+    for _ in range(ROUNDS):
+        for name, action in actions.items():
+            times[name].append(_seconds(action, counts[name], device))
+    return {name: statistics.median(values) * 1e6 for name, values in times.items()}
+
+
+def copy_bandwidth(device: torch.device) -> float:
+    """Bytes read and written in a microsecond."""
+    source = torch.rand(COPY_BYTES[device.type] // 4, device=device)
+    target = torch.zeros_like(source)
+    times = microseconds({"copy": lambda: target.copy_(source)}, device)
+    return 2 * COPY_BYTES[device.type] / times["copy"]
+
+
+def _lowpass(shape: Tuple[int, ...], device: torch.device) -> Tensor:
+    """A windowed sinc, slightly lopsided so that a wrong flip shows; radial at rank 2."""
+    taps = shape[0]
+    axis = (torch.arange(taps, device=device) - taps / 2 + 0.6) / taps
+    radius = axis.abs() if len(shape) == 1 else (axis[:, None] ** 2 + axis**2).sqrt()
+    angle = radius * 12.0
+    f = angle.sin() / angle * (-8 * radius**2).exp()
+    return f / f.sum()
+
+
+class Trial:
+    """A case with its tensors."""
+
+    def __init__(self, case: Case, device: torch.device) -> None:
+        self.case, self.device = case, device
+        torch.manual_seed(0)
+        self.operands = {
+            name: self._noise(shape) if name == "b" else _lowpass(shape, device)
+            for name, shape in case.call.operands.items()
+        }
+        self.x = self._noise(case.call.shape)
+        self.dy = self._noise(self._bind(contenders.ours, self.x, self.operands)().shape)
+        self.expected = self._expected()
+
+    def _noise(self, shape: Sequence[int]) -> Tensor:
+        noise = torch.randn(*shape, device=self.device).to(getattr(torch, self.case.dtype))
+        is_last = self.case.layout == "nhwc" and noise.dim() == 4
+        return noise.contiguous(memory_format=torch.channels_last) if is_last else noise
+
+    def _bind(
+        self, contender: contenders.Contender, x: Tensor, operands: Dict[str, Tensor]
+    ) -> Callable[[], Tensor]:
+        function, options = contender(self.case.call.op), dict(self.case.call.options, **operands)
+        return lambda: function(x, **options)
+
+    def _expected(self) -> List[Tensor]:
+        """The value and x's gradient in float64, for the last channel of the last image."""
+        x = self.x[-1:, -1:].double().requires_grad_()
+        operands = {name: t[-1:].double() if name == "b" else t for name, t in self.operands.items()}
+        y = self._bind(contenders.plain, x, operands)()
+        return [y.detach(), torch.autograd.grad(y, x, self.dy[-1:, -1:].double())[0]]
+
+    def action(self, contender: contenders.Contender) -> Action:
+        """What is timed. It returns the value, then the gradients."""
+        if self.case.mode == FORWARD:
+            call = self._bind(contender, self.x, self.operands)
+            return lambda: [call()]
+        operands = dict(self.operands)
+        leaves = [self.x.detach().requires_grad_()]
+        if "b" in operands:
+            operands["b"] = operands["b"].detach().requires_grad_()
+            leaves.append(operands["b"])
+        call = self._bind(contender, leaves[0], operands)
+        if self.case.mode == BACKWARD:
+            kept = call()
+            return lambda: [kept, *torch.autograd.grad(kept, leaves, self.dy, retain_graph=True)]
+
+        def both() -> Sequence[Tensor]:
+            y = call()
+            return [y, *torch.autograd.grad(y, leaves, self.dy)]
+
+        return both
+
+    def error(self, action: Action) -> float:
+        """The value's relative error. Raises if it, or x's gradient, is wrong."""
+        errors = []
+        for got, want, tolerance in zip(action(), self.expected, TOLERANCES[self.case.dtype]):
+            errors.append(float((got.detach()[-1:, -1:].double() - want).norm() / want.norm()))
+            if not errors[-1] <= tolerance:
+                raise WrongResultError(f"off by {errors[-1]:.1e}, where {tolerance} is allowed")
+        return errors[0]
+
+    def peak_bytes(self, action: Action) -> Optional[int]:
+        if self.device.type != "cuda":
+            return None
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        action()
+        return torch.cuda.max_memory_allocated() - before
+
+    def least_bytes(self) -> int:
+        """What any implementation must read and write. bias_act's backward reads the result too."""
+        one_way = (self.x.numel() + self.dy.numel()) * self.x.element_size()
+        back = one_way * 3 // 2 if self.case.call.op == "bias_act" else one_way
+        return {FORWARD: one_way, BACKWARD: back}.get(self.case.mode, one_way + back)
+
+
+def measure(
+    case: Case, device: torch.device, rivals: Dict[str, contenders.Contender], bandwidth: float
+) -> Dict[str, Any]:
+    """One row of the report. A rival that fails gets its reason instead of a time."""
+    trial = Trial(case, device)
+    actions: Dict[str, Callable[[], Any]] = {}
+    results: Dict[str, Dict[str, Any]] = {}
+    for name, contender in {contenders.OURS: contenders.ours, **rivals}.items():
+        try:
+            action = trial.action(contender)
+            results[name] = {"error": trial.error(action), "peak_bytes": trial.peak_bytes(action)}
+            actions[name] = action
+        except (WrongResultError, RuntimeError, AssertionError, TypeError) as error:
+            results[name] = {"failure": str(error).strip().split("\n")[0]}
+    for name, value in microseconds(actions, device).items():
+        results[name]["us"] = round(value, 2)
+    return {"case": case.name, "floor_us": round(trial.least_bytes() / bandwidth, 2), **results}

@@ -1,0 +1,38 @@
+// CUDA's built-ins for a host compiler, so that the real kernels compile and run on a CPU.
+#pragma once
+
+#include <math.h>
+#include <string.h>
+
+#include "block.h"
+
+#define __CUDACC_RTC__
+#define __forceinline__ inline
+#define __noinline__
+#define __global__ __attribute__((visibility("default")))
+#define __launch_bounds__(...)
+
+#define threadIdx (emulator::Index{emulator::thread()})
+#define blockIdx (emulator::Index{emulator::block()})
+
+struct alignas(8) uint2 { unsigned x, y; };
+struct alignas(16) uint4 { unsigned x, y, z, w; };
+
+template <class T> T __ldg(const T* address) { return *emulator::aligned(address); }
+
+inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
+
+inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
+  return (1ull * high << 32 | low) >> shift % 32;
+}
+
+inline void __syncthreads() { emulator::wait_for_block(false); }
+inline bool __syncthreads_or(bool vote) { return emulator::wait_for_block(vote); }
+
+template <class T> T __shfl_sync(unsigned, T value, unsigned lane) {
+  return emulator::gather(value)[lane % emulator::kLanes];
+}
+
+template <class T> T __shfl_xor_sync(unsigned mask, T value, unsigned distance) {
+  return __shfl_sync(mask, value, emulator::thread() ^ distance);
+}

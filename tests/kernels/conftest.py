@@ -1,0 +1,69 @@
+"""The `gpu` fixture: the device kernels, on a real GPU or compiled for the CPU by tests/emulator."""
+
+import concurrent.futures
+import ctypes
+from pathlib import Path
+
+import pytest
+import torch
+
+from harness import processes
+from stylegan_ops.native import calls, devices, library
+from stylegan_ops.ops import gate
+
+ROOT = Path(__file__).resolve().parents[2]
+EMULATOR = ROOT / "tests" / "emulator"
+FLAGS = ["-std=c++17", "-O1", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-w"]
+FLAGS += ["-U_FORTIFY_SOURCE", "-fcf-protection=none"]  # both object to jumps between stacks
+KERNEL_FLAGS = ["-x", "c++", "-D__CUDA_ARCH__=900", "-include", EMULATOR / "cuda.h"]
+KERNEL_FLAGS += [f"-I{EMULATOR}", f"-I{ROOT / 'csrc'}"]
+
+
+class Gpu:
+    def __init__(self, device, driver=None):
+        self.device, self.driver = device, driver
+
+    def assert_last_kernel(self, stem):
+        """Only the emulator can tell; the launch plans are the same code for both."""
+        if self.driver:
+            assert self.driver.emulator_last_kernel().decode().startswith(stem)
+
+
+@pytest.fixture(scope="session")
+def emulator(tmp_path_factory):
+    if torch.cuda.is_available():
+        pytest.skip("the real driver is in use")
+    folder = tmp_path_factory.mktemp("emulator")
+
+    def compile_one(source):
+        built = folder / f"{source.parent.name}-{source.stem}.o"
+        own = KERNEL_FLAGS if source.suffix == ".cu" else []
+        processes.run("c++", *FLAGS, *own, "-c", source, "-o", built)
+        return built
+
+    sources = [*ROOT.glob("csrc/*/kernels.cu"), *EMULATOR.glob("*.cpp")]
+    with concurrent.futures.ThreadPoolExecutor() as pool:
+        objects = list(pool.map(compile_one, sources))
+    path = folder / "libcuda.so.1"
+    processes.run("c++", "-shared", f"-Wl,-soname,{path.name}", *objects, "-ldl", "-o", path)
+    driver = ctypes.CDLL(str(path))  # the library then finds it by its soname
+    driver.emulator_last_kernel.restype = ctypes.c_char_p
+    return driver
+
+
+@pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
+def gpu(request, monkeypatch):
+    if request.param == "cuda":
+        return Gpu("cuda")
+    driver = request.getfixturevalue("emulator")
+    for number, operator in enumerate(devices.OPERATORS):
+        assert library.load().sgo_load_image(0, number, b"", 90) == library.OK
+        monkeypatch.setitem(devices.entries[operator], 0, library.load()["sgo_" + operator])
+    monkeypatch.setattr(gate.Primitive, "direct_device", lambda self, tensors: 0)
+    monkeypatch.setattr(calls, "current_stream", lambda device: 0)
+    return Gpu("cpu", driver)
+
+
+@pytest.fixture
+def precise(monkeypatch):
+    monkeypatch.setattr(calls, "precise", True)

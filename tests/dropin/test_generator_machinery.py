@@ -42,6 +42,21 @@ def test_compile(eager, device, wrappers):
     assert_close(*(torch.autograd.grad(y.pow(2).sum(), z)[0] for y in (actual, expected)))
 
 
+@needs("torch.compiler", "numpy")
+@isolated
+def test_compile_with_the_numpy_gains_of_nvlabs_networks(lazy):
+    import numpy
+
+    enter(lazy)
+    from torch_utils.ops import bias_act
+
+    def layer(x, gain=numpy.sqrt(2)):  # noqa: B008
+        return bias_act.bias_act(x, act="lrelu", gain=gain * 0.5, clamp=gain)
+
+    x = torch.linspace(-9, 9, 12)[None]
+    assert_close(torch.compile(layer, backend="eager")(x), layer(x))
+
+
 @isolated
 def test_a_trace_runs_without_stylegan_ops(eager):
     model, z = generator(eager), torch.randn(3, 8)
@@ -75,6 +90,20 @@ def test_onnx_export_with_a_dynamic_batch(eager, exporter):
     z = torch.randn(5, 8)
     (image,) = onnxruntime.InferenceSession(path).run(None, {"z": z.numpy()})
     assert_close(torch.from_numpy(image), model(z))
+
+
+@needs("onnx", "onnxruntime")
+@isolated
+def test_onnx_export_keeps_the_shapes_that_grouped_convolutions_need(eager):
+    import onnxruntime
+
+    model, path, z = generator(eager), str(eager / "generator.onnx"), torch.randn(2, 8)
+    expected = model(z)
+    type(model.to_rgb).is_grouped = True
+    options = {"dynamo": False} if HAS_TWO_EXPORTERS else {}
+    torch.onnx.export(model, (torch.randn(2, 8),), path, input_names=["z"], **options)
+    (image,) = onnxruntime.InferenceSession(path).run(None, {"z": z.numpy()})
+    assert_close(torch.from_numpy(image), expected)
 
 
 @needs("torch.func")

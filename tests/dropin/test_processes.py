@@ -89,6 +89,19 @@ def test_install_reaches_children(eager):
     assert DREW in output(sys.executable, "-c", program, cwd=eager)
 
 
+@pytest.mark.parametrize("first", ["bias_act", "conv2d_gradfix"])
+def test_an_op_module_may_be_the_first_to_import_torch(lazy, first):
+    program = (
+        f"import torch_utils.ops.{first}, torch\n"
+        "from torch_utils.ops import bias_act, conv2d_gradfix\n"
+        "conv2d_gradfix.enabled = True\n"
+        "x = conv2d_gradfix.conv2d(torch.ones(1, 1, 1, 1), torch.full([1, 1, 1, 1], -1.0))\n"
+        "print(bias_act.bias_act(x, act='lrelu', alpha=0.5, gain=1).item())"
+    )
+    path = os.pathsep.join([STARTUP, str(PACKAGE.parent)])
+    assert output(sys.executable, "-c", program, cwd=lazy, PYTHONPATH=path).split()[-1] == "-0.5"
+
+
 def test_importing_the_package_turns_nothing_on():
     program = (
         "import os, sys, torch.utils.cpp_extension as extension\n"

@@ -1,6 +1,5 @@
 """Watches imports, and applies the loaders, the rebinding and the mends where they are due."""
 
-import re
 import sys
 import threading
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
@@ -8,27 +7,17 @@ from types import ModuleType
 from typing import Any, Optional, Sequence
 
 from . import digests, loaders, mends, rebinding, recognition
-from .startup._stylegan_ops_startup import find_elsewhere, run_after
+from .startup._stylegan_ops_startup import find_elsewhere, is_watched, run_after
 
 _CPP_EXTENSION = "torch.utils.cpp_extension"
-# A name only makes us read a module. Its content decides what happens to it.
-_WORTH_READING = re.compile(
-    r"(fused_act|bias_act|upfirdn2d|filtered_lrelu|conv2d_resample|custom_ops|gradfix|non_leaking)"
-    r"\w*$|\.fma$|\butil\.util$"
-)
 _lock = threading.RLock()
-
-
-def is_watched(name: str) -> bool:
-    """Whether a repository's module of this dotted name is read once it has been imported."""
-    return not name.startswith(("torch.", "stylegan_ops.")) and bool(_WORTH_READING.search(name))
 
 
 def _concerns_us(name: str) -> bool:
     return name == _CPP_EXTENSION or name in mends.LIBRARY_MODULES or is_watched(name)
 
 
-def _adapt(module: ModuleType) -> None:
+def adapt(module: ModuleType) -> None:
     """Do all that is due to a module that has run. Doing it again changes nothing."""
     if module.__name__ == _CPP_EXTENSION:
         loaders.intercept_load(module)
@@ -81,7 +70,7 @@ class _Watcher:
         if recognition.is_prebuilt_name(stem) and path and not is_python:
             verdict = recognition.judge_prebuilt(stem, next(iter(path)))
             return _spec_for(name, loaders.serve(stem, verdict)) or spec
-        return spec and run_after(spec, _adapt)
+        return spec and run_after(spec, adapt)
 
 
 class _LastResort:
@@ -99,6 +88,11 @@ class _LastResort:
 _watcher, _last_resort = _Watcher(), _LastResort()
 
 
+def _is_running(module: ModuleType) -> bool:
+    """Whether its import is under way. The start-up hook follows up on such a module."""
+    return bool(getattr(module.__spec__, "_initializing", False))
+
+
 def activate() -> None:
     """Watch imports from now on, and catch up on the modules that have been imported."""
     with _lock:
@@ -107,5 +101,5 @@ def activate() -> None:
         if _last_resort not in sys.meta_path:
             sys.meta_path.append(_last_resort)
     for name, module in list(sys.modules.items()):
-        if isinstance(module, ModuleType) and _concerns_us(name):
-            _adapt(module)
+        if _concerns_us(name) and isinstance(module, ModuleType) and not _is_running(module):
+            adapt(module)

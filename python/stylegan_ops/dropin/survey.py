@@ -4,7 +4,8 @@ import os
 import re
 from typing import Any, Dict, Iterator, List, NamedTuple, Optional
 
-from . import digests, hooks, mends, recognition
+from . import digests, mends, recognition
+from .startup._stylegan_ops_startup import is_watched
 
 _NAMES_AN_EXTENSION = re.compile(r"""\.(cu|cpp|cc)['"]|from \. import \w+_ext\b""")
 _DEFINES_AN_OPERATOR = re.compile(
@@ -50,7 +51,7 @@ def modules(root: str) -> Iterator[Module]:
         for name in sorted(names):
             path = os.path.join(folder, name)
             if name.endswith(".py") and os.path.isfile(path):
-                watched = hooks.is_watched(f"{os.path.basename(folder)}.{name[:-3]}")
+                watched = is_watched(f"{os.path.basename(folder)}.{name[:-3]}")
                 yield Module(path, relative(path, root), digests.read(path), watched)
 
 

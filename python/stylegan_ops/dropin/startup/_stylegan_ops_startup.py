@@ -16,6 +16,18 @@ if TYPE_CHECKING:
 
 # NVlabs' scripts import dnnlib before torch, and from Python 3.12 on it needs a mend itself.
 _WAKE_BEFORE = ("dnnlib",) if sys.version_info >= (3, 12) else ()
+_STEMS = (
+    *("fused_act", "bias_act", "upfirdn2d", "filtered_lrelu", "conv2d_resample"),
+    *("custom_ops", "gradfix", "non_leaking"),
+)
+
+
+def is_watched(name: str) -> bool:
+    """Whether a module is read once it has run. Its content then decides what happens to it."""
+    if name.startswith(("torch.", "stylegan_ops.")):
+        return False
+    stem = name.rpartition(".")[2]
+    return stem == "fma" or name.endswith("util.util") or any(map(stem.__contains__, _STEMS))
 
 
 class _RunAfter:
@@ -60,6 +72,7 @@ class _Sleeper:
     def __init__(self, package: "Optional[str]") -> None:
         self._package = package
         self._awake = False
+        self._adapt: Optional[Callable[[ModuleType], None]] = None
 
     def find_spec(
         self, name: str, path: "Any" = None, target: "Any" = None
@@ -71,7 +84,14 @@ class _Sleeper:
             return spec and run_after(spec, lambda _: self.wake())
         if name.rpartition(".")[2] in _WAKE_BEFORE:
             self.wake()
+        elif is_watched(name):  # It may be the very module that imports torch.
+            spec = find_elsewhere(self, name, path, target)
+            return spec and run_after(spec, self._follow_up)
         return None
+
+    def _follow_up(self, module: "ModuleType") -> None:
+        if self._adapt is not None:
+            self._adapt(module)
 
     def wake(self) -> None:
         # It stays in sys.meta_path: taking it out could make an import under way skip a finder.
@@ -83,6 +103,7 @@ class _Sleeper:
                 from stylegan_ops.dropin import hooks
 
                 hooks.activate()
+                self._adapt = hooks.adapt
         except Exception as error:  # The program may have no use for us, so it must go on.
             sys.stderr.write(
                 f"stylegan-ops: the drop-in could not start ({type(error).__name__}: {error}). "

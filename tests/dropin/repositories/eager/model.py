@@ -9,6 +9,8 @@ WIDTH = 8
 
 
 class Modulated(nn.Module):
+    is_grouped = False  # One group for each image, as upstream does it; that fixes the batch size.
+
     def __init__(self, outputs, size):
         super().__init__()
         self.style = nn.Linear(WIDTH, WIDTH)
@@ -16,7 +18,12 @@ class Modulated(nn.Module):
 
     def forward(self, x, w, blur=None):
         style = self.style(w)[:, :, None, None] + 1
-        if blur is None:
+        if blur is None and self.is_grouped:
+            batch, _, height, width = x.shape
+            weight = (self.weight * style[:, None]).reshape(batch * 3, WIDTH, 1, 1)
+            x = functional.conv2d(x.reshape(1, batch * WIDTH, height, width), weight, groups=batch)
+            x = x.reshape(batch, 3, height, width)
+        elif blur is None:
             x = functional.conv2d(x * style, self.weight)
         else:
             x = functional.conv_transpose2d(x * style, self.weight.transpose(0, 1), stride=2)
@@ -49,7 +56,8 @@ class Generator(nn.Module):
 
     def forward(self, z):
         w = self.activation(z @ self.mapping.weight, self.mapping.bias)
-        x, image = self.start, self.to_rgb(self.start, w)
+        x = self.start.expand(w.shape[0], -1, -1, -1)
+        image = self.to_rgb(x, w)
         for block in self.blocks:
             x, image = block(x, image, w)
         return image

@@ -50,7 +50,11 @@ def exercise(path: str) -> Dict[str, Any]:
                 problems.append(f"{operator} on sm_{sm} launched on (device, stream) {seen}")
             if driver.current != earlier:
                 problems.append(f"{operator} on sm_{sm} left device {driver.current} current")
-    return {"loads": driver.events("load"), "launches": driver.events("launch"), "problems": problems}
+    return {
+        "loads": driver.events("load"),
+        "launches": driver.events("launch"),
+        "problems": problems,
+    }
 
 
 def main() -> int:

@@ -17,15 +17,19 @@ PIECEWISE_LINEAR = ("linear", "relu", "lrelu")
 KINKED_AT_ZERO = ("relu", "lrelu", "elu", "selu")
 STEEPEST = {"selu": 1.76, "swish": 1.1}
 
+# torch 1.6 aborts on finfo(bfloat16).
+_DTYPES = (torch.float16, torch.bfloat16, torch.float32, torch.float64)
+EPSILON = dict(zip(_DTYPES, (2**-10, 2**-7, 2**-23, 2**-52)))
+SMALLEST_NORMAL = dict(zip(_DTYPES, (2**-14, 2**-126, 2**-126, 2**-1022)))
+
 
 def unit(dtype):
     """16-bit paths sum in float32 but may round taps and intermediates; wider ones round sums."""
-    info = torch.finfo(dtype)
-    return info.eps * (4 if info.bits == 16 else 16)
+    return EPSILON[dtype] * (4 if dtype in (torch.float16, torch.bfloat16) else 16)
 
 
 def underflow(dtype):
-    return 64 * torch.finfo(dtype).tiny * torch.finfo(dtype).eps
+    return 64 * SMALLEST_NORMAL[dtype] * EPSILON[dtype]
 
 
 def _activation(t, size, dtype, kinks, act, alpha, gain, clamp):

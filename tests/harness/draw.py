@@ -14,7 +14,14 @@ OPERATORS = KERNELS + ("filter2d", "upsample2d", "downsample2d", "conv2d_resampl
 # (filter, up, down)
 TUNED_RESAMPLING = [
     (f, up, down) for f in [(4, 4), (4, 4), (12,)] for up, down in [(1, 1), (2, 1), (1, 2)]
-] + [((24,), 4, 1), ((24,), 1, 4), ((12, 12), 2, 1), ((12, 12), 1, 2), ((1, 12), 1, 1), ((4,), 2, 1)]
+] + [
+    ((24,), 4, 1),
+    ((24,), 1, 4),
+    ((12, 12), 2, 1),
+    ((12, 12), 1, 2),
+    ((1, 12), 1, 1),
+    ((4,), 2, 1),
+]
 # (fu, fd, up, down)
 TUNED_FILTERED_LRELU = [
     (fu, fd, up, 2) for fu, up in [((12,), 2), ((24,), 4)] for fd in [(12,), (12, 12)]

@@ -66,7 +66,7 @@ def _compare(name, got, want, limit, dtype):
     assert got.shape == want.shape, f"{name} has shape {got.shape}, not {want.shape}"
     assert got.dtype == dtype, f"{name} is {got.dtype}, not {dtype}"
     got, want = oracle.wide(got.detach()), want.detach()
-    limit = limit.detach() + torch.finfo(dtype).eps * want.abs() + bounds.underflow(dtype)
+    limit = limit.detach() + bounds.EPSILON[dtype] * want.abs() + bounds.underflow(dtype)
     wrong = ~((got - want).abs() <= limit)
     if wrong.any():
         where = torch.nonzero(wrong, as_tuple=False)
@@ -76,6 +76,18 @@ def _compare(name, got, want, limit, dtype):
             f"{limit[at].item():.2g}; {len(where)} of {wrong.numel()} are wrong, "
             f"the last at {where[-1].tolist()}"
         )
+
+
+def _rehearse(function, given, options, dy, v):
+    """Make the same calls on other memory first, so that the judged ones are replays."""
+
+    def twin(t):
+        span = 1 + sum((n - 1) * step for n, step in zip(t.shape, t.stride()))
+        return t.new_ones(span).as_strided(t.shape, t.stride()).data
+
+    twins = {name: twin(tensor) for name, tensor in given.items()}
+    leaves = _leaves(twins)
+    _derivatives(function(**twins, **options), leaves, twin(dy).requires_grad_(), twin(v))
 
 
 def check(case, device, function=None):
@@ -102,6 +114,8 @@ def check(case, device, function=None):
     limits = _limits(case, exact, options, exact_dy, exact_v)
 
     function = function or getattr(stylegan_ops, case.op)
+    if case.seed % 2:
+        _rehearse(function, given, dict(absent, **case.options), dy, v)
     with contextlib.ExitStack() as stack:
         fences = stack.enter_context(memory.guarded_outputs()) if case.guards else []
         y = function(**given, **absent, **case.options)

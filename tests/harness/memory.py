@@ -44,7 +44,9 @@ def arrange(values, layout, device="cpu", guard=GUARD):
         values = values[..., :1]
     strides = _strides(values.shape, layout)
     start = guard + (layout == "offset")
-    flat = torch.full([start + _span(values.shape, strides) + guard], float("nan"), dtype=values.dtype)
+    flat = torch.full(
+        [start + _span(values.shape, strides) + guard], float("nan"), dtype=values.dtype
+    )
     flat.as_strided(values.shape, strides, start).copy_(values)
     return [
         storage.as_strided(values.shape, strides, start).expand(shape).data

@@ -65,7 +65,11 @@ for name, fd in [("separable", (12,)), ("radial", (12, 12))]:
 @pytest.mark.parametrize("name", NETWORK_CALLS)
 def test_the_networks_calls(name, dtype, device):
     op, arguments = NETWORK_CALLS[name]
-    for layout, size in [("contiguous", (22, 72)), ("contiguous", (67, 21)), ("channels_last", (19, 37))]:
+    for layout, size in [
+        ("contiguous", (22, 72)),
+        ("contiguous", (67, 21)),
+        ("channels_last", (19, 37)),
+    ]:
         judge.check(judge.case(op, dtype, layout, x=(1, 8) + size, **arguments), device)
 
 

@@ -15,7 +15,9 @@ def test_the_last_sample_of_a_huge_result(layout):
         layer = Layer(op).cuda()
         if op != "upsample2d":
             layer.b = torch.nn.Parameter(layer.b[:1].repeat(64))
-        x = torch.empty(33, 64, side, side, device="cuda", dtype=torch.float16, memory_format=layout)
+        x = torch.empty(
+            33, 64, side, side, device="cuda", dtype=torch.float16, memory_format=layout
+        )
         y = layer(x.normal_().requires_grad_())
         assert y.numel() > 2**31
         (dx,) = torch.autograd.grad(y, x, y.detach())

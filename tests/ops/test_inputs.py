@@ -17,7 +17,9 @@ both_paths = pytest.mark.parametrize("impl", ["cuda", "ref"])
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
 def test_the_memory_format_is_kept(op, layout, device):
     layer, x = layer_and_input(op, device)
-    y, dx = gradients(layer, x.contiguous(memory_format=layout))
+    x = x.contiguous(memory_format=layout).requires_grad_()
+    y = layer(x)
+    (dx,) = torch.autograd.grad(y, x, y.detach())
     assert y.is_contiguous(memory_format=layout)
     assert dx.is_contiguous(memory_format=layout)
 
@@ -71,7 +73,9 @@ def test_more_than_65535_images_or_channels(images, channels, layout, device):
     x = (images, channels, 2, 2)
     judge.check(judge.case("bias_act", layout=layout, x=x, b=x[1:2], act="lrelu"), device)
     judge.check(judge.case("filter2d", layout=layout, x=x, f=(4, 4)), device)
-    judge.check(judge.case("filtered_lrelu", layout=layout, x=x, b=x[1:2], fu=(2,), up=2, down=2), device)
+    judge.check(
+        judge.case("filtered_lrelu", layout=layout, x=x, b=x[1:2], fu=(2,), up=2, down=2), device
+    )
 
 
 @both_paths
@@ -111,7 +115,8 @@ def test_no_activation_overflows_or_loses_small_values(act, impl, device):
     x = torch.cat([sizes, -sizes]).to(device).requires_grad_()
     y = stylegan_ops.bias_act(x, act=act, impl=impl)
     want = oracle.bias_act(x, act=act)
-    assert ((oracle.wide(y) - want).abs() <= 1e-5 * want.abs() + 1e-37).all()
+    floor = 2e-7 if impl == "ref" else 1e-37  # old releases of torch take exp(t) - 1 literally
+    assert ((oracle.wide(y) - want).abs() <= 1e-5 * want.abs() + floor).all()
     (dx,) = torch.autograd.grad(y.sum(), x, create_graph=True)
     close(dx, torch.autograd.grad(want.sum(), x)[0])
     assert torch.isfinite(torch.autograd.grad((dx * x).sum(), x)[0]).all()
@@ -142,3 +147,18 @@ def test_a_lazily_negated_tensor(op, device):
     negated = torch.complex(x, x).conj().imag
     assert negated.is_neg()
     close(layer(negated), layer.exact(-x))
+
+
+@pytest.mark.skipif(not hasattr(torch, "sgn"), reason="this torch has no lazy zeros")
+@pytest.mark.parametrize("op", KERNELS)
+def test_an_incoming_gradient_of_lazy_zeros(op, device):
+    layer, x = layer_and_input(op, device)
+    (dx,) = torch.autograd.grad(layer(x.requires_grad_()).sgn().sum(), x)
+    assert torch.equal(dx, torch.zeros_like(x))
+
+
+def test_a_sparse_incoming_gradient(device):
+    layer, x = layer_and_input("bias_act", device, shape=(5, 3))
+    rows = torch.tensor([1, 3, 1])
+    got = gradients(lambda x: torch.embedding(layer(x), rows.to(device), sparse=True), x, layer.b)
+    close(got, gradients(lambda x: layer.exact(x)[rows], x, layer.b))

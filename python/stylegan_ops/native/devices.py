@@ -1,9 +1,10 @@
 """Gets an operator's kernels ready on a device, at its first call there."""
 
+import contextlib
 import ctypes
 import os
 import threading
-from typing import Callable, Dict, Optional, Tuple
+from typing import Callable, Dict, Iterator, List, NamedTuple, Optional, Tuple
 
 from . import errors, images, library, record
 from .errors import KernelsUnavailableError
@@ -13,11 +14,43 @@ OPERATORS = ("bias_act", "upfirdn2d", "filtered_lrelu")
 
 Entry = Callable[[bytes], int]
 
+
+class Call(NamedTuple):
+    operator: str
+    entry: Entry
+    packed: bytes
+    status: int
+
+
 # By operator and device. Read without the lock: an entry appears only once it is ready.
 entries: Dict[str, Dict[int, Entry]] = {operator: {} for operator in OPERATORS}
 _images: Dict[Tuple[str, int], images.Image] = {}
 _faults: Dict[Tuple[str, int], KernelsUnavailableError] = {}
 _lock = threading.RLock()  # the library's set-up calls are not thread-safe
+_thread = threading.local()
+
+
+@contextlib.contextmanager
+def listening() -> Iterator[List[Call]]:
+    """Collect the calls that this thread makes through `entries`."""
+    outer = getattr(_thread, "heard", None)
+    heard: List[Call] = []
+    _thread.heard = heard
+    try:
+        yield heard
+    finally:
+        _thread.heard = outer
+
+
+def _audible(operator: str, entry: Entry) -> Entry:
+    def call(packed: bytes) -> int:
+        status = entry(packed)
+        heard = getattr(_thread, "heard", None)
+        if heard is not None:
+            heard.append(Call(operator, entry, packed, status))
+        return status
+
+    return call
 
 
 def _renew_lock() -> None:
@@ -56,7 +89,7 @@ def prepare(operator: str, device: int) -> Optional[images.Image]:
                 entry = getattr(library.load(), "sgo_" + operator)
                 if device != CPU:
                     _images[key] = _load_image(operator, device)
-                entries[operator][device] = entry
+                entries[operator][device] = _audible(operator, entry)
             except KernelsUnavailableError as error:
                 _faults[key] = KernelsUnavailableError(error.cause, error.remedy)
         if key in _faults:

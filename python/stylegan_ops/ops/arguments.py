@@ -81,9 +81,17 @@ def uses_reference(impl: Any) -> bool:
     return bool(impl == "ref")
 
 
+def _unwrapped(value: Any) -> Any:
+    """The number in a constant array or tensor of rank 0, which torch.compile makes of NumPy's."""
+    if isinstance(value, _REALS) or getattr(value, "ndim", None) != 0:
+        return value
+    return value if isinstance(value, Tensor) and value.requires_grad else value.item()
+
+
 def integer(name: str, value: Any) -> int:
     if type(value) is int:
         return value
+    value = _unwrapped(value)
     if isinstance(value, bool) or not isinstance(value, _INTEGERS):
         raise TypeError(f"{name} must be an integer, got {value!r}")
     return int(value)
@@ -91,6 +99,7 @@ def integer(name: str, value: Any) -> int:
 
 def real(name: str, value: Any) -> float:
     if type(value) is not float:
+        value = _unwrapped(value)
         if not isinstance(value, _REALS):
             raise TypeError(f"{name} must be a number, got {value!r}")
         value = float(value)
@@ -103,7 +112,8 @@ def limit(clamp: Any) -> float:
     """The clamp as a float: infinity for none."""
     if clamp is None:
         return math.inf
-    if type(clamp) is not int and not isinstance(clamp, _REALS):
+    clamp = _unwrapped(clamp)
+    if not isinstance(clamp, _REALS):
         raise TypeError(f"clamp must be a number or None, got {clamp!r}")
     if not clamp >= 0:
         raise ValueError(f"clamp must be None or at least 0, got {clamp!r}")

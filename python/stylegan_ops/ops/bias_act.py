@@ -7,9 +7,9 @@ import torch
 from torch import Tensor
 
 from ..native import calls
-from . import activations, arguments, layout, torch_internals
+from . import activations, arguments, layout
 from .activations import ACTIVATIONS, LINEAR, LRELU, RELU, SWISH
-from .gate import Primitive
+from .gate import Operator, Primitive
 
 # Below this many elements, summing the bias gradient in the same pass saves less than it costs.
 FUSED_SUM_ELEMENTS = 2**20
@@ -47,7 +47,8 @@ def bias_act(
     clamp  limits the result to [-clamp, clamp]; no gradient passes where it does
     impl   'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
-    return apply(x, b, dim, act, alpha, gain, clamp, impl, False)
+    y: Tensor = _OPERATOR.call((x, b), (dim, act, alpha, gain, clamp, impl, False))
+    return y
 
 
 def apply(
@@ -62,6 +63,21 @@ def apply(
     upstream: bool,
 ) -> Tensor:
     """`bias_act`, with the choice of `Spec.upstream`."""
+    y: Tensor = _OPERATOR.call((x, b), (dim, act, alpha, gain, clamp, impl, upstream))
+    return y
+
+
+def _parse(
+    x: Tensor,
+    b: Optional[Tensor],
+    dim: int,
+    act: str,
+    alpha: Optional[float],
+    gain: Optional[float],
+    clamp: Optional[float],
+    impl: str,
+    upstream: bool,
+) -> Tuple[Optional[Primitive], Spec]:
     arguments.check_tensor("x", x)
     if b is None:
         dim = 0
@@ -81,11 +97,11 @@ def apply(
         arguments.limit(clamp),
         upstream,
     )
-    is_reference = impl != "cuda" and arguments.uses_reference(impl)
-    if b is None and number == LINEAR and spec.gain == 1 and clamp is None:
-        return x
-    y: Tensor = _reference(spec, x, b) if is_reference else FORWARD(spec, x, b)
-    return y
+    return None if arguments.uses_reference(impl) or _is_identity(spec, b) else FORWARD, spec
+
+
+def _is_identity(spec: Spec, b: Optional[Tensor]) -> bool:
+    return b is None and spec.act == LINEAR and spec.gain == 1 and spec.clamp == math.inf
 
 
 def _biased(spec: Spec, x: Tensor, b: Optional[Tensor]) -> Tensor:
@@ -172,7 +188,7 @@ def sum_to_bias(dx: Tensor, axes: List[int], dtype: torch.dtype) -> Tensor:
 
 
 def _device_for_fused_sum(dy: Tensor, kept: Optional[Tensor], b: Optional[Tensor]) -> Optional[int]:
-    if torch.is_grad_enabled() or torch_internals.is_compiling() or type(dy) is not Tensor:
+    if torch.is_grad_enabled() or type(dy) is not Tensor:
         return None
     return GRADIENT.direct_device((dy, kept, b)) if dy.numel() >= FUSED_SUM_ELEMENTS else None
 
@@ -232,6 +248,9 @@ FORWARD = Primitive(
     allocate=_allocate,
     save=_save,
     backward=_backward,
+)
+_OPERATOR = Operator(
+    _parse, lambda spec, x, b: x if _is_identity(spec, b) else _reference(spec, x, b)
 )
 
 # dy times the slope at `kept`: the input where `needs_input` (with its bias b), else the result,

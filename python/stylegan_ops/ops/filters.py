@@ -46,7 +46,7 @@ def setup_filter(
         taps = taps[:, None] * taps[None, :]
     if normalize:
         total = taps.sum()
-        if gate.is_readable(total) and total == 0:
+        if gate.is_plain([total]) and total == 0:
             raise ValueError(f"f sums to 0, so it needs normalize=False; got {f!r:.60}")
         taps = taps / total
     if flip_filter:
@@ -84,13 +84,8 @@ def upsample2d(
     impl: str = "cuda",
 ) -> Tensor:
     """Enlarge x `up` times, keeping its brightness. Arguments are as for `upfirdn2d`."""
-    arguments.check_images(x)
-    size = arguments.filter_size("f", f, x)
-    up_x, up_y = arguments.factors("up", up)
-    pads = widen(padding, upsampling_padding(size[0], up_x), upsampling_padding(size[1], up_y))
-    gain = arguments.real("gain", gain) * up_x * up_y
-    spec = upfirdn2d.Spec(up_x, up_y, 1, 1, *pads, bool(flip_filter), gain)
-    return upfirdn2d.apply(spec, x, f, size, impl)
+    y: Tensor = _UPSAMPLE.call((x, f), (up, padding, flip_filter, gain, impl))
+    return y
 
 
 def downsample2d(
@@ -103,15 +98,39 @@ def downsample2d(
     impl: str = "cuda",
 ) -> Tensor:
     """Shrink x `down` times. Arguments are as for `upfirdn2d`."""
+    y: Tensor = _DOWNSAMPLE.call((x, f), (down, padding, flip_filter, gain, impl))
+    return y
+
+
+def _parse_upsample(
+    x: Tensor,
+    f: Optional[Tensor],
+    up: Scaling,
+    padding: Padding,
+    flip: bool,
+    gain: float,
+    impl: str,
+) -> upfirdn2d.Parsed:
     arguments.check_images(x)
-    size = arguments.filter_size("f", f, x)
+    taps_x, taps_y = arguments.filter_size("f", f, x)
+    up_x, up_y = arguments.factors("up", up)
+    pads = widen(padding, upsampling_padding(taps_x, up_x), upsampling_padding(taps_y, up_y))
+    gain = arguments.real("gain", gain) * up_x * up_y
+    return upfirdn2d.parse(x, f, up, 1, pads, flip, gain, impl)
+
+
+def _parse_downsample(
+    x: Tensor, f: Optional[Tensor], down: Scaling, padding: Padding, *others: Any
+) -> upfirdn2d.Parsed:
+    arguments.check_images(x)
+    taps_x, taps_y = arguments.filter_size("f", f, x)
     down_x, down_y = arguments.factors("down", down)
-    pads = widen(
-        padding, downsampling_padding(size[0], down_x), downsampling_padding(size[1], down_y)
-    )
-    gain = arguments.real("gain", gain)
-    spec = upfirdn2d.Spec(1, 1, down_x, down_y, *pads, bool(flip_filter), gain)
-    return upfirdn2d.apply(spec, x, f, size, impl)
+    along_x, along_y = downsampling_padding(taps_x, down_x), downsampling_padding(taps_y, down_y)
+    return upfirdn2d.parse(x, f, 1, down, widen(padding, along_x, along_y), *others)
+
+
+_UPSAMPLE = gate.Operator(_parse_upsample, upfirdn2d.reference)
+_DOWNSAMPLE = gate.Operator(_parse_downsample, upfirdn2d.reference)
 
 
 def widen(

@@ -5,14 +5,16 @@ would hold a constant and a tangent would vanish, both silently. So only plain e
 the kernels directly; torch.compile gets a registered op; everything else gets plain PyTorch.
 """
 
-from typing import Any, Callable, Optional, Sequence, Tuple
+import marshal
+from typing import Any, Callable, Hashable, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
 
-from ..native import devices
-from . import registration
+from ..native import calls, devices
+from . import plans, registration
 from . import torch_internals as internals
+from .plans import PLANS, Plan
 
 Tensors = Sequence[Optional[Tensor]]
 
@@ -24,26 +26,40 @@ def has_kernels_for(x: Tensor) -> bool:
     return not internals.IS_ROCM if x.is_cuda else internals.is_cpu(x)
 
 
+def describe(tensors: Tensors) -> Optional[Tuple[Any, ...]]:
+    """All that a direct call depends on besides its scalars, values and stream.
+
+    None unless these are ordinary tensors in memory, in a call that nothing watches.
+    """
+    if (
+        internals.is_compiling()
+        or internals.is_tracing()
+        or internals.is_transforming()
+        or internals.dispatch_modes()
+    ):
+        return None
+    is_recording = torch.is_grad_enabled()
+    facts: Tuple[Any, ...] = (torch.get_num_threads(), calls.precise)
+    for t in tensors:
+        if t is None:
+            facts += (None,)
+            continue
+        if type(t) not in _PLAIN_TYPES or internals.is_negated_view(t):
+            return None
+        try:
+            # Null for meta tensors, and for the lazy zeros that autograd passes on from `sgn`.
+            if not t.data_ptr() and t.numel():
+                return None
+            facts += (t.shape, t.stride(), t.dtype, t.device, is_recording and t.requires_grad)
+        except RuntimeError:  # sparse, nested, or a batch of gradients
+            return None
+    if internals.is_forward_ad_on() and any(map(internals.has_tangent, tensors)):
+        return None
+    return facts
+
+
 def is_plain(tensors: Tensors) -> bool:
-    """Whether these are ordinary tensors in memory, in a call that nothing watches."""
-    if internals.is_tracing() or internals.is_transforming() or internals.dispatch_modes():
-        return False
-    for tensor in tensors:
-        if tensor is not None:
-            if type(tensor) not in _PLAIN_TYPES or internals.is_negated_view(tensor):
-                return False
-            try:
-                # Null for the lazy zeros that autograd passes on from `sgn`, for one.
-                if not tensor.data_ptr() and tensor.numel():
-                    return False
-            except RuntimeError:  # no storage, as in a batch of gradients
-                return False
-    return not (internals.is_forward_ad_on() and any(map(internals.has_tangent, tensors)))
-
-
-def is_readable(x: Tensor) -> bool:
-    """Whether Python may look at x's values."""
-    return not internals.is_compiling() and has_kernels_for(x) and is_plain([x])
+    return describe(tensors) is not None
 
 
 class Primitive:
@@ -56,7 +72,8 @@ class Primitive:
     operator   whose device image holds the kernels
     schema     the registered op's tensors and results, with `{}` for the scalars
     spec       the class of the named tuple
-    kernel     (device, spec, *tensors) -> result, by the native library
+    kernel     (device, spec, *tensors) -> result, by the native library. If that takes one call on
+               these very tensors, the call is replayed in its place, so it may not touch results
     reference  (spec, *tensors) -> result, differentiable by torch itself
     allocate   (spec, *tensors) -> an empty result, with the strides that `kernel` gives
     save       (ctx, result, spec, *tensors) keeps what `backward` needs besides `ctx.spec`
@@ -82,12 +99,12 @@ class Primitive:
         self.reference = reference
         self.constants = constants
         self._allocate = allocate
-        self._ready = devices.entries[operator]
 
         def forward(ctx: Any, *arguments: Any) -> Any:
-            tensors, (device, ctx.spec) = arguments[:-1], arguments[-1]
-            result = kernel(device, ctx.spec, *tensors)
-            save(ctx, result, ctx.spec, *tensors)
+            tensors, plan = arguments[:-1], arguments[-1]
+            ctx.spec = plan.spec
+            result = plan.compute(tensors)
+            save(ctx, result, plan.spec, *tensors)
             return result
 
         methods = {
@@ -101,21 +118,27 @@ class Primitive:
         )
 
     def __call__(self, spec: Any, *tensors: Any, reference: Any = None) -> Any:
-        reference = reference or self.reference
-        if internals.is_compiling():
-            if self._suits_registered_op(tensors):
-                return self._op(*tensors, *spec)
-            return reference(spec, *tensors)
+        facts = describe(tensors)
+        if facts is not None:
+            key = self, spec, facts
+            plan = PLANS.get(key) or self.plan(key, spec, tensors)
+            if plan is not None:
+                return plan.apply(*tensors, plan) if plan.apply else plan.compute(tensors)
+        elif internals.is_compiling() and self._suits_registered_op(tensors):
+            return self._op(*tensors, *spec)
+        return (reference or self.reference)(spec, *tensors)
+
+    def plan(self, key: Hashable, spec: Any, tensors: Sequence[Any]) -> Optional[Plan]:
+        """Make and remember the plan of a direct call, if the kernels can serve it."""
         device = self.direct_device(tensors)
-        if device is None:
-            return reference(spec, *tensors)
-        if torch.is_grad_enabled():
-            for tensor in tensors:
-                if tensor is not None and tensor.requires_grad:
-                    if self._differentiates_constant(tensors):
-                        return reference(spec, *tensors)
-                    return self._apply(*tensors, (device, spec))
-        return self.kernel(device, spec, *tensors)
+        if device is None or self._differentiates_constant(tensors):
+            return None
+        needs_history = torch.is_grad_enabled() and any(
+            tensor is not None and tensor.requires_grad for tensor in tensors
+        )
+        plan = Plan(self.kernel, device, spec, self._apply if needs_history else None)
+        plans.remember(key, plan)
+        return plan
 
     def evaluate(self, spec: Any, *tensors: Any) -> Any:
         with torch.no_grad():
@@ -132,12 +155,12 @@ class Primitive:
         if not (has_kernels_for(x) and is_plain(tensors)):
             return None
         device: int = x.get_device()
-        return device if device in self._ready or devices.is_ready(self.operator, device) else None
+        return device if devices.is_ready(self.operator, device) else None
 
     def _differentiates_constant(self, tensors: Sequence[Any]) -> bool:
         for position in self.constants:
             if tensors[position] is not None and tensors[position].requires_grad:
-                return True
+                return torch.is_grad_enabled()
         return False
 
     def _suits_registered_op(self, tensors: Sequence[Any]) -> bool:
@@ -149,9 +172,7 @@ class Primitive:
         for tensor in tensors:
             if hasattr(type(tensor), "__tensor_flatten__"):
                 return False
-        return not internals.is_forward_ad_on() and not (
-            torch.is_grad_enabled() and self._differentiates_constant(tensors)
-        )
+        return not (internals.is_forward_ad_on() or self._differentiates_constant(tensors))
 
     def _compute_registered(self, spec: Any, *tensors: Any) -> Any:
         device = tensors[0].get_device()
@@ -162,3 +183,36 @@ class Primitive:
         if isinstance(empty, tuple):
             return tuple(into.copy_(part) for into, part in zip(empty, result))
         return empty.copy_(result)
+
+
+class Operator:
+    """A public function's way in. Its arguments are checked once for each kind of call.
+
+    parse      (*tensors, *options) -> a primitive and its spec. It checks the arguments, and may
+               depend on no more of the tensors than `describe` tells. No primitive means:
+    reference  (spec, *tensors) -> result, in plain PyTorch
+    """
+
+    def __init__(
+        self, parse: Callable[..., Tuple[Optional[Primitive], Any]], reference: Callable[..., Any]
+    ) -> None:
+        self._parse = parse
+        self._reference = reference
+
+    def call(self, tensors: Tuple[Any, ...], options: Tuple[Any, ...]) -> Any:
+        facts, key = describe(tensors), None
+        if facts is not None:
+            try:
+                # Unlike a tuple, this takes lists, and tells 2 from 2.0, which is no factor.
+                key = self, marshal.dumps(options, 2), facts
+            except ValueError:
+                key = None
+        plan = None if key is None else PLANS.get(key)
+        if plan is None:
+            primitive, spec = self._parse(*tensors, *options)
+            if primitive is None:
+                return self._reference(spec, *tensors)
+            plan = None if key is None else primitive.plan(key, spec, tensors)
+            if plan is None:
+                return primitive(spec, *tensors, reference=self._reference)
+        return plan.apply(*tensors, plan) if plan.apply else plan.compute(tensors)

@@ -5,6 +5,9 @@ from typing import Optional
 import torch
 from torch import Tensor
 
+# Beyond this a size in bytes overflows, and old releases of torch then allocate too little.
+MAX_ELEMENTS = 2**59
+
 COMPUTE_DTYPES = {
     torch.float16: torch.float32,
     torch.bfloat16: torch.float32,
@@ -37,6 +40,9 @@ def dense_like(x: Tensor, model: Tensor) -> Tensor:
 
 def empty_images(x: Tensor, height: int, width: int) -> Tensor:
     batch, channels, _, _ = x.shape
+    count = batch * channels * height * width
+    if type(count) is int and count > MAX_ELEMENTS:
+        raise ValueError(f"the result is too large: shape {[batch, channels, height, width]}")
     if x.stride(1) != 1:
         return x.new_empty((batch, channels, height, width))
     return torch.empty(

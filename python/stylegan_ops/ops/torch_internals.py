@@ -25,7 +25,9 @@ is_compiling: Callable[[], bool] = (
 )
 is_negated_view: Callable[[Tensor], bool] = find("Tensor.is_neg") or (lambda tensor: False)
 is_transforming: Callable[[], bool] = find("_C._are_functorch_transforms_active") or _never
-is_tracing = find("_C._is_tracing") or find("_C._get_tracing_state") or torch.jit.is_tracing
+is_tracing = (
+    find("_C._is_tracing") or find("_C._get_tracing_state") or find("jit.is_tracing") or _never
+)
 dispatch_modes = find("_C._len_torch_dispatch_stack") or _never
 _forward_ad = find("autograd.forward_ad")
 _HAS_IS_CPU = hasattr(Tensor, "is_cpu")

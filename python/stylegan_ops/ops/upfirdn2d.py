@@ -8,7 +8,7 @@ from torch.nn import functional
 from ..native import calls
 from . import arguments, layout, torch_internals
 from .arguments import Padding, Scaling
-from .gate import Primitive
+from .gate import Operator, Primitive
 
 
 class Spec(NamedTuple):
@@ -22,6 +22,9 @@ class Spec(NamedTuple):
     pad_y1: int
     flip: bool
     gain: float
+
+
+Parsed = Tuple[Optional[Primitive], Spec]
 
 
 def upfirdn2d(
@@ -46,23 +49,29 @@ def upfirdn2d(
     gain         scales the result
     impl         'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
-    arguments.check_images(x)
-    size = arguments.filter_size("f", f, x)
+    y: Tensor = _OPERATOR.call((x, f), (up, down, padding, flip_filter, gain, impl))
+    return y
+
+
+def parse(
+    x: Tensor,
+    f: Optional[Tensor],
+    up: Scaling,
+    down: Scaling,
+    padding: Padding,
+    flip_filter: bool,
+    gain: float,
+    impl: str,
+) -> Parsed:
+    _, _, height, width = arguments.check_images(x)
+    taps_x, taps_y = arguments.filter_size("f", f, x)
     scales = arguments.factors("up", up) + arguments.factors("down", down)
     spec = Spec(
         *scales, *arguments.paddings(padding), bool(flip_filter), arguments.real("gain", gain)
     )
-    return apply(spec, x, f, size, impl)
-
-
-def apply(spec: Spec, x: Tensor, f: Optional[Tensor], size: Tuple[int, int], impl: str) -> Tensor:
-    """`upfirdn2d` on checked tensors and parsed scalars; `size` is f's width and height."""
-    _, _, height, width = arguments.shape_of(x)
-    arguments.check_extent("width", width, spec.up_x, spec.pad_x0, spec.pad_x1, size[0])
-    arguments.check_extent("height", height, spec.up_y, spec.pad_y0, spec.pad_y1, size[1])
-    is_reference = impl != "cuda" and arguments.uses_reference(impl)
-    y: Tensor = reference(spec, x, f) if is_reference else RESAMPLE(spec, x, f)
-    return y
+    arguments.check_extent("width", width, spec.up_x, spec.pad_x0, spec.pad_x1, taps_x)
+    arguments.check_extent("height", height, spec.up_y, spec.pad_y0, spec.pad_y1, taps_y)
+    return None if arguments.uses_reference(impl) else RESAMPLE, spec
 
 
 def taps(f: Optional[Tensor]) -> Tuple[int, int]:
@@ -82,13 +91,19 @@ def reference(spec: Spec, x: Tensor, f: Optional[Tensor]) -> Tensor:
         y = functional.pad(y, [0, spec.up_x - 1, 0, 0, 0, spec.up_y - 1])
         y = y.reshape(batch, channels, height * spec.up_y, width * spec.up_x)
     pads = spec[4:8]
-    y = functional.pad(y, [max(pad, 0) for pad in pads])
+    added = [max(pad, 0) for pad in pads]
+    y = functional.pad(y, added)
+    if torch_internals.is_tracing():  # or the ONNX exporter loses track of every size from here on
+        rows, columns = height * spec.up_y + sum(added[2:]), width * spec.up_x + sum(added[:2])
+        y = y.reshape(batch, channels, rows, columns)
     left, right, top, bottom = (min(pad, 0) for pad in pads)
-    y = y[:, :, -top : bottom or None, -left : right or None]
+    if left or right or top or bottom:  # a batch of gradients can't be sliced whole
+        y = y[:, :, -top : bottom or None, -left : right or None]
 
     if f is None or channels == 0:
         last_x, last_y = (1 - count for count in taps(f))
-        y = y[:, :, : last_y or None : spec.down_y, : last_x or None : spec.down_x]
+        if last_x or last_y or spec.down_x > 1 or spec.down_y > 1:
+            y = y[:, :, : last_y or None : spec.down_y, : last_x or None : spec.down_x]
         return layout.as_result(y * spec.gain, x)
     f = f.to(layout.COMPUTE_DTYPES[x.dtype])
     if not spec.flip:
@@ -159,3 +174,4 @@ RESAMPLE: Primitive = Primitive(
     backward=_backward,
     constants=(1,),
 )
+_OPERATOR = Operator(parse, reference)

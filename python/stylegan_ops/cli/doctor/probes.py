@@ -29,7 +29,9 @@ def plain_tensors() -> Optional[bool]:
 
 
 def tracing() -> Optional[bool]:
-    trace: Any = torch.jit.trace
+    trace = torch_internals.find("jit.trace")
+    if trace is None:
+        return None
     return _is_noticed(lambda function: trace(function, torch.ones(2), check_trace=False))
 
 

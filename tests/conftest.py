@@ -1,9 +1,13 @@
-"""Markers, the `device` fixture and hypothesis's settings, for every test folder."""
+"""Markers, fixtures and hypothesis's settings, for every test folder."""
 
 import os
+import sys
+from pathlib import Path
 
 import hypothesis
 import pytest
+
+sys.path.append(str(Path(__file__).resolve().parents[1] / "ci" / "standin"))
 
 hypothesis.settings.register_profile(
     "seeded",
@@ -39,3 +43,22 @@ def pytest_runtest_setup(item):
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def device(request):
     return request.param
+
+
+@pytest.fixture(scope="session")
+def driver_path(tmp_path_factory):
+    """The stand-in driver, for a `standin.StandIn` in an `isolated` test."""
+    import torch
+    from harness import installs
+
+    if torch.cuda.is_available():
+        pytest.skip("the real driver is in use")
+    return installs.build_standin(tmp_path_factory.mktemp("driver"))
+
+
+@pytest.fixture
+def package(tmp_path):
+    """A copy of the installed package."""
+    from harness import installs
+
+    return installs.Copy(tmp_path / "site")

@@ -18,17 +18,16 @@ import sys
 import time
 
 import torch
-
 from harness import draw, judge
 
-OPERATORS = draw.KERNELS + ("upfirdn2d", "filtered_lrelu")
+OPERATORS = (*draw.KERNELS, "upfirdn2d", "filtered_lrelu")
 CHUNK = 50
 MOST_SHOWN = 20
 
 
 def numbered(number, large_share=0.2):
     rng = random.Random(number)
-    op, dtype = rng.choice(OPERATORS), rng.choice(draw.DTYPES + ("float32", "float16"))
+    op, dtype = rng.choice(OPERATORS), rng.choice((*draw.DTYPES, "float32", "float16"))
     impl = "ref" if rng.random() < 0.05 else "cuda"
     return draw.draw(rng, op, dtype, rng.random() < large_share, impl)
 

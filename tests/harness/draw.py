@@ -9,7 +9,7 @@ from harness.memory import LAYOUTS
 
 DTYPES = ("float32", "float16", "bfloat16", "float64")
 KERNELS = ("bias_act", "upfirdn2d", "filtered_lrelu")
-OPERATORS = KERNELS + ("filter2d", "upsample2d", "downsample2d", "conv2d_resample")
+OPERATORS = (*KERNELS, "filter2d", "upsample2d", "downsample2d", "conv2d_resample")
 
 # (filter, up, down)
 TUNED_RESAMPLING = [
@@ -79,11 +79,11 @@ def _bias_act(rng, large):
         x, dim = _image(rng, large), 1
     else:
         x = tuple(_side(rng, 5) for _ in range(rng.randint(1, 5)))
-        x = x[:-1][:2] + (_side(rng, 3000),) if large else x
+        x = (*x[:-1][:2], _side(rng, 3000)) if large else x
         dim = rng.randrange(len(x))
     options = {
         "dim": dim,
-        "act": rng.choice(["lrelu", "lrelu", "linear"] + list(oracle.ACTIVATIONS)),
+        "act": rng.choice(["lrelu", "lrelu", "linear", *list(oracle.ACTIVATIONS)]),
         "alpha": rng.choice([None, None, 0.1, 0, 1.7, -0.4]),
         "gain": rng.choice([None, None, _gain(rng), _gain(rng), 0]),
         "clamp": rng.choice([None, None, 256, 0.7, 1.3, 0]),
@@ -128,7 +128,7 @@ def _filtered_lrelu(rng, large):
 def _conv2d_resample(rng, large):
     groups, up, down = rng.randint(1, 2), rng.choice([1, 2, 2, 3]), rng.choice([1, 1, 2, 3])
     kernel = rng.choice([(1, 1), (3, 3), (rng.randint(1, 3), rng.randint(1, 4))])
-    w = (groups * rng.randint(1, 3), rng.randint(1, 3)) + kernel
+    w = (groups * rng.randint(1, 3), rng.randint(1, 3), *kernel)
     x = (rng.randint(1, 2), groups * w[1], _side(rng, 9), _side(rng, 40 if large else 9))
     # One spare sample per factor: with both factors above 1 the two roundings can lose one.
     lacks = [k - 1 + down + up - n * up for k, n in zip(kernel[::-1], x[:1:-1])]

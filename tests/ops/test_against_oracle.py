@@ -1,12 +1,11 @@
 """Values and two orders of derivatives, element by element."""
 
+import fuzz
 import pytest
 import torch
+from harness import draw, judge, memory, oracle
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-import fuzz
-from harness import draw, judge, memory, oracle
 
 
 @pytest.mark.parametrize("dtype", draw.DTYPES)
@@ -57,7 +56,15 @@ for name, fd in [("separable", (12,)), ("radial", (12, 12))]:
     for up, padding in [(2, [9, 8, 9, 8]), (4, [-6, -9, -6, -9])]:
         NETWORK_CALLS[f"{name}_up_{up}"] = (
             "filtered_lrelu",
-            dict(fu=(6 * up,), fd=fd, b=(8,), up=up, down=2, padding=padding, clamp=1),
+            {
+                "fu": (6 * up,),
+                "fd": fd,
+                "b": (8,),
+                "up": up,
+                "down": 2,
+                "padding": padding,
+                "clamp": 1,
+            },
         )
 
 
@@ -70,7 +77,7 @@ def test_the_networks_calls(name, dtype, device):
         ("contiguous", (67, 21)),
         ("channels_last", (19, 37)),
     ]:
-        judge.check(judge.case(op, dtype, layout, x=(1, 8) + size, **arguments), device)
+        judge.check(judge.case(op, dtype, layout, x=(1, 8, *size), **arguments), device)
 
 
 @pytest.mark.parametrize("layout", memory.LAYOUTS)

@@ -5,9 +5,9 @@ import inspect
 import numpy as np
 import pytest
 import torch
+from harness.calls import KERNELS, OPERATORS, close, layer_and_input
 
 import stylegan_ops
-from harness.calls import KERNELS, OPERATORS, close, layer_and_input
 
 RESAMPLING = "padding=0, flip_filter=False, gain=1, impl='cuda'"
 SIGNATURES = {
@@ -118,7 +118,7 @@ def test_a_result_too_large_to_exist_is_an_error(op, device):
 
 def test_numpy_scalars_are_accepted():
     layer, x = layer_and_input("filtered_lrelu")
-    numpy = dict(up=np.int64(2), padding=list(np.array([10, 11, 9, 12])), gain=np.sqrt(2))
+    numpy = {"up": np.int64(2), "padding": list(np.array([10, 11, 9, 12])), "gain": np.sqrt(2)}
     assert torch.equal(layer(x, clamp=np.float32(1.5), **numpy), layer(x))
 
 

@@ -2,11 +2,11 @@
 
 import pytest
 import torch
+from harness import oracle
+from harness.calls import KERNELS, OPERATORS, close, gradients, layer_and_input, noise
 from torch.autograd import gradcheck, gradgradcheck
 
 import stylegan_ops
-from harness import oracle
-from harness.calls import KERNELS, OPERATORS, close, gradients, layer_and_input, noise
 
 
 def as_function(layer, x, names):

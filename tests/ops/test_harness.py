@@ -4,10 +4,10 @@ import itertools
 
 import pytest
 import torch
-
-import stylegan_ops
 from harness import judge, oracle
 from harness.calls import close, noise
+
+import stylegan_ops
 
 
 @pytest.mark.parametrize("flip", [False, True])

@@ -2,7 +2,6 @@
 
 import pytest
 import torch
-
 from harness.calls import KERNELS, Layer, close, gradients, noise
 
 

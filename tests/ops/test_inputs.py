@@ -4,10 +4,10 @@ import warnings
 
 import pytest
 import torch
-
-import stylegan_ops
 from harness import judge, oracle
 from harness.calls import KERNELS, OPERATORS, close, gradients, layer_and_input, noise, r1_gradients
+
+import stylegan_ops
 
 NAN, INF = float("nan"), float("inf")
 both_paths = pytest.mark.parametrize("impl", ["cuda", "ref"])
@@ -30,9 +30,12 @@ def test_channels_last_where_the_strides_are_ambiguous(shape, device):
     with warnings.catch_warnings():
         warnings.filterwarnings("error", module="stylegan_ops|harness")
         for op, arguments in [
-            ("bias_act", dict(b=b, act="lrelu")),
-            ("upsample2d", dict(f=(4, 4))),
-            ("filtered_lrelu", dict(b=b, fu=(12,), fd=(12,), up=2, down=2, padding=11)),
+            ("bias_act", {"b": b, "act": "lrelu"}),
+            ("upsample2d", {"f": (4, 4)}),
+            (
+                "filtered_lrelu",
+                {"b": b, "fu": (12,), "fd": (12,), "up": 2, "down": 2, "padding": 11},
+            ),
         ]:
             judge.check(judge.case(op, layout="channels_last", x=shape, **arguments), device)
 

@@ -5,10 +5,10 @@ from unittest import mock
 
 import pytest
 import torch
-
-import stylegan_ops
 from harness import oracle
 from harness.calls import KERNELS, OPERATORS, Layer, close, gradients, layer_and_input, noise
+
+import stylegan_ops
 from stylegan_ops.native import calls
 from stylegan_ops.ops import arguments, plans
 

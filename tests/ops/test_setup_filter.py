@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 import torch
+from harness import oracle
+from harness.calls import close
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from harness import oracle
-from harness.calls import close
 from stylegan_ops import setup_filter
 
 taps = st.integers(1, 9)
@@ -25,7 +25,12 @@ rows = st.integers(1, 4).flatmap(
 )
 def test_any_filter(device, f, convert, normalize, flip_filter, gain, separable):
     separable = separable and np.ndim(f) < 2
-    options = dict(normalize=normalize, flip_filter=flip_filter, gain=gain, separable=separable)
+    options = {
+        "normalize": normalize,
+        "flip_filter": flip_filter,
+        "gain": gain,
+        "separable": separable,
+    }
     got = setup_filter(convert(f), device=torch.device(device), **options)
     assert (got.dtype, got.device.type) == (torch.float32, device)
     close(got, oracle.setup_filter(f, **options), 1e-6)

@@ -2,11 +2,20 @@
 
 import ctypes
 import functools
+import platform
+import sys
 
 from . import record
 from .errors import KernelsUnavailableError
 
 OK, FAILED, DECLINED = 0, 1, 2
+
+_NO_WHEEL = "there is no such wheel for this platform; pass impl='ref' to ask for plain PyTorch"
+
+
+def _has_native_wheel() -> bool:
+    machines = {"linux": ("x86_64", "aarch64"), "win32": ("AMD64",)}
+    return platform.machine() in machines.get(sys.platform, ())
 
 
 @functools.lru_cache(maxsize=None)
@@ -19,7 +28,7 @@ def load() -> ctypes.CDLL:
     if built["library"] is None:
         raise KernelsUnavailableError(
             "this is the pure Python wheel, and only those for Linux and Windows hold kernels",
-            record.reinstall_command(universal=True),
+            record.reinstall_command(universal=True) if _has_native_wheel() else _NO_WHEEL,
         )
     record.checked_bytes(built["library"])
     try:

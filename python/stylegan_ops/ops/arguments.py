@@ -115,9 +115,10 @@ def limit(clamp: Any) -> float:
     clamp = _unwrapped(clamp)
     if not isinstance(clamp, _REALS):
         raise TypeError(f"clamp must be a number or None, got {clamp!r}")
-    if not clamp >= 0:
+    result = float(clamp)
+    if not result >= 0:
         raise ValueError(f"clamp must be None or at least 0, got {clamp!r}")
-    return float(clamp)
+    return result
 
 
 def factor(name: str, value: Any) -> int:

@@ -51,7 +51,8 @@ def setup_filter(
         taps = taps / total
     if flip_filter:
         taps = taps.flip(list(range(taps.dim())))
-    return (taps * gain ** (taps.dim() / 2)).to(device)
+    scale: float = gain ** (taps.dim() / 2)
+    return (taps * scale).to(device)
 
 
 def upsampling_padding(taps: int, up: int) -> Tuple[int, int]:

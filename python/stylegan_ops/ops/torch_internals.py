@@ -70,7 +70,7 @@ def is_autocast_on(x: Tensor) -> bool:
 def no_autocast(x: Tensor) -> ContextManager[Any]:
     """Keeps a convolution in x's dtype."""
     if not is_autocast_on(x):
-        return contextlib.suppress()
+        return contextlib.ExitStack()
     if hasattr(torch, "autocast"):
         return torch.autocast(x.device.type, enabled=False)
     return torch.cuda.amp.autocast(enabled=False)

@@ -132,7 +132,7 @@ def _allocate(spec: Spec, x: Tensor, f: Optional[Tensor]) -> Tensor:
 
 
 def _kernel(device: int, spec: Spec, x: Tensor, f: Optional[Tensor]) -> Tensor:
-    up_x, up_y, down_x, down_y, x0, x1, y0, y1, flip, gain = spec
+    up_x, up_y, down_x, down_y, x0, x1, y0, _, flip, gain = spec
     f = layout.packed(f, layout.COMPUTE_DTYPES[x.dtype])
     y = _allocate(spec, x, f)
     if calls.upfirdn2d(device, x, f, y, up_x, up_y, down_x, down_y, x0, y0, flip, gain):

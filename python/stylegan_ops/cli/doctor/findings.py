@@ -106,7 +106,7 @@ def _examine(device: Json, index: Optional[int], problems: List[Json]) -> Json:
     """Fill in which code each operator uses there, and try it. No index means no kernels."""
     where = device["device"]
     for operator in devices.OPERATORS:
-        entry = {"code": "reference", "target": None, "ok": False, "error": None}
+        entry: Json = {"code": "reference", "target": None, "ok": False, "error": None}
         device["operators"][operator] = entry
         try:
             if index is not None:

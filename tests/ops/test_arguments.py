@@ -111,7 +111,7 @@ def test_a_tensor_on_another_device_is_named(op, here, there):
 @pytest.mark.parametrize("op", ["upfirdn2d", "filtered_lrelu"])
 def test_a_result_too_large_to_exist_is_an_error(op, device):
     layer, x = layer_and_input(op, device)
-    with pytest.raises((ValueError, RuntimeError), match="(?i)overflow|large|memory"):
+    with pytest.raises((ValueError, RuntimeError), match=r"(?i)overflow|large|memory"):
         layer(x[:1, :, :1, :1].expand(2**40, 3, 2**10, 2**10), up=4)
     close(layer(x), layer.exact(x))
 

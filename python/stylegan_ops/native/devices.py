@@ -59,7 +59,7 @@ def _renew_lock() -> None:
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_renew_lock)
+    os.register_at_fork(after_in_child=_renew_lock)  # novermin
 
 
 class _GpuInfo(ctypes.Structure):

@@ -9,11 +9,11 @@ a GPU that it fits, and every operator is launched forward and backward. Prints 
 import json
 import os
 import sys
-from typing import Any
-
-import torch
+from typing import Any, Dict, List
 
 import standin
+import torch
+
 import stylegan_ops
 from stylegan_ops.native import devices, record
 
@@ -23,7 +23,7 @@ STREAM = 0x1234_5678_9ABC_0000
 
 def call(operator: str, dtype: torch.dtype) -> None:
     x = torch.zeros(2, 8, 40, 40, dtype=dtype, requires_grad=True)
-    options: dict[str, dict[str, Any]] = {
+    options: Dict[str, Dict[str, Any]] = {
         "bias_act": {"b": torch.zeros(8), "act": "lrelu"},
         "upfirdn2d": {"f": torch.ones(4, 4), "up": 2},
         "filtered_lrelu": {"fu": torch.ones(12), "fd": torch.ones(12), "up": 2, "down": 2},
@@ -32,12 +32,12 @@ def call(operator: str, dtype: torch.dtype) -> None:
     torch.autograd.grad(y, x, y.detach())
 
 
-def exercise(path: str) -> dict[str, Any]:
+def exercise(path: str) -> Dict[str, Any]:
     images = (record.read() or {})["images"]
     # A GPU of the next generation gets the PTX.
     sms = sorted({image["sm"] + 10 * (image["kind"] == "ptx") for image in images})
     driver = standin.StandIn(path, sms)
-    problems: list[str] = [] if sms else ["the wheel has no device images"]
+    problems: List[str] = [] if sms else ["the wheel has no device images"]
     for device, sm in enumerate(sms):
         driver.current = earlier = device - 1
         for operator in devices.OPERATORS:

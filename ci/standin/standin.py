@@ -4,8 +4,7 @@ import contextlib
 import ctypes
 import json
 import sys
-from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, Dict, Iterator, List, Sequence
 from unittest import mock
 
 import torch
@@ -30,7 +29,7 @@ class StandIn:
         """Make one driver function return this error from now on; 0 with no name ends that."""
         self.library.standin_fail(call.encode(), code)
 
-    def events(self, call: str) -> list[dict[str, Any]]:
+    def events(self, call: str) -> List[Dict[str, Any]]:
         """What has happened so far, of one kind: init, retain, load or launch."""
         events = map(json.loads, self.library.standin_events().splitlines())
         return [event for event in events if event["call"] == call]

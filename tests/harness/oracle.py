@@ -63,13 +63,13 @@ def length(n, k, u, d, p0, p1):
     return (n * u + p0 + p1 - k) // d + 1
 
 
-def matrix(g, n, u, d, p0, p1):
-    """The M with y = M x for y[o] = sum over j of g[j] z[o d + j - p0], where z[i u] = x[i]."""
-    k = len(g)
+def matrices(g, n, u, d, p0, p1):
+    """For each row g of taps, the M with (M x)[o] = sum of g[j] z[o d + j - p0]; z[i u] = x[i]."""
+    k = g.shape[1]
     m = length(n, k, u, d, p0, p1)
     assert m >= 1, "the result would be empty"
     j = torch.arange(n)[None, :] * u - torch.arange(m)[:, None] * d + p0
-    return g[j.clamp(0, k - 1)] * ((j >= 0) & (j < k)).double()
+    return g[:, j.clamp(0, k - 1)] * ((j >= 0) & (j < k)).double()
 
 
 def upfirdn2d(x, f, up=1, down=1, padding=0, flip_filter=False, gain=1):
@@ -78,11 +78,11 @@ def upfirdn2d(x, f, up=1, down=1, padding=0, flip_filter=False, gain=1):
     if not flip_filter:
         g = g.flip(list(range(g.dim())))
     (ux, uy), (dx, dy), (x0, x1, y0, y1) = pair(up), pair(down), sides(padding)
-    terms = [(g, g)] if g.dim() == 1 else zip(torch.eye(len(g)).double(), g)
-    return gain * sum(
-        matrix(column, x.shape[2], uy, dy, y0, y1) @ x @ matrix(row, x.shape[3], ux, dx, x0, x1).t()
-        for column, row in terms
-    )
+    # A full filter is a sum of separable ones, one for each of its rows.
+    columns, rows = (g[None], g[None]) if g.dim() == 1 else (torch.eye(len(g)).double(), g)
+    x = torch.einsum("ncyx,tpx->nctyp", x, matrices(rows, x.shape[3], ux, dx, x0, x1))
+    y = torch.einsum("toy,nctyp->ncop", matrices(columns, x.shape[3], uy, dy, y0, y1), x)
+    return gain * y
 
 
 def _widened(padding, f, factors, amounts):

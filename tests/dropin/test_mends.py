@@ -72,6 +72,19 @@ def test_names_from_modules_that_are_gone(tmp_path):
 
 
 @isolated
+def test_plugins_load_without_setuptools(eager):
+    remove_modules("setuptools", "pkg_resources")
+    sys.modules.pop("torch.utils.cpp_extension", None)
+    vars(torch.utils).pop("cpp_extension", None)
+    enter(eager)
+    from op import fused_act
+
+    assert fused_act.extension.fused_bias_act
+    with pytest.raises(ImportError):
+        importlib.import_module("setuptools")
+
+
+@isolated
 def test_a_module_that_exists_is_preferred(tmp_path):
     write(tmp_path, "pkg_resources.py", "parse_version = 'real'")
     write(tmp_path, "old.py", "from pkg_resources import parse_version")

@@ -16,8 +16,8 @@ class Mend(NamedTuple):
     """One fault and its remedy. Exactly one of the last three fields is set."""
 
     name: str
-    #: Matches the source of a file that carries the fault.
-    sign: str
+    #: Matches the source of a file that carries the fault. None if that file is torch's own.
+    sign: Optional[str]
     #: Changes a repository's module that bears the sign. Its second argument says that it acted.
     in_repository: Optional[Callable[[ModuleType, Callable[[], None]], None]] = None
     #: Changes a library's module, likewise.
@@ -32,6 +32,7 @@ class Mend(NamedTuple):
 MENDS = (
     Mend("pkg-resources", r"from pkg_resources import", in_import=imports.PKG_RESOURCES),
     Mend("distutils", r"from distutils\.(util|version) import", in_import=imports.DISTUTILS),
+    Mend("setuptools", None, in_import=imports.SETUPTOOLS),
     Mend("grid-sample", r"grid_sampler_2d_backward", in_repository=repository.grid_sample),
     Mend(
         "conv2d-gradfix",
@@ -55,7 +56,7 @@ _APPLIED = "_stylegan_ops_mends"
 
 def signs_in(text: str) -> List[Mend]:
     """The mends whose fault a source file seems to carry."""
-    return [mend for mend in MENDS if re.search(mend.sign, text)]
+    return [mend for mend in MENDS if mend.sign and re.search(mend.sign, text)]
 
 
 def _is_new(module: Any, mend: Mend) -> bool:

@@ -10,11 +10,12 @@ import linecache
 import re
 import sys
 from types import FrameType, ModuleType
-from typing import Any, Callable, Dict, Optional, Tuple
+from typing import Any, Callable, Dict, List, Optional, Tuple
 
 #: For each module and name, a function that gives the name's value.
 Offers = Dict[Tuple[str, str], Callable[[], Any]]
 
+_ANY = "*"
 _STATEMENT = re.compile(r"from ([\w.]+) import (\w+)(?: as \w+)?\s*(?:#.*)?$")
 _VERSION = re.compile(r"v?(\d+(?:\.\d+)*)(?:[._-]?(dev|a|b|rc|post)(\d*))?")
 _PHASES = ("dev", "a", "b", "rc", None, "post")
@@ -71,6 +72,11 @@ DISTUTILS: Offers = {
     ("distutils.util", "strtobool"): lambda: strtobool,
     ("distutils.version", "LooseVersion"): lambda: Version,
 }
+# While it is imported, cpp_extension.py takes only base classes, and `load` has no use for them.
+SETUPTOOLS: Offers = {
+    (module, _ANY): lambda: type("Missing", (), {})
+    for module in ("setuptools", "setuptools.command.build_ext")
+}
 
 
 def _importer() -> Optional[FrameType]:
@@ -81,32 +87,42 @@ def _importer() -> Optional[FrameType]:
     return frame
 
 
+def _request(frame: FrameType) -> Optional[Tuple[str, str]]:
+    """The module and the name that the frame's current line imports, if it is an unguarded one."""
+    line = linecache.getline(frame.f_code.co_filename, frame.f_lineno)
+    if line.startswith(("import setuptools", "from setuptools")):
+        is_torch = frame.f_globals.get("__name__") == "torch.utils.cpp_extension"
+        return (line.split()[1], _ANY) if is_torch else None
+    statement = _STATEMENT.match(line)
+    return (statement.group(1), statement.group(2)) if statement else None
+
+
+def _lineage(module: str) -> List[str]:
+    """A module's name, after those of the packages above it."""
+    parts = module.split(".")
+    return [".".join(parts[: count + 1]) for count in range(len(parts))]
+
+
 def stand_in(name: str, offers: Offers, announce: Callable[[str], None]) -> Optional[ModuleType]:
     """The module `name`, if the statement that imports it wants one of `offers` from it."""
-    if not any(name in (module, module.partition(".")[0]) for module, _ in offers):
+    frame = _importer() if any(name in _lineage(module) for module, _ in offers) else None
+    request = _request(frame) if frame else None
+    if not frame or not request or request not in offers or name not in _lineage(request[0]):
         return None
-    frame = _importer()
-    if frame is None:
-        return None
-    path = frame.f_code.co_filename
-    statement = _STATEMENT.match(linecache.getline(path, frame.f_lineno))
-    if statement is None:
-        return None
-    source, wanted = statement.groups()
-    if (source, wanted) not in offers or name not in (source, source.partition(".")[0]):
-        return None
+    (source, wanted), path = request, frame.f_code.co_filename
 
     class StandIn(ModuleType):
         def __getattr__(self, attribute: str) -> Any:
-            if attribute != wanted:
-                raise AttributeError(attribute)
-            for each in (source, source.partition(".")[0]):
+            is_any = wanted == _ANY and attribute[0] != "_" and _importer() is frame
+            if attribute != wanted and not is_any:
+                raise AttributeError(f"{name} is not installed, so it has no {attribute}")
+            for each in _lineage(source):
                 if type(sys.modules.get(each)).__qualname__ == StandIn.__qualname__:
                     del sys.modules[each]
             announce(path)
             return offers[source, wanted]()
 
     module = StandIn(name)
-    if name != source:
+    if name != source or wanted == _ANY:
         module.__path__ = []
     return module

@@ -2,12 +2,14 @@
 
 import concurrent.futures
 import multiprocessing
+import sys
 import threading
 
 import pytest
 import torch
 from harness.calls import KERNELS, Layer, close, gradients, layer_and_input, noise
 from harness.processes import isolated
+from stylegan_ops.ops import plans
 
 
 def check_every_kernel(device="cpu", shape=(2, 3, 7, 9), seed=1):
@@ -30,6 +32,23 @@ def test_eight_threads_make_their_first_call_at_once(device):
 
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
         list(pool.map(first_call, range(8)))
+
+
+@isolated
+def test_threads_share_plans_while_they_are_made_and_dropped(device):
+    """Above all for free-threaded Python; with a GIL, threads are switched as often as it allows."""
+    sys.setswitchinterval(1e-6)
+    plans.MOST_PLANS = 4
+
+    def repeat(seed):
+        layers = [Layer(op, seed).to(device) for op in KERNELS]
+        images = [noise(1, 3, 5, width, device=device, seed=seed) for width in (5, 6)]
+        calls = [(layer, x, gradients(layer.exact, x)) for layer in layers for x in images]
+        for layer, x, want in calls * 10:
+            close(gradients(layer, x), want)
+
+    with concurrent.futures.ThreadPoolExecutor(8) as pool:
+        list(pool.map(repeat, range(8)))
 
 
 def wait_then_check(barrier, device):

@@ -1,10 +1,12 @@
 """Unusual torch builds, folders, locales and bundles."""
 
+import importlib.metadata
 import os
 import shutil
 from pathlib import Path
 
 import pytest
+import torch
 from harness import installs, processes
 from harness.installs import CHECK_EVERY_KERNEL
 
@@ -21,6 +23,7 @@ assert not [name for name in added if not name.startswith("stylegan_ops")], adde
 
 
 def test_importing_loads_nothing_but_our_own_python():
+    """So it is quick, and no extension module makes a free-threaded Python take the GIL."""
     processes.python("-c", FOOTPRINT)
 
 
@@ -84,9 +87,15 @@ def test_a_read_only_install_and_home_with_no_compiler(package, tmp_path):
 
 BUNDLED = """
 import importlib, importlib.machinery, os, sys
-sys.path.append(os.environ["TORCH_SITE"])
-sys.path.append(os.environ["STANDARD_LIBRARY"])
-sys.path.append(os.path.join(os.environ["STANDARD_LIBRARY"], "lib-dynload"))
+standard = os.environ["STANDARD_LIBRARY"]
+sys.path += [os.environ["TORCH_SITE"], standard, standard + "/lib-dynload"]
+
+class RestOfTheStandardLibrary:
+    def find_spec(name, *_):
+        folder = os.path.join(standard, *name.split(".")[:-1])
+        return importlib.machinery.PathFinder.find_spec(name, [folder])
+
+sys.meta_path.append(RestOfTheStandardLibrary)
 import stylegan_ops
 assert stylegan_ops.__file__.startswith(sys._MEIPASS)
 torch = importlib.import_module("torch")
@@ -100,8 +109,8 @@ print(len([record.checked_bytes(image) for image in record.read()["images"]]))
 def test_a_pyinstaller_bundle(package, tmp_path):
     """torch stays outside the bundle: analysing and copying it takes minutes, and is not ours."""
     pytest.importorskip("PyInstaller")
-    import torch
-
+    if not importlib.metadata.entry_points(value="stylegan_ops.__pyinstaller:get_hook_dirs"):
+        pytest.skip("PyInstaller finds the hook only in an installed wheel")
     (tmp_path / "app.py").write_text(BUNDLED)
     processes.python("-m", "PyInstaller", "--exclude-module", "torch", "app.py", cwd=tmp_path)
     done = processes.run(

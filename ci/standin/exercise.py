@@ -11,9 +11,9 @@ import os
 import sys
 from typing import Any, Dict, List
 
-import standin
 import torch
 
+import standin
 import stylegan_ops
 from stylegan_ops.native import devices, record
 

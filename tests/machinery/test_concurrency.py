@@ -9,6 +9,7 @@ import pytest
 import torch
 from harness.calls import KERNELS, Layer, close, gradients, layer_and_input, noise
 from harness.processes import isolated
+
 from stylegan_ops.ops import plans
 
 
@@ -36,7 +37,7 @@ def test_eight_threads_make_their_first_call_at_once(device):
 
 @isolated
 def test_threads_share_plans_while_they_are_made_and_dropped(device):
-    """Above all for free-threaded Python; with a GIL, threads are switched as often as it allows."""
+    """Above all for free-threaded Python. With a GIL, threads switch as often as it allows."""
     sys.setswitchinterval(1e-6)
     plans.MOST_PLANS = 4
 

@@ -10,7 +10,6 @@
 
 namespace sgo {
 
-constexpr int kWarpSize = 32;
 constexpr u32 kAllLanes = 0xffffffffu;
 
 // Divides `index` by `size` and returns the remainder.
@@ -89,6 +88,8 @@ template <class T> struct Cursor {
 
   SGO_INLINE Cursor(const Tensor& tensor, u32 image, u32 channel)
       : address(plane_of<T>(tensor, image, channel)), row_bytes(i32(tensor.row_stride) * sizeof(T)), column_bytes(i32(tensor.column_stride) * sizeof(T)) {}
+
+  SGO_INLINE Cursor(T* first, i32 row_step) : address(first), row_bytes(row_step), column_bytes(sizeof(T)) {}
 
   SGO_INLINE Cursor down(i32 rows) const { return moved(rows, row_bytes); }
   SGO_INLINE Cursor right(i32 columns) const { return moved(columns, column_bytes); }
@@ -192,8 +193,9 @@ template <int kWidth, int kCount> SGO_INLINE void write_shared(float* to, const 
 
 template <int kCount> SGO_INLINE void load_taps(float (&taps)[kCount], const Filter& filter, float gain) {
   const float* const data = reinterpret_cast<const float*>(filter.data);
-  SGO_UNROLL for (int j = 0; j < kCount; j++)
-    taps[j] = load(data + (filter.flip ? j : kCount - 1 - j)) * gain;
+  float stored[kCount];
+  SGO_UNROLL for (int j = 0; j < kCount; j++) stored[j] = load(data + j);
+  SGO_UNROLL for (int j = 0; j < kCount; j++) taps[j] = (filter.flip ? stored[j] : stored[kCount - 1 - j]) * gain;
 }
 
 // out[o] += the sum over j of taps[j] * z[kPhase + o * kDown + j], where z is `in` with kUp - 1

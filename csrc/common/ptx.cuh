@@ -131,6 +131,14 @@ SGO_INLINE u16 float_to_bfloat16(float value) {
 SGO_PAIRS(Float16Pairs, "f16")
 SGO_PAIRS(BFloat16Pairs, "bf16")
 
+// Starts to copy a word from global to shared memory.
+SGO_INLINE void copy_async(u32& to, const u32* from) {
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(u32(__cvta_generic_to_shared(&to))), "l"(from) : "memory");
+}
+
+// Waits for the copies that this thread started.
+SGO_INLINE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
+
 // Loads 8x8 matrices of 16-bit values. Lane 8m + r gives the address of row r of matrix m.
 SGO_INLINE void load_matrices(u32 (&into)[4], const void* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"

@@ -5,6 +5,7 @@
 
 namespace sgo {
 
+constexpr int kWarpSize = 32;
 constexpr i64 kMaxTiles = 0x7fffffff;
 
 // Division of numbers below 2^31 as a multiplication and a shift (Granlund and Montgomery).

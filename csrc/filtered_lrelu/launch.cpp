@@ -15,6 +15,8 @@ using Params = FilteredLreluParams;
 constexpr i64 kMaxTilesPerBlock = 8, kMinBlocksPerMultiprocessor = 32;
 // The tuned kernels step through the sign record in 32-bit arithmetic.
 constexpr i32 kMaxSignRows = 1 << 28;
+// The streaming kernels' form of the leaky ReLU loses digits to steeper slopes.
+constexpr double kMaxStreamingSlope = 4;
 
 // Returns how many tiles there are in all.
 i64 tile(Params& p, i32 width, i32 height) {
@@ -78,7 +80,7 @@ Status launch_general(Params& p) {
 }
 
 Status launch_filtered_lrelu(const FilteredLreluCall& call) {
-  Params p{call, float(gain_before(call)), float(call.slope), float(call.clamp), 0, 0, {}, 0, 0};
+  Params p{call, float(gain_before(call)), float(call.slope), float(call.clamp), float((1 - call.slope) / (1 + call.slope)), 0, 0, {}, 0, 0};
   if (call.target.dtype == kFloat64 || !has_short_strides(call.x) || !has_short_strides(call.y) || call.sign_rows >= kMaxSignRows)
     return launch_general(p);
 
@@ -93,8 +95,10 @@ Status launch_filtered_lrelu(const FilteredLreluCall& call) {
     if (call.sign_mode == kWriteSigns) { SGO_FORWARD_SHAPES(SGO_TRY_WRITE) }
     if (call.sign_mode == kReadSigns) { SGO_BACKWARD_SHAPES(SGO_TRY_READ) }
   }
-  SGO_FORWARD_SHAPES(SGO_TRY_STREAMING)
-  SGO_BACKWARD_ONLY_SHAPES(SGO_TRY_STREAMING)
+  if (0 <= call.slope && call.slope <= kMaxStreamingSlope) {
+    SGO_FORWARD_SHAPES(SGO_TRY_STREAMING)
+    SGO_BACKWARD_ONLY_SHAPES(SGO_TRY_STREAMING)
+  }
 
   const auto is_single_tap = [](const Filter& f) { return f.height == 1 && f.width == 1 && !f.is_separable; };
   if (call.up == 1 && call.down == 1 && is_single_tap(call.up_filter) && is_single_tap(call.down_filter)) {

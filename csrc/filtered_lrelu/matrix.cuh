@@ -2,11 +2,10 @@
 //
 // Filtering along an axis is a product with a banded matrix; a full filter is a sum of such products,
 // one for each of its rows. Sums are float32, and each product's result is rounded to 16 bits.
-// 1. The block copies its input into shared memory.
-// 2. Each warp walks along bands of 16 rows, a square of 16 x 16 samples at a time: up vertically, up
+// 1. Each warp walks along bands of 16 rows, a square of 16 x 16 samples at a time: up vertically, up
 //    horizontally, activation, down horizontally. The samples stay in registers.
-// 3. The warps downsample vertically (a full filter does both axes here), and
-// 4. store the result along rows.
+// 2. Each warp downsamples a strip of 16 output rows vertically (a full filter does both axes here)
+//    and stores it along rows. Meanwhile the next tile's input arrives in shared memory.
 //
 // Within a square we are free to number rows and columns as we like. Rows 0-7 are the even ones, which
 // keeps shared memory free of bank conflicts, and a lane has four neighbouring columns, which makes
@@ -29,9 +28,10 @@ template <class T, class S, SignMode kMode> class Matrix {
   // Eight output columns start every kSquaresPerGroup squares, and depend on kGroupReach of them.
   static constexpr int kGroups = divide_up(G::kWidth, 8), kSquaresPerGroup = kDown / 2, kGroupReach = kDown;
   // Sixteen output rows start every kDown bands, and depend on kStripReach of them.
-  static constexpr int kStrips = divide_up(G::kHeight, 16), kStripReach = divide_up(15 * kDown + G::kDownTaps, 16);
+  static constexpr int kStripReach = divide_up(15 * kDown + G::kDownTaps, 16);
   // A float16 tile whose result is not finite is done again with its input scaled by this, in case
   // only an intermediate overflowed.
+  static constexpr bool kMayOverflow = kIsSame<T, Float16>;
   static constexpr float kRetryScale = 1.0f / 256;
 
  public:
@@ -42,25 +42,40 @@ template <class T, class S, SignMode kMode> class Matrix {
   }
 
   SGO_INLINE void run() {
-    const u32 end = min((blockIdx.x + 1) * p.tiles_per_block, u32(p.tiling.count));
-    float scale = 1;
-    SGO_NO_UNROLL for (u32 index = blockIdx.x * p.tiles_per_block; index < end;) {
-      const Tile tile(p, index);
+    u32 next = blockIdx.x * p.tiles_per_block;
+    const u32 end = min(next + p.tiles_per_block, u32(p.tiling.count));
+    Tile tile(p, next);
+    float bias = 0, scale = 1;
+    // The first round, and one that goes back for a retry, only fetch.
+    SGO_NO_UNROLL for (bool has_input = false;;) {
       const i32 bands = divide_up((tile.height - 1) * kDown + G::kDownTaps, 16);
       const i32 squares = min((divide_up(tile.width, 8) - 1) * kSquaresPerGroup + kGroupReach, kSquares);
-      copy_input(tile, scale);
+      if (has_input) {
+        if (kMayOverflow && scale != 1) scale_input(scale);
+        // With a full up filter, two bands share 32 rows.
+        SGO_NO_UNROLL for (i32 band = warp; band < round_up(bands, G::kUpFull ? 2 : 1); band += kWarps) walk_band(tile, band, squares, bias * scale, scale);
+      }
       __syncthreads();
-      // With a full up filter, two bands share 32 rows.
-      SGO_NO_UNROLL for (i32 band = warp; band < round_up(bands, G::kUpFull ? 2 : 1); band += kWarps) walk_band(tile, band, squares, scale);
-      __syncthreads();
-      const float gain = (kMode == kReadSigns ? gain_of_activation() : 1) * (scale == 1 ? 1 : 1 / kRetryScale);
-      if constexpr (G::kDownFull) downsample_fully(bands, squares, gain);
-      else downsample_vertically(bands, gain);
-      __syncthreads();
-      const bool is_finite = store_output(tile);
-      const bool retry = __syncthreads_or(kIsSame<T, Float16> && scale == 1 && !is_finite);
-      scale = retry ? kRetryScale : 1;
-      index += !retry;
+
+      const Tile coming(p, min(next, end - 1));
+      if (kMode != kReadSigns) bias = coming.bias<T>(call);
+      if (next < end) fetch_input(coming, bias);
+      bool is_finite = true;
+      if (has_input && 16 * warp < tile.height) {
+        const float gain = (kMode == kReadSigns ? gain_of_activation() : 1) * (scale == 1 ? 1 : 1 / kRetryScale);
+        if constexpr (G::kDownFull) downsample_fully(squares, gain);
+        else downsample_vertically(bands, gain);
+        is_finite = store_strip(tile);
+      }
+      ptx::wait_for_copies();
+
+      if (__syncthreads_or(kMayOverflow && scale == 1 && !is_finite)) {
+        next--, scale = kRetryScale, has_input = false;
+        continue;
+      }
+      if (next == end) return;
+      if (has_input) scale = 1;
+      next++, tile = coming, has_input = true;
     }
   }
 
@@ -95,6 +110,11 @@ template <class T, class S, SignMode kMode> class Matrix {
     const auto down = [&](i32 row, i32 j) { return shared.taps.down[row][G::kMargin + j]; };
 
     if constexpr (!G::kUpFull) up_y = Left::make([&](i32 sample, i32 input) { return up(0, input * kUp - row_of(sample) - phase_y()); });
+    if constexpr (kMode != kReadSigns) {
+      Product<T> sums;
+      sums.add(up_y, {{both(1), both(1)}});
+      gains[0] = sums.v[0], gains[1] = sums.v[2];
+    }
     SGO_UNROLL for (int k = 0; k < kUpMatrices; k++) {
       // A warp's bands all have the same parity, so they meet the same rows of a full filter.
       const i32 row = G::kUpFull ? k * kUp + (warp + phase_y()) % kUp : 0, shift = G::kUpFull ? 0 : 16 * k;
@@ -111,20 +131,31 @@ template <class T, class S, SignMode kMode> class Matrix {
     }
   }
 
-  // A warp takes whole rows, a pair of columns to a lane.
-  SGO_INLINE void copy_input(const Tile& tile, float scale) {
+  // A warp takes whole rows, a pair of columns to a lane. The bias is added later, so padding is -bias.
+  SGO_INLINE void fetch_input(const Tile& tile, float bias) {
     constexpr int kRows = G::kInRows / kWarps;
+    if (2 * lane() >= G::kInColumns) return;
     const Tensor& x = call.x;
     const i32 column = floor_divide(tile.sample_left - call.pad_x, 2 * kUp) * 2 + 2 * lane();
     const i32 top = floor_divide(tile.sample_top - call.pad_y, kUp) + warp * kRows;
-    const i32 height = 2 * lane() < G::kInColumns && is_inside(column, x.width) ? x.height : 0;
+    const i32 height = is_inside(column, x.width) ? x.height : 0;
     const Cursor<const T> first = tile.cursor<const T>(x, column, top);
-    const u32 bias = both(tile.bias<T>(call) * scale), factor = both(scale);
+    const auto copy = [&](int i) { ptx::copy_async(shared.input[warp * kRows + i][lane()], first.down(i).template as<const u32>()); };
 
-    u32 pairs[kRows];
-    SGO_UNROLL for (int i = 0; i < kRows; i++) pairs[i] = load_if(is_inside(top + i, height), first.down(i).template as<const u32>());
-    SGO_UNROLL for (int i = 0; i < kRows; i++)
-      shared.input[warp * kRows + i][lane()] = P::fma(pairs[i], factor, kMode != kReadSigns && is_inside(top + i, height) ? bias : 0);
+    if (top >= 0 && top + kRows <= height) {
+      SGO_UNROLL for (int i = 0; i < kRows; i++) copy(i);
+      return;
+    }
+    const i32 begin = min(max(-top, 0), kRows), end = max(min(height - top, kRows), begin);
+    const u32 padding = both(-bias);
+    SGO_NO_UNROLL for (i32 i = begin; i < end; i++) copy(i);
+    SGO_UNROLL for (int i = 0; i < kRows; i++) if (!is_inside(i - begin, end - begin)) shared.input[warp * kRows + i][lane()] = padding;
+  }
+
+  SGO_INLINE void scale_input(float scale) {
+    u32* const pairs = shared.input[0];
+    SGO_NO_UNROLL for (i32 i = threadIdx.x; i < G::kInRows * G::kInPitch; i += kLreluThreads) pairs[i] = times(pairs[i], both(scale));
+    __syncthreads();
   }
 
   // Sixteen rows by sixteen columns of a shared array, as the address that this lane gives.
@@ -132,7 +163,7 @@ template <class T, class S, SignMode kMode> class Matrix {
     return &rows[lane() % 16][column / 2 + lane() / 16 * 4];
   }
 
-  SGO_INLINE void walk_band(const Tile& tile, i32 band, i32 squares, float scale) {
+  SGO_INLINE void walk_band(const Tile& tile, i32 band, i32 squares, float bias, float scale) {
     // The rows of registers 0 and 2 (upper) and 1 and 3 (lower), within the tile.
     const i32 upper = G::kUpFull ? band / 2 * 32 + band % 2 + 2 * lane_g() : band * 16 + 2 * lane_g();
     const i32 rows[2] = {upper, upper + (G::kUpFull ? 16 : 1)};
@@ -157,6 +188,7 @@ template <class T, class S, SignMode kMode> class Matrix {
           ptx::load_transposed_matrices(inputs, square_at(shared.input + in_row, 8 * next));
           SGO_UNROLL for (int k = 0; k < 2 && next + k < G::kInColumns / 8; k++) {
             Product<T> product;
+            if constexpr (kMode != kReadSigns) product = {{bias * gains[0], bias * gains[0], bias * gains[1], bias * gains[1]}};
             product.add(up_y, {{inputs[2 * k], inputs[2 * k + 1]}});
             SGO_UNROLL for (int half = 0; half < 2; half++)
               columns[next + k][half] = product.rounded(half, kMode == kReadSigns ? 1 : gain_of_activation());
@@ -239,32 +271,30 @@ template <class T, class S, SignMode kMode> class Matrix {
     u32 codes[2][kSquares];
   };
 
-  SGO_INLINE void keep_output(i32 strip, i32 group, const Product<T>& product, float gain) {
-    SGO_UNROLL for (int half = 0; half < 2; half++)
-      shared.output[16 * strip + 8 * half + lane_g()][4 * group + lane_t()] = product.rounded(half, gain);
+  // A strip's outputs pass through its last own band, which no other strip reads.
+  SGO_INLINE u32* output_row(i32 half, i32 row) const { return shared.middle[half][(warp * kDown + kDown - 1) * 8 + row]; }
+
+  SGO_INLINE void keep_output(i32 group, const Product<T>& product, float gain) {
+    SGO_UNROLL for (int half = 0; half < 2; half++) output_row(half, lane_g())[4 * group + lane_t()] = product.rounded(half, gain);
   }
 
-  // The warps share out strips of 16 rows, and pairs of groups.
   SGO_INLINE void downsample_vertically(i32 bands, float gain) {
-    constexpr int kWarpsPerStrip = kWarps / kStrips, kPairs = divide_up(kGroups, 2) / kWarpsPerStrip;
-    const i32 strip = warp / kWarpsPerStrip, first_pair = warp % kWarpsPerStrip * kPairs;
-    if (strip * kDown >= bands) return;
-    Product<T> products[2 * kPairs];
+    Product<T> products[kGroups];
     SGO_UNROLL for (int k = 0; k < kStripReach; k++) {
-      const i32 band = strip * kDown + k;
-      if (band >= bands) break;
-      SGO_UNROLL for (int pair = 0; pair < kPairs; pair++) {
+      const i32 band = warp * kDown + k;
+      if (k > 0 && band >= bands) break;
+      SGO_UNROLL for (int group = 0; group < kGroups; group += 2) {
         u32 samples[4];
-        ptx::load_transposed_matrices(samples, &shared.middle[lane() / 8 % 2][band * 8 + lane() % 8][(first_pair + pair) * 8 + lane() / 16 * 4]);
-        SGO_UNROLL for (int i = 0; i < 2; i++) products[2 * pair + i].add(down_y[k], {{samples[2 * i], samples[2 * i + 1]}});
+        ptx::load_transposed_matrices(samples, &shared.middle[lane() / 8 % 2][band * 8 + lane() % 8][4 * group + lane() / 16 * 4]);
+        SGO_UNROLL for (int i = 0; i < 2 && group + i < kGroups; i++) products[group + i].add(down_y[k], {{samples[2 * i], samples[2 * i + 1]}});
       }
     }
-    SGO_UNROLL for (int i = 0; i < 2 * kPairs; i++) keep_output(strip, 2 * first_pair + i, products[i], gain);
+    __syncwarp();
+    SGO_UNROLL for (int group = 0; group < kGroups; group++) keep_output(group, products[group], gain);
   }
 
-  // Each warp takes a strip. A square, shifted down by each row of the filter, feeds two groups.
-  SGO_INLINE void downsample_fully(i32 bands, i32 squares, float gain) {
-    if (warp * kDown >= bands) return;
+  // A square, shifted down by each row of the filter, feeds two groups.
+  SGO_INLINE void downsample_fully(i32 squares, float gain) {
     Product<T> previous;
     SGO_NO_UNROLL for (i32 square = 0; square < squares; square++) {
       Product<T> current;
@@ -274,22 +304,23 @@ template <class T, class S, SignMode kMode> class Matrix {
         current.add(samples, down_x[row][0]);
         previous.add(samples, down_x[row][1]);
       }
-      if (square > 0) keep_output(warp, square - 1, previous, gain);
+      __syncwarp();
+      if (square > 0) keep_output(square - 1, previous, gain);
       previous = current;
     }
   }
 
   // Returns whether all that this thread stored is finite.
-  SGO_INLINE bool store_output(const Tile& tile) const {
-    constexpr int kRows = divide_up(G::kHeight, kWarps);
+  SGO_INLINE bool store_strip(const Tile& tile) const {
+    __syncwarp();
     if (2 * lane() >= tile.width) return true;
-    const Cursor<T> first = tile.cursor<T>(call.y, tile.left + 2 * lane(), tile.top + warp * kRows);
-    const i32 rows = tile.height - warp * kRows;
+    const Cursor<T> first = tile.cursor<T>(call.y, tile.left + 2 * lane(), tile.top + 16 * warp);
+    const i32 rows = tile.height - 16 * warp;
     u32 zeros = 0;  // until something is not finite
-    SGO_UNROLL for (int i = 0; i < kRows; i++) {
-      const u32 pair = shared.output[warp * kRows + i][lane()];
+    SGO_UNROLL for (int i = 0; i < 16; i++) {
+      const u32 pair = output_row(i / 8, i % 8)[lane()];
       store_if(i < rows, first.down(i).template as<u32>(), pair);
-      if (kIsSame<T, Float16> && i < rows) zeros = P::fma(pair, 0, zeros);
+      if (kMayOverflow && i < rows) zeros = P::fma(pair, 0, zeros);
     }
     return (zeros & 0x7fff7fffu) == 0;
   }
@@ -299,6 +330,7 @@ template <class T, class S, SignMode kMode> class Matrix {
   typename G::Shared& shared;
   const i32 warp;
   Left up_y, down_y[kStripReach];
+  float gains[2];  // what up_y makes of a constant, in this lane's two rows
   Right up_x[kUpMatrices][2], down_x[kDownRows][kGroupReach];
 };
 

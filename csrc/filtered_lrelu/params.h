@@ -12,6 +12,7 @@ constexpr int kTapsPerPhase = 6;  // the tuned kernels' filters have this many t
 struct FilteredLreluParams {
   FilteredLreluCall call;
   float gain_before, slope, clamp;
+  float bend;  // (1 - slope) / (1 + slope)
   i32 tile_width, tile_height;  // in outputs
   Tiling tiling;
   i32 buffer_size;            // general kernel: elements in each of its two buffers
@@ -59,7 +60,7 @@ template <int kUpFactor, bool kIsUpFull, int kDownFactor, bool kIsDownFull> stru
 // A block of the streaming kernels: each thread has a row of samples, and takes it in steps of one
 // sign word. The sizes are the largest that fit every GPU's shared memory.
 template <class S> struct StreamingTile : S {
-  static constexpr int kSteps = S::kDownFull ? 5 : S::kDown == 4 ? 8 : S::kUpFull ? 6 : 7;
+  static constexpr int kSteps = S::kDownFull ? 5 : S::kDown == 4 ? 8 : S::kUpFull ? 6 : S::kUp == 4 ? 9 : 7;
   static constexpr int kWidth = (kSteps * kSamplesPerWord - S::kDownTaps + S::kDown) / kSamplesPerWord * kSamplesPerWord / S::kDown;
   static constexpr int kHeight = S::kDownFull ? 56 : S::kDown == 4 ? 27 : 58;
 
@@ -81,35 +82,34 @@ template <class S> struct StreamingTile : S {
   struct Shared {
     float rows[kLreluThreads][kPitch];
     float input[S::kUpFull ? kInRows : 1][kInPitch];
+    float up_taps[S::kUpFull ? S::kUpTaps : 1][S::kUpTaps];
     float down_taps[S::kDownFull ? S::kDownTaps : 1][S::kDownTaps];
   };
 };
 
-// A block of the tensor-core kernels: 8 x 7 squares of 16 x 16 samples.
+// A block of the tensor-core kernels: bands of squares of 16 x 16 samples.
 template <class S> struct MatrixTile : S {
-  static constexpr int kBands = 8, kSquares = 7;
-  static constexpr int kWidth = S::kDown == 4 ? 22 : 48, kHeight = S::kDown == 4 ? 27 : 58;
+  // A row of input must fit a warp, two columns to a lane, and a row of output too.
+  static constexpr int kBands = 8, kSquares = S::kUp == 4 && !S::kDownFull ? 9 : 7;
+  static constexpr int kWidth = S::kDown == 4 ? 22 : 8 * (kSquares - 1), kHeight = S::kDown == 4 ? 27 : 58;
   static constexpr int kBlocks = S::kUpFull || S::kDownFull || S::kDown == 4 ? 4 : 5;
   static constexpr int kInRows = (kBands - 1) * 16 / S::kUp + 16;
   static constexpr int kInColumns = (kSquares - 1) / (S::kUp / 2) * 8 + 16;
 
   // Pitches count pairs of values: an odd number of 16-byte vectors again.
-  static constexpr int kInPitch = 36;
-  static constexpr int kMiddlePitch = S::kDownFull ? 60 : S::kDown == 4 ? 20 : 28;
-  static constexpr int kOutPitch = 28;
+  static constexpr int kInPitch = round_up(kInColumns, 16) / 2 | 4;
+  static constexpr int kMiddlePitch = (S::kDownFull ? 8 * kSquares : round_up(kWidth, 16) / 2) | 4;
   // A full filter's last outputs, which are thrown away, read a few rows past the samples.
   static constexpr int kMiddleRows = kBands * 8 + (S::kDownFull ? kTapsPerPhase - 1 : 0);
-  static constexpr int kMargin = S::kDown == 4 ? 64 : 40, kPaddedTaps = 128;  // zeros before the taps; length with them
+  // The zeros before a filter's taps, and its length with those and the ones after.
+  static constexpr int kMargin = S::kDown == 4 ? 64 : 40, kPaddedTaps = 128;
 
   struct Taps {
     u16 up[S::kUpFull ? S::kUpTaps : 1][kPaddedTaps];
     u16 down[S::kDownFull ? S::kDownTaps : 1][kPaddedTaps];
   };
   struct Shared {
-    union {
-      u32 input[kInRows][kInPitch];
-      u32 output[round_up(kHeight, 16)][kOutPitch];
-    };
+    u32 input[kInRows][kInPitch];
     union {
       u32 middle[2][kMiddleRows][kMiddlePitch];  // even and odd rows
       Taps taps;

@@ -1,6 +1,6 @@
 // filtered_lrelu for StyleGAN3's filters in float32 arithmetic, on any GPU.
 //
-// 1. Threads take pieces of input columns and upsample them vertically into shared memory.
+// 1. Each thread walks down a piece of an input column, and upsamples it into shared memory.
 // 2. Each thread walks along one row, 16 samples at a step: it upsamples horizontally, activates and
 //    downsamples horizontally, all in registers. A step is also one word of the sign record.
 // 3. Threads take pieces of columns again, downsample them vertically and store them.
@@ -29,28 +29,59 @@ template <class Function> SGO_INLINE void with_narrow_type(Dtype dtype, Function
   else function(BFloat16());
 }
 
+// Reads down a column of the input, with its bias and padding.
+class ColumnReader {
+ public:
+  SGO_INLINE ColumnReader(const FilteredLreluCall& call, const Tile& tile, i32 column, i32 top)
+      : dtype_(call.target.dtype), height_(is_inside(column, call.x.width) ? call.x.height : 0), row_(top) {
+    with_narrow_type(dtype_, [&](auto type) {
+      using T = decltype(type);
+      const Cursor<const T> cursor = tile.cursor<const T>(call.x, column, 0);
+      column_ = cursor.template as<const u8>(), row_bytes_ = cursor.row_bytes, bias_ = tile.bias<T>(call);
+    });
+  }
+
+  template <int kCount> SGO_INLINE void read(float (&values)[kCount]) {
+    const u8* const first = ptx::advance(column_, row_, row_bytes_);
+    const bool is_interior = dtype_ == kFloat32 && row_ >= 0 && row_ + kCount <= height_;
+    if (is_interior) {
+      SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = load(reinterpret_cast<const float*>(ptx::advance(first, i, row_bytes_))) + bias_;
+    } else {
+      with_narrow_type(dtype_, [&](auto type) {
+        using T = decltype(type);
+        load_column(values, Cursor<const T>(reinterpret_cast<const T*>(first), row_bytes_), row_, height_, bias_);
+      });
+    }
+    row_ += kCount;
+  }
+
+ private:
+  Dtype dtype_;
+  i32 height_, row_, row_bytes_;
+  const u8* column_;
+  float bias_;
+};
+
 template <class S> class Streaming : StreamingTile<S> {
   using G = StreamingTile<S>;
   using G::kAdvance, G::kDown, G::kDownTaps, G::kUp, G::kUpTaps;
   static constexpr int kStep = kSamplesPerWord;
   static constexpr int kSpan = (kUp - 1 + kStep - 1 + kUpTaps - 1) / kUp + 1;  // inputs of a step
-  static constexpr int kInColumns = (G::kSteps - 1) * kAdvance + kSpan;
+  static constexpr int kInColumns = (kUp - 1 + (G::kWidth - 1) * kDown + kDownTaps - 1 + kUpTaps - 1) / kUp + 1;
   static constexpr int kWarmUp = kTapsPerPhase - 1;  // outputs that stage 2 gives before the first
 
  public:
   SGO_INLINE explicit Streaming(const FilteredLreluParams& params)
       : p(params), call(params.call), tile(params, blockIdx.x), shared(ptx::shared_memory<typename G::Shared>()),
-        steps(divide_up((tile.width - 1) * kDown + kDownTaps, kStep)), rows((tile.height - 1) * kDown + kDownTaps),
+        samples_across((tile.width - 1) * kDown + kDownTaps), rows((tile.height - 1) * kDown + kDownTaps),
         in_left(floor_divide(tile.sample_left - call.pad_x, kUp)), in_top(floor_divide(tile.sample_top - call.pad_y, kUp)),
         phase_x(modulo(-call.pad_x, kUp)), phase_y(modulo(-call.pad_y, kUp)) {
     static_assert(G::kWidth * kDown % kStep == 0 && G::kHeight * kDown % kUp == 0, "tiles must share their phases");
   }
 
   SGO_INLINE void run() {
-    if constexpr (G::kDownFull) {
-      for (int i = threadIdx.x; i < kDownTaps * kDownTaps; i += kLreluThreads)
-        shared.down_taps[i / kDownTaps][i % kDownTaps] = tap<float>(call.down_filter, i, kDownTaps * kDownTaps) * gain_after(call);
-    }
+    share_taps(shared.up_taps, call.up_filter, G::kUpFull ? gain() : 1);
+    share_taps(shared.down_taps, call.down_filter, G::kDownFull ? gain_after(call) : 1);
     if constexpr (G::kUpFull) copy_input();
     else upsample_columns();
     __syncthreads();
@@ -61,41 +92,52 @@ template <class S> class Streaming : StreamingTile<S> {
   }
 
  private:
-  // Calls visit(column, piece) for the first `columns` of kColumns columns, a row of pieces at a time.
-  template <int kColumns, class Visit> static SGO_INLINE void for_pieces(i32 columns, i32 pieces, Visit visit) {
-    SGO_NO_UNROLL for (u32 i = threadIdx.x; i < u32(pieces * kColumns); i += kLreluThreads)
-      if (i32(i % kColumns) < columns) visit(i % kColumns, i / kColumns);
+  // Stages 2 and 3 then get four taps with one instruction.
+  template <int kRows, int kTaps> static SGO_INLINE void share_taps(float (&to)[kRows][kTaps], const Filter& filter, float gain) {
+    constexpr int kCount = kRows * kTaps;
+    const float* const taps = reinterpret_cast<const float*>(filter.data);
+    SGO_UNROLL for (int done = 0; done < kCount; done += kLreluThreads) {
+      const i32 i = done + threadIdx.x;
+      if (i < kCount) reinterpret_cast<float*>(to)[i] = load(taps + (filter.flip ? i : kCount - 1 - i)) * gain;
+    }
   }
 
-  template <int kCount> SGO_INLINE void load_piece(float (&values)[kCount], i32 column, i32 row) const {
-    const i32 height = is_inside(in_left + column, call.x.width) ? call.x.height : 0;
-    with_narrow_type(call.target.dtype, [&](auto type) {
-      using T = decltype(type);
-      load_column(values, tile.cursor<const T>(call.x, in_left + column, in_top + row), in_top + row, height, tile.bias<T>(call));
-    });
-  }
+  SGO_INLINE i32 in_columns() const { return (phase_x + (tile.width - 1) * kDown + kDownTaps - 1 + kUpTaps - 1) / kUp + 1; }
 
-  SGO_INLINE i32 in_columns() const { return (steps - 1) * kAdvance + kSpan; }
+  // The samples are scaled so that the leaky ReLU is one multiply-add: v + bend * |v|.
+  SGO_INLINE float gain() const { return p.gain_before * (call.sign_mode == kReadSigns ? 1 : (1 + p.slope) / 2); }
 
   SGO_INLINE void upsample_columns() {
-    float taps[kUpTaps];
-    load_taps(taps, call.up_filter, p.gain_before);
-    for_pieces<kInColumns>(in_columns(), divide_up(rows, kStep), [&](i32 column, i32 piece) {
-      float inputs[kSpan] = {}, samples[kStep] = {};
-      load_piece(inputs, column, piece * kAdvance);
+    constexpr int kPieces = kLreluThreads / kInColumns, kStepsPerPiece = divide_up(kLreluThreads / kStep, kPieces);
+    constexpr int kKept = kSpan - kAdvance;
+    const i32 column = threadIdx.x % kInColumns, first = threadIdx.x / kInColumns * kStepsPerPiece;
+    const i32 end = min(first + kStepsPerPiece, divide_up(rows, kStep));
+    if (column >= in_columns() || first >= end) return;
+
+    ColumnReader reader(call, tile, in_left + column, in_top + first * kAdvance);
+    float kept[kKept], fresh[kAdvance], taps[kUpTaps];
+    reader.read(kept);
+    load_taps(taps, call.up_filter, gain());
+    SGO_NO_UNROLL for (i32 step = first; step < end; step++) {
+      reader.read(fresh);
+      float inputs[kSpan], samples[kStep] = {};
+      SGO_UNROLL for (int i = 0; i < kSpan; i++) inputs[i] = i < kKept ? kept[i % kKept] : fresh[(i + kAdvance * kKept - kKept) % kAdvance];
       with_phase<kUp>(phase_y, [&](auto phase) { fir<kUp, 1, decltype(phase)::kIs>(samples, inputs, taps); });
-      SGO_UNROLL for (int i = 0; i < kStep; i++) shared.rows[piece * kStep + i][G::kLead + column] = samples[i];
-    });
+      SGO_UNROLL for (int i = 0; i < kStep; i++) shared.rows[step * kStep + i][G::kLead + column] = samples[i];
+      SGO_UNROLL for (int i = 0; i < kKept; i++) kept[i] = inputs[kAdvance + i];
+    }
   }
 
   SGO_INLINE void copy_input() {
-    constexpr int kPiece = 14;
+    constexpr int kPiece = 10;
     static_assert(G::kInRows % kPiece == 0, "pieces must fit");
-    for_pieces<kInColumns>(in_columns(), divide_up(rows / kUp + kTapsPerPhase, kPiece), [&](i32 column, i32 piece) {
-      float inputs[kPiece] = {};
-      load_piece(inputs, column, piece * kPiece);
-      SGO_UNROLL for (int i = 0; i < kPiece; i++) shared.input[piece * kPiece + i][column] = inputs[i];
-    });
+    SGO_NO_UNROLL for (u32 i = threadIdx.x; i < kInColumns * G::kInRows / kPiece; i += kLreluThreads) {
+      const i32 column = i % kInColumns, row = i / kInColumns * kPiece;
+      if (column >= in_columns() || row >= rows / kUp + kTapsPerPhase) continue;
+      float inputs[kPiece];
+      ColumnReader(call, tile, in_left + column, in_top + row).read(inputs);
+      SGO_UNROLL for (int k = 0; k < kPiece; k++) shared.input[row + k][column] = inputs[k];
+    }
   }
 
   SGO_INLINE void walk_row() {
@@ -106,14 +148,11 @@ template <class S> class Streaming : StreamingTile<S> {
     if constexpr (G::kUpFull) {
       const i32 position = threadIdx.x + phase_y, first = divide_up(position, kUp);
       source = shared.input[first];
-      SGO_UNROLL for (int k = 0; k < kSources; k++) {
-        SGO_UNROLL for (int j = 0; j < kUpTaps; j++)
-          up_taps[k][j] = tap<float>(call.up_filter, ((first + k) * kUp - position) * kUpTaps + j, kUpTaps * kUpTaps) * p.gain_before;
-      }
+      SGO_UNROLL for (int k = 0; k < kSources; k++) read_shared<4>(up_taps[k], shared.up_taps[(first + k) * kUp - position]);
     } else {
-      load_taps(up_taps[0], call.up_filter, 1);
+      read_shared<4>(up_taps[0], shared.up_taps[0]);
     }
-    if constexpr (!G::kDownFull) load_taps(down_taps, call.down_filter, 1);
+    if constexpr (!G::kDownFull) read_shared<4>(down_taps, shared.down_taps[0]);
 
     const Leaky<float> leaky = leaky_of<float>(p);
     const Signs signs(call, tile.image, tile.channel);
@@ -121,7 +160,7 @@ template <class S> class Streaming : StreamingTile<S> {
     const SignReader reader(signs, tile.sample_left + call.sign_x, row + call.sign_y, call.sign_mode == kReadSigns);
     u32 word = reader.word(0), next_word = reader.word(1);
     float window[kCarried + kStep] = {};
-    SGO_NO_UNROLL for (int step = 0; step < steps; step++) {
+    SGO_NO_UNROLL for (int step = 0; step * kStep < samples_across; step++) {
       const i32 column = tile.sample_left + step * kStep;
       float samples[kStep] = {};
       with_phase<kUp>(phase_x, [&](auto phase) {
@@ -137,12 +176,19 @@ template <class S> class Streaming : StreamingTile<S> {
         word = next_word, next_word = reader.word(step + 2);
         SGO_UNROLL for (int i = 0; i < kStep; i++) samples[i] = leaky.replay(samples[i], codes >> 2 * i);
       } else {
+        float bent[kStep];
+        SGO_UNROLL for (int i = 0; i < kStep; i++) bent[i] = samples[i] + p.bend * magnitude(samples[i]);
         if (call.sign_mode == kWriteSigns && column < tile.owned_right && row < tile.owned_bottom) {
           u32 codes = 0;
-          SGO_UNROLL for (int i = 0; i < kStep; i++) codes |= leaky.code(samples[i]) << 2 * i;
-          signs.at(u32(column) / kSamplesPerWord, row) = codes;
+          SGO_UNROLL for (int i = kStep - 1; i >= 0; i--) {  // shifts sign bits in: limited, negative
+            codes = __funnelshift_l(bit_cast<u32>(p.clamp - magnitude(bent[i])), codes, 1);
+            codes = __funnelshift_l(bit_cast<u32>(samples[i]), codes, 1);
+          }
+          // Samples past the last that the result needs were made from whatever was there.
+          const i32 unneeded = max((step + 1) * kStep - samples_across, 0);
+          signs.at(u32(column) / kSamplesPerWord, row) = codes & ~0u >> 2 * unneeded;
         }
-        SGO_UNROLL for (int i = 0; i < kStep; i++) samples[i] = leaky.apply(samples[i]);
+        SGO_UNROLL for (int i = 0; i < kStep; i++) samples[i] = limit(bent[i], p.clamp);
       }
 
       if constexpr (G::kDownFull) {
@@ -170,19 +216,20 @@ template <class S> class Streaming : StreamingTile<S> {
   }
 
   SGO_INLINE void downsample_columns() {
-    constexpr int kPiece = kDown == 2 ? 12 : 6;
+    // The last piece starts early rather than read past the rows.
+    constexpr int kPiece = kDown == 4 ? 6 : G::kWidth == 64 ? 15 : 12, kReads = (kPiece - 1) * kDown + kDownTaps;
     float taps[kDownTaps];
-    load_taps(taps, call.down_filter, gain_after(call));
-    for_pieces<G::kWidth>(tile.width, divide_up(tile.height, kPiece), [&](i32 column, i32 piece) {
-      // The last piece starts early rather than read past the rows.
-      constexpr int kReads = (kPiece - 1) * kDown + kDownTaps;
-      const i32 row = min(piece * kPiece, G::kHeight - kPiece);
+    read_shared<4>(taps, shared.down_taps[0]);
+    SGO_UNROLL for (int j = 0; j < kDownTaps; j++) taps[j] *= gain_after(call);
+    SGO_NO_UNROLL for (u32 i = threadIdx.x; i < u32(divide_up(tile.height, kPiece) * G::kWidth); i += kLreluThreads) {
+      const i32 column = i % G::kWidth, row = min<i32>(i / G::kWidth * kPiece, G::kHeight - kPiece);
+      if (column >= tile.width) continue;
       float samples[kReads], sums[kPiece] = {}, outputs[kPiece][1];
-      SGO_UNROLL for (int i = 0; i < kReads; i++) samples[i] = shared.rows[row * kDown + i][kWarmUp + column];
+      SGO_UNROLL for (int k = 0; k < kReads; k++) samples[k] = shared.rows[row * kDown + k][kWarmUp + column];
       fir<1, kDown>(sums, samples, taps);
-      SGO_UNROLL for (int i = 0; i < kPiece; i++) outputs[i][0] = sums[i];
+      SGO_UNROLL for (int k = 0; k < kPiece; k++) outputs[k][0] = sums[k];
       store_patch(outputs, column, row);
-    });
+    }
   }
 
   // Each thread takes two columns of seven rows, first with the filter's even rows, then the odd.
@@ -207,7 +254,7 @@ template <class S> class Streaming : StreamingTile<S> {
   const FilteredLreluCall& call;
   const Tile tile;
   typename G::Shared& shared;
-  const i32 steps, rows;  // of samples that this tile needs
+  const i32 samples_across, rows;  // of samples that this tile needs
   const i32 in_left, in_top, phase_x, phase_y;
 };
 

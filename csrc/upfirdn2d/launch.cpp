@@ -14,6 +14,10 @@ constexpr i64 kMaxProductsInOnePass = 25;
 constexpr i64 kMaxSeparableColumnStride = 4;
 // The 4x4 kernels give a thread fewer rows rather than have fewer threads than this.
 constexpr i64 kMinThreadsPerMultiprocessor = 2048;
+constexpr i32 kSectorBytes = 32;
+// A staging block grows, up to this many threads, until this share of its lanes has work.
+constexpr i32 kPreferredStagingThreads = 288;
+constexpr double kGoodUse = 0.85;
 
 bool suits_tuned_kernels(const Upfirdn2dCall& call) {
   return call.target.dtype != kFloat64 && call.up_x == call.up_y && call.down_x == call.down_y && call.up_x + call.down_x <= 3 && has_short_strides(call.x) && has_short_strides(call.y);
@@ -45,19 +49,50 @@ void tile(Upfirdn2dParams& p, i32 columns, i32 rows, i32 channels) {
   p.tiling = make_tiling(y, y.channels / channels, divide_up(y.height - p.origin_y, rows), divide_up(y.width - p.origin_x, columns));
 }
 
-Status launch_threads(const Upfirdn2dParams& p, const char* stem, i64 threads) {
-  return launch(p.call.target, {kUpfirdn2d, stem}, {divide_up<i64>(threads, kUpfirdn2dThreads), kUpfirdn2dThreads}, &p);
-}
-
 // Output rows to a thread: what whole batches give, and evenly spread over the height.
-i32 window_rows(const Upfirdn2dCall& call, const Window& window) {
+i32 window_rows(const Upfirdn2dCall& call, const Window& window, i32 limit) {
   const Tensor& y = call.y;
   const i32 up = call.up_y, open = open_rows(call.down_y), per_batch = window.batch * up / call.down_y;
   const i64 strips = y.batch * y.channels / window.channels * divide_up(y.width, window.columns);
   const i64 affordable = strips * y.height / (multiprocessors(call.target) * kMinThreadsPerMultiprocessor);
   const i64 batches = min<i64>(divide_up<i64>(max<i64>(affordable, up) + open, per_batch), window.max_batches);
-  const i32 most = i32(batches * per_batch - open) / up * up;
+  const i32 most = min(i32(batches * per_batch - open), limit) / up * up;
   return round_up(divide_up(y.height, divide_up(y.height, most)), up);
+}
+
+bool needs_staging(const Tensor& y, i32 element_size) {
+  const i64 plane = i64(y.height) * y.width;
+  const bool is_contiguous = y.row_stride == y.width && y.channel_stride == plane && y.batch_stride == y.channels * plane;
+  return is_contiguous && i64(y.width) * element_size % kSectorBytes != 0;
+}
+
+// How many whole rows of threads a staging block takes, for the fewest idle lanes.
+i32 staged_rows(i32 across) {
+  const auto use = [&](i32 rows) { return double(rows * across) / round_up(rows * across, kWarpSize); };
+  i32 best = max(1, kUpfirdn2dThreads / across);
+  for (i32 rows = best + 1; rows * across <= kPreferredStagingThreads && use(best) < kGoodUse; rows++)
+    if (use(rows) > use(best)) best = rows;
+  return best;
+}
+
+// Declines what has too many tiles.
+Status launch_window(Upfirdn2dParams& p) {
+#define SGO_STEMS(name) {"upfirdn2d_" name "_blur", "upfirdn2d_" name "_up", "upfirdn2d_" name "_down"}
+  static const char* const kStems[][3] = {SGO_STEMS("strided"), SGO_STEMS("planar"), SGO_STEMS("packed"), SGO_STEMS("interleaved")};
+  const Upfirdn2dCall& call = p.call;
+  const Access access = access_for(call);
+  const Window window = window_for(access, call.up_x, call.down_x);
+  const i32 size = size_of(call.target.dtype), across = divide_up(call.y.width + modulo(call.pad_x, call.up_x), window.columns);
+
+  p.is_staged = can_stage(access, call.down_x) && across <= kMaxStagingThreads && needs_staging(call.y, size);  //S
+  const i32 tiles = p.is_staged ? staged_rows(across) : 0, row_bytes = tiles * call.y.width * size;
+  const i32 limit = p.is_staged ? (kMaxSharedBytes - kStagingVectorBytes) / row_bytes : kMaxTiles;
+  tile(p, window.columns, window_rows(call, window, limit), window.channels);
+  if (p.tiling.count > kMaxTiles) return kDeclined;
+  p.busy_threads = p.is_staged ? tiles * across : kUpfirdn2dThreads;
+  const Grid grid{divide_up<i64>(p.tiling.count, p.busy_threads), round_up<i32>(p.busy_threads, kWarpSize),
+                  p.is_staged ? p.tile_height * row_bytes + kStagingVectorBytes : 0};
+  return launch(call.target, {kUpfirdn2d, kStems[access][call.up_x > 1 ? 1 : call.down_x > 1 ? 2 : 0]}, grid, &p);
 }
 
 template <class Tile> Status launch_separable(Upfirdn2dParams& p, const char* stem) {
@@ -68,16 +103,11 @@ template <class Tile> Status launch_separable(Upfirdn2dParams& p, const char* st
 Status launch_upfirdn2d(const Upfirdn2dCall& call) {
   const Filter& f = call.filter;
   const Tensor& y = call.y;
-  Upfirdn2dParams p{call, float(call.gain), 0, 0, 0, {}};
+  Upfirdn2dParams p{call, float(call.gain), 0, 0, 0, {}, 0, 0};
 
   if (suits_tuned_kernels(call) && f.height == kWindowTaps && f.width == kWindowTaps) {
-#define SGO_STEMS(name) {"upfirdn2d_" name "_blur", "upfirdn2d_" name "_up", "upfirdn2d_" name "_down"}
-    static const char* const kStems[][3] = {SGO_STEMS("strided"), SGO_STEMS("planar"), SGO_STEMS("packed"), SGO_STEMS("interleaved")};
-    const Access access = access_for(call);
-    const Window window = window_for(access, call.up_x, call.down_x);
-    tile(p, window.columns, window_rows(call, window), window.channels);
-    if (p.tiling.count <= kMaxTiles)
-      return launch_threads(p, kStems[access][call.up_x > 1 ? 1 : call.down_x > 1 ? 2 : 0], p.tiling.count);
+    const Status status = launch_window(p);
+    if (status != kDeclined) return status;
   }
   if (f.is_separable) {
     if (suits_tuned_kernels(call) && f.width == kSeparableTaps && max(call.x.column_stride, y.column_stride) <= kMaxSeparableColumnStride) {
@@ -86,7 +116,8 @@ Status launch_upfirdn2d(const Upfirdn2dCall& call) {
     }
     if (i64(divide_up(f.width, call.up_x)) * divide_up(f.height, call.up_y) > kMaxProductsInOnePass) return kDeclined;
   }
-  return launch_threads(p, "upfirdn2d_general", y.batch * y.channels * y.height * y.width);
+  const i64 blocks = divide_up<i64>(y.batch * y.channels * y.height * y.width, kUpfirdn2dThreads);
+  return launch(call.target, {kUpfirdn2d, "upfirdn2d_general"}, {blocks, kUpfirdn2dThreads}, &p);
 }
 
 }  // namespace

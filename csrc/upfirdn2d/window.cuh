@@ -86,6 +86,45 @@ SGO_INLINE void load_window_taps(float (&taps)[kWindowTaps][kWindowTaps], const 
   }
 }
 
+// Rows that do not start on a cache sector make many partial writes, which halve the bandwidth. Then a
+// block takes whole rows of a contiguous result, gathers them in shared memory, and copies them out
+// as one aligned run.
+template <class T> class Staging {
+  static constexpr int kLanes = kStagingVectorBytes / sizeof(T);
+  using Packet = Vector<T, kLanes>;
+
+ public:
+  SGO_INLINE explicit Staging(const Upfirdn2dParams& p) : p_(p), begin_(start_of(blockIdx.x)) {}
+
+  // The index in shared memory of an element of the result that this block computes.
+  SGO_INLINE i32 place_of(const T* element) const { return i32(element - aligned_begin()); }
+
+  SGO_INLINE void copy_out() const {
+    __syncthreads();
+    T* const out = aligned_begin();
+    const T* const staged = &ptx::shared_memory<T>();
+    const i32 head = i32(begin_ - out), end = i32(start_of(blockIdx.x + 1) - out);
+    const i32 first = min(round_up(head, kLanes), end), last = max(end / kLanes * kLanes, first);
+    for (i32 i = first + threadIdx.x * kLanes; i < last; i += blockDim.x * kLanes)
+      store(reinterpret_cast<Packet*>(out + i), *reinterpret_cast<const Packet*>(staged + i));
+    const i32 before = head + threadIdx.x, after = last + threadIdx.x;
+    if (before < first) out[before] = staged[before];
+    if (after < end) out[after] = staged[after];
+  }
+
+ private:
+  SGO_INLINE T* start_of(u32 block) const {
+    const Tensor& y = p_.call.y;
+    const Place at = locate(min(block * p_.busy_threads, u32(p_.tiling.count)), p_.tiling);
+    const i64 plane = i64(at.image) * u32(y.channels) + at.channel;
+    return reinterpret_cast<T*>(y.data) + (plane * y.height + max(p_.origin_y + at.row * p_.tile_height, 0)) * y.width;
+  }
+  SGO_INLINE T* aligned_begin() const { return begin_ - reinterpret_cast<u64>(begin_) % kStagingVectorBytes / sizeof(T); }
+
+  const Upfirdn2dParams& p_;
+  T* const begin_;
+};
+
 template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(const Upfirdn2dParams& p) {
   constexpr Window kWindow = window_for(kAccess, kUp, kDown);
   constexpr int kColumns = kWindow.columns, kChannels = kWindow.channels, kBatch = kWindow.batch;
@@ -94,13 +133,14 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
   using Reader = RowReader<T, kAccess, kInColumns, kChannels>;
 
   const Tensor &x = p.call.x, &y = p.call.y;
-  const u32 index = blockIdx.x * kUpfirdn2dThreads + threadIdx.x;
-  if (index >= u32(p.tiling.count)) return;
+  const bool is_staged = can_stage(kAccess, kDown) && p.is_staged;
+  const u32 index = blockIdx.x * p.busy_threads + threadIdx.x;
+  const bool is_busy = threadIdx.x < p.busy_threads && index < u32(p.tiling.count);
   const Place at = locate(index, p.tiling);
   const i32 left = p.origin_x + at.column * kColumns, top = p.origin_y + at.row * p.tile_height;
-  const i32 bottom = min(top + p.tile_height, y.height);
+  const i32 bottom = is_busy ? min(top + p.tile_height, y.height) : top - kOpen;
   const i32 in_left = (left * kDown - p.call.pad_x) / kUp;
-  const i32 in_bottom = max(0, min(floor_divide((bottom - 1) * kDown + kWindowTaps - 1 - p.call.pad_y, kUp) + 1, x.height));
+  const i32 in_bottom = !is_busy ? 0 : max(0, min(floor_divide((bottom - 1) * kDown + kWindowTaps - 1 - p.call.pad_y, kUp) + 1, x.height));
 
   const Reader reader(in_left, x.width);
   const auto in = Cursor<const T>(x, at.image, at.channel * kChannels).right(in_left);
@@ -116,6 +156,7 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
   load_window_taps(taps, p.call.filter, p.gain);
   const ColumnWriter<T, kColumns> writer(left, y.width, kAccess != kStrided);
   const auto out = Cursor<T>(y, at.image, at.channel * kChannels).right(left);
+  const i32 staged = is_staged ? Staging<T>(p).place_of(out.down(top).address) : 0;
   const auto write = [&](i32 row, const float (&sums)[kChannels][kColumns]) {
     if (row < max(top, 0) || row >= bottom) return;
     if constexpr (kAccess == kInterleaved) {
@@ -124,6 +165,10 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
         SGO_UNROLL for (int c = 0; c < kChannels; c++) pixel[c] = sums[c][column];
         store_if(is_inside(left + column, y.width), out.down(row).right(column).template as<Vector<T, kChannels>>(), narrow_all<T>(pixel));
       }
+    } else if (is_staged) {
+      const Vector<T, kColumns> line = narrow_all<T>(sums[0]);
+      T* const first = &ptx::shared_memory<T>() + (staged + (row - top) * y.width);
+      SGO_UNROLL for (int column = 0; column < kColumns; column++) if (is_inside(left + column, y.width)) first[column] = line.at[column];
     } else {
       writer.write(out.down(row), sums[0]);
     }
@@ -151,6 +196,7 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
         sums[o][i / kColumns][i % kColumns] = o < kOpen ? sums[min(o + kFinished, kOpen + kFinished - 1)][i / kColumns][i % kColumns] : 0;
     }
   }
+  if (is_staged) Staging<T>(p).copy_out();
 }
 
 }  // namespace sgo

@@ -8,7 +8,6 @@
 namespace emulator {
 namespace {
 
-constexpr unsigned kMaxThreads = 256;
 constexpr size_t kStackBytes = 64 * 1024, kMaxValueBytes = 48, kGuardBytes = 4096;
 constexpr unsigned char kPoison = 0xff;  // a NaN in every dtype
 
@@ -28,7 +27,7 @@ alignas(16) char stacks[kMaxThreads][kStackBytes];
 struct {
   void (*kernel)(const void*);
   const void* parameters;
-  unsigned block, thread, alive;
+  unsigned block, threads, thread, alive;
   bool has_moved;
   unsigned char* shared;
   size_t shared_bytes;
@@ -76,7 +75,7 @@ void run_block(void (*kernel)(const void*), const void* parameters, unsigned blo
   if (threads > kMaxThreads) fault("too many threads");
   unsigned char* const memory = static_cast<unsigned char*>(malloc(shared_bytes + 2 * kGuardBytes));
   memset(memory, kPoison, shared_bytes + 2 * kGuardBytes);
-  state = {kernel, parameters, block, 0, threads, false, memory + kGuardBytes, shared_bytes, {}, {}};
+  state = {kernel, parameters, block, threads, 0, threads, false, memory + kGuardBytes, shared_bytes, {}, {}};
   for (unsigned i = 0; i < threads; i++) all[i].is_done = false;
 
   while (state.alive) {
@@ -95,6 +94,7 @@ void run_block(void (*kernel)(const void*), const void* parameters, unsigned blo
 
 unsigned thread() { return state.thread; }
 unsigned block() { return state.block; }
+unsigned block_threads() { return state.threads; }
 
 void* shared_memory(size_t bytes) {
   if (bytes > state.shared_bytes) fault("too little shared memory");

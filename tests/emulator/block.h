@@ -7,7 +7,7 @@
 
 namespace emulator {
 
-constexpr unsigned kLanes = 32;
+constexpr unsigned kLanes = 32, kMaxThreads = 512;
 
 struct Index { unsigned x; };
 
@@ -15,6 +15,7 @@ void run_block(void (*kernel)(const void*), const void* parameters, unsigned blo
 
 unsigned thread();
 unsigned block();
+unsigned block_threads();
 void* shared_memory(size_t bytes);
 [[noreturn]] void fault(const char* what);
 

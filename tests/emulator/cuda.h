@@ -14,6 +14,7 @@
 
 #define threadIdx (emulator::Index{emulator::thread()})
 #define blockIdx (emulator::Index{emulator::block()})
+#define blockDim (emulator::Index{emulator::block_threads()})
 
 struct alignas(8) uint2 { unsigned x, y; };
 struct alignas(16) uint4 { unsigned x, y, z, w; };
@@ -26,7 +27,12 @@ inline unsigned __funnelshift_r(unsigned low, unsigned high, unsigned shift) {
   return (1ull * high << 32 | low) >> shift % 32;
 }
 
+inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
+  return (1ull * high << 32 | low) << shift % 32 >> 32;
+}
+
 inline void __syncthreads() { emulator::wait_for_block(false); }
+inline void __syncwarp() { emulator::gather('x'); }
 inline bool __syncthreads_or(bool vote) { return emulator::wait_for_block(vote); }
 
 template <class T> T __shfl_sync(unsigned, T value, unsigned lane) {

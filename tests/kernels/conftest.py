@@ -9,7 +9,7 @@ import torch
 
 from harness import processes
 from stylegan_ops.native import calls, devices, library
-from stylegan_ops.ops import gate
+from stylegan_ops.ops import gate, plans
 
 ROOT = Path(__file__).resolve().parents[2]
 EMULATOR = ROOT / "tests" / "emulator"
@@ -53,6 +53,8 @@ def emulator(tmp_path_factory):
 
 @pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def gpu(request, monkeypatch):
+    plans.forget()  # they remember the device and the precise switch
+    request.addfinalizer(plans.forget)
     if request.param == "cuda":
         return Gpu("cuda")
     driver = request.getfixturevalue("emulator")

@@ -1,5 +1,6 @@
 """Checks and times one case for each contender."""
 
+import contextlib
 import statistics
 import time
 from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
@@ -164,6 +165,10 @@ def measure(
             actions[name] = action
         except (WrongResultError, RuntimeError, AssertionError, TypeError) as error:
             results[name] = {"failure": str(error).strip().split("\n")[0]}
-    for name, value in microseconds(actions, device).items():
-        results[name]["us"] = round(value, 2)
+    # Waking autograd's own thread can take longer than a whole call, and a training step pays for
+    # that once, not for each operator.
+    in_this_thread = getattr(torch.autograd, "set_multithreading_enabled", None)
+    with in_this_thread(False) if in_this_thread else contextlib.suppress():
+        for name, value in microseconds(actions, device).items():
+            results[name]["us"] = round(value, 2)
     return {"case": case.name, "floor_us": round(trial.least_bytes() / bandwidth, 2), **results}

@@ -10,7 +10,7 @@ from ..native import calls
 from . import arguments, layout, signs, upfirdn2d
 from .arguments import Padding
 from .bias_act import sum_to_bias
-from .gate import Primitive
+from .gate import Operator, Primitive
 
 Operand = Optional[Tensor]
 _SQRT2 = math.sqrt(2)
@@ -60,6 +60,16 @@ def filtered_lrelu(
     flip_filter  False for convolution, True for correlation
     impl         'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
+    options = up, down, padding, gain, slope, clamp, flip_filter, impl
+    result = _OPERATOR.call((x, fu, fd, b), options)
+    y: Tensor = result[0] if type(result) is tuple else result
+    return y
+
+
+def _parse(
+    x: Tensor, fu: Operand, fd: Operand, b: Operand, *options: Any
+) -> Tuple[Optional[Primitive], Spec]:
+    up, down, padding, gain, slope, clamp, flip_filter, impl = options
     _, _, height, width = arguments.check_images(x)
     up_x, up_y = arguments.filter_size("fu", fu, x)
     down_x, down_y = arguments.filter_size("fd", fd, x)
@@ -71,14 +81,12 @@ def filtered_lrelu(
     arguments.check_extent("height", height, up, y0, y1, up_y + down_y - 1)
     scalars = arguments.real("gain", gain), arguments.real("slope", slope), arguments.limit(clamp)
     spec = Spec(up, down, x0, x1, y0, y1, bool(flip_filter), *scalars, 0, 0)
-    y: Tensor
-    if impl != "cuda" and arguments.uses_reference(impl):
-        y = _reference(spec, x, fu, fd, b)
-    elif torch.is_grad_enabled() and (x.requires_grad or (b is not None and b.requires_grad)):
-        y = RECORD(spec, x, fu, fd, b, reference=_reference_without_record)[0]
-    else:
-        y = FORWARD(spec, x, fu, fd, b)
-    return y
+    if arguments.uses_reference(impl):
+        return None, spec
+    needs_record = torch.is_grad_enabled() and (
+        x.requires_grad or (b is not None and b.requires_grad)
+    )
+    return RECORD if needs_record else FORWARD, spec
 
 
 def _in_steps(
@@ -104,10 +112,6 @@ def _reference(spec: Spec, x: Tensor, fu: Operand, fd: Operand, b: Operand) -> T
         return signs.activate(v, spec.gain, spec.slope, spec.clamp)
 
     return _in_steps(upfirdn2d.reference, activate, spec, x, fu, fd, b)
-
-
-def _reference_without_record(*operands: Any) -> Tuple[Tensor]:
-    return (_reference(*operands),)  # torch keeps what it needs for backward itself
 
 
 def _record_in_steps(
@@ -291,3 +295,4 @@ REPLAY: Primitive = Primitive(
     backward=_backward,
     constants=(1, 2),
 )
+_OPERATOR = Operator(_parse, _reference)

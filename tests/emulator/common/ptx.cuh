@@ -83,6 +83,20 @@ template <class F> struct PairsOf {
 using Float16Pairs = PairsOf<Format<10>>;
 using BFloat16Pairs = PairsOf<Format<7>>;
 
+// A copy lands only when it is waited for, and spoils its target until then.
+struct Copy { u32* to; u32 value; };
+inline struct { Copy copies[32]; int count; } pending[emulator::kMaxThreads];
+
+inline void copy_async(u32& to, const u32* from) {
+  auto& own = pending[emulator::thread()];
+  own.copies[own.count++] = {&to, *emulator::aligned(from)};
+  to = ~0u;
+}
+
+inline void wait_for_copies() {
+  for (auto& own = pending[emulator::thread()]; own.count > 0; own.count--) *own.copies[own.count - 1].to = own.copies[own.count - 1].value;
+}
+
 inline void load_either_way(u32 (&into)[4], const void* row, bool is_transposed) {
   const auto bytes = static_cast<const char*>(row) - static_cast<const char*>(emulator::shared_memory(0));
   emulator::shared_memory(bytes + sizeof(uint4));

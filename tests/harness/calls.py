@@ -43,10 +43,10 @@ class Layer(torch.nn.Module):
                 setattr(self, name, torch.nn.Parameter(values / 3))
 
     def arguments(self):
-        return dict(self.options, **{name: getattr(self, name) for name in self.names})
+        return {**self.options, **{name: getattr(self, name) for name in self.names}}
 
     def forward(self, x, **changes):
-        return getattr(stylegan_ops, self.op)(x, **dict(self.arguments(), **changes))
+        return getattr(stylegan_ops, self.op)(x, **{**self.arguments(), **changes})
 
     def exact(self, x, **changes):
         """The oracle's answer, which is differentiable in the same tensors."""

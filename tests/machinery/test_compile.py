@@ -159,3 +159,15 @@ def test_numpy_scalars_as_the_networks_keep_them(device):
     close(
         gradients(torch.compile(layer, backend="aot_eager", fullgraph=True), x), gradients(layer, x)
     )
+
+
+@pytest.mark.parametrize("op", KERNELS)
+def test_an_exported_program_refuses_another_dtype_or_device(op, device):
+    layer, x = layer_and_input(op, device)
+    module = torch.export.export(layer, (x,)).module()
+    with pytest.raises(TypeError, match="int64"):
+        module(x.long())
+    if device != "cpu":
+        with pytest.raises(ValueError, match="x is on cpu"):
+            module(x.cpu())
+    close(module(x), layer.exact(x))

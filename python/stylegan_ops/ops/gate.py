@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ..native import calls, devices
-from . import plans, registration
+from . import arguments, plans, registration
 from . import torch_internals as internals
 from .plans import PLANS, Plan
 
@@ -100,8 +100,8 @@ class Primitive:
         self.constants = constants
         self._allocate = allocate
 
-        def forward(ctx: Any, *arguments: Any) -> Any:
-            tensors, plan = arguments[:-1], arguments[-1]
+        def forward(ctx: Any, *operands: Any) -> Any:
+            tensors, plan = operands[:-1], operands[-1]
             ctx.spec = plan.spec
             result = plan.compute(tensors)
             save(ctx, result, plan.spec, *tensors)
@@ -118,13 +118,10 @@ class Primitive:
         )
 
     def __call__(self, spec: Any, *tensors: Any, reference: Any = None) -> Any:
-        facts = describe(tensors)
-        if facts is not None:
-            key = self, spec, facts
-            plan = PLANS.get(key) or self.plan(key, spec, tensors)
-            if plan is not None:
-                return plan.apply(*tensors, plan) if plan.apply else plan.compute(tensors)
-        elif internals.is_compiling() and self._suits_registered_op(tensors):
+        plan = self._plan_for(spec, tensors)
+        if plan is not None:
+            return plan.apply(*tensors, plan) if plan.apply else plan.compute(tensors)
+        if internals.is_compiling() and self._suits_registered_op(tensors):
             return self._op(*tensors, *spec)
         return (reference or self.reference)(spec, *tensors)
 
@@ -157,6 +154,13 @@ class Primitive:
         device: int = x.get_device()
         return device if devices.is_ready(self.operator, device) else None
 
+    def _plan_for(self, spec: Any, tensors: Sequence[Any]) -> Optional[Plan]:
+        facts = describe(tensors)
+        if facts is None:
+            return None
+        key = self, spec, facts
+        return PLANS.get(key) or self.plan(key, spec, tensors)
+
     def _differentiates_constant(self, tensors: Sequence[Any]) -> bool:
         for position in self.constants:
             if tensors[position] is not None and tensors[position].requires_grad:
@@ -167,17 +171,25 @@ class Primitive:
         """The op has no rule for a tangent, a transform, ONNX or a subclass that wraps tensors."""
         if self._op is None or not has_kernels_for(tensors[0]):
             return False
-        if internals.is_exporting_onnx() or internals.is_transforming():
+        if internals.is_transforming_or_exporting_onnx():
             return False
         for tensor in tensors:
-            if hasattr(type(tensor), "__tensor_flatten__"):
+            is_special = tensor is not None and type(tensor) not in _PLAIN_TYPES
+            if is_special and hasattr(type(tensor), "__tensor_flatten__"):
                 return False
         return not (internals.is_forward_ad_on() or self._differentiates_constant(tensors))
 
     def _compute_registered(self, spec: Any, *tensors: Any) -> Any:
-        device = tensors[0].get_device()
-        if has_kernels_for(tensors[0]) and devices.is_ready(self.operator, device):
-            return self.kernel(device, spec, *tensors)
+        x = tensors[0]
+        # An exported program checks the shapes of its inputs, but neither dtypes nor devices.
+        arguments.check_tensor("x", x)
+        for tensor in tensors[1:]:
+            if tensor is not None and tensor.device != x.device:
+                raise ValueError(f"x is on {x.device}, but a bias or filter is on {tensor.device}")
+        device = x.get_device()
+        if has_kernels_for(x) and devices.is_ready(self.operator, device):
+            plan = self._plan_for(spec, tensors)
+            return plan.compute(tensors) if plan else self.kernel(device, spec, *tensors)
         # Compiled code relies on the strides that `allocate` promised.
         empty, result = self._allocate(spec, *tensors), self.reference(spec, *tensors)
         if isinstance(empty, tuple):
@@ -208,11 +220,17 @@ class Operator:
             except ValueError:
                 key = None
         plan = None if key is None else PLANS.get(key)
+        if plan is not None:
+            return plan.apply(*tensors, plan) if plan.apply else plan.compute(tensors)
+        if not registration.IS_POSSIBLE and internals.is_compiling():
+            return internals.uncompiled(self._call_checked)(None, tensors, options)
+        return self._call_checked(key, tensors, options)
+
+    def _call_checked(self, key: Any, tensors: Tuple[Any, ...], options: Tuple[Any, ...]) -> Any:
+        primitive, spec = self._parse(*tensors, *options)
+        if primitive is None:
+            return self._reference(spec, *tensors)
+        plan = None if key is None else primitive.plan(key, spec, tensors)
         if plan is None:
-            primitive, spec = self._parse(*tensors, *options)
-            if primitive is None:
-                return self._reference(spec, *tensors)
-            plan = None if key is None else primitive.plan(key, spec, tensors)
-            if plan is None:
-                return primitive(spec, *tensors, reference=self._reference)
+            return primitive(spec, *tensors, reference=self._reference)
         return plan.apply(*tensors, plan) if plan.apply else plan.compute(tensors)

@@ -7,16 +7,16 @@ from torch import Tensor
 
 _SCHEMA_TYPES = {int: "SymInt", float: "float", bool: "bool"}
 
+IS_POSSIBLE = hasattr(getattr(torch, "library", None), "register_autograd")
+
 
 def _open_library() -> Any:
-    if not hasattr(getattr(torch, "library", None), "register_autograd"):
-        return None
     # torch passes its caller's file name to C++, and fails on a path that the locale can't decode.
     source = "(lambda: torch.library.Library('stylegan_ops', 'DEF'))()"
     return eval(compile(source, "<stylegan_ops>", "eval"))
 
 
-_LIBRARY = _open_library()
+_LIBRARY = _open_library() if IS_POSSIBLE else None
 
 
 def register(

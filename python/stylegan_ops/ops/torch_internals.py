@@ -45,8 +45,18 @@ def has_tangent(tensor: Optional[Tensor]) -> bool:
     return tensor is not None and _forward_ad.unpack_dual(tensor)[1] is not None
 
 
-def is_exporting_onnx() -> bool:
-    return bool(torch.onnx.is_in_onnx_export())
+def is_transforming_or_exporting_onnx() -> bool:
+    return bool(is_transforming() or torch.onnx.is_in_onnx_export())
+
+
+# What torch.compiler.assume_constant_result does, without a second spent on importing Dynamo.
+# Its earlier releases can't trace these two calls.
+is_transforming_or_exporting_onnx._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def uncompiled(function: Callable[..., Any]) -> Any:
+    """`function`, which torch.compile is to run as it is, between two graphs."""
+    return torch._dynamo.disable(function)
 
 
 def direct_apply(function: Any) -> Callable[..., Any]:

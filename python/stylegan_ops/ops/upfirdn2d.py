@@ -90,7 +90,7 @@ def reference(spec: Spec, x: Tensor, f: Optional[Tensor]) -> Tensor:
         y = y.reshape(batch, channels, height, 1, width, 1)
         y = functional.pad(y, [0, spec.up_x - 1, 0, 0, 0, spec.up_y - 1])
         y = y.reshape(batch, channels, height * spec.up_y, width * spec.up_x)
-    pads = spec[4:8]
+    pads = spec.pad_x0, spec.pad_x1, spec.pad_y0, spec.pad_y1
     added = [max(pad, 0) for pad in pads]
     y = functional.pad(y, added)
     if torch_internals.is_tracing():  # or the ONNX exporter loses track of every size from here on

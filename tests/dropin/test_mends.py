@@ -240,6 +240,17 @@ def test_save_image_takes_the_old_name_of_its_range(tmp_path):
     assert said == ["stylegan-ops: mended 'image-range' in torchvision.utils"]
 
 
+@isolated
+def test_a_function_that_moved_within_torchvision(tmp_path):
+    write(tmp_path, "torchvision/__init__.py")
+    write(tmp_path, "torchvision/transforms/functional.py", "rgb_to_grayscale = 'moved'")
+    statement = "from torchvision.transforms.functional_tensor import rgb_to_grayscale"
+    write(tmp_path, "old.py", statement)
+    enter(tmp_path)
+    assert importlib.import_module("old").rgb_to_grayscale == "moved"
+    assert sys.modules["torchvision"].__file__.startswith(str(tmp_path))
+
+
 def test_the_manual_lists_every_mend():
     manual = (Path(__file__).resolve().parents[2] / "docs/dropin.md").read_text(encoding="utf-8")
     section = manual.split("## Mends")[1].split("\n## ")[0]

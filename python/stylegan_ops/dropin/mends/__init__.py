@@ -33,6 +33,7 @@ MENDS = (
     Mend("pkg-resources", r"from pkg_resources import", in_import=imports.PKG_RESOURCES),
     Mend("distutils", r"from distutils\.(util|version) import", in_import=imports.DISTUTILS),
     Mend("setuptools", None, in_import=imports.SETUPTOOLS),
+    Mend("functional-tensor", r"\.functional_tensor import", in_import=imports.FUNCTIONAL_TENSOR),
     Mend("grid-sample", r"grid_sampler_2d_backward", in_repository=repository.grid_sample),
     Mend(
         "conv2d-gradfix",

@@ -72,6 +72,11 @@ DISTUTILS: Offers = {
     ("distutils.util", "strtobool"): lambda: strtobool,
     ("distutils.version", "LooseVersion"): lambda: Version,
 }
+FUNCTIONAL_TENSOR: Offers = {
+    ("torchvision.transforms.functional_tensor", "rgb_to_grayscale"): lambda: (
+        importlib.import_module("torchvision.transforms.functional").rgb_to_grayscale
+    )
+}
 # While it is imported, cpp_extension.py takes only base classes, and `load` has no use for them.
 SETUPTOOLS: Offers = {
     (module, _ANY): lambda: type("Missing", (), {})

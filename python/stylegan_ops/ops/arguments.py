@@ -17,13 +17,16 @@ Padding = Union[int, Sequence[int]]
 # spare. Element counts and strides have 64 bits.
 MAX_EXTENT = 2**29
 
-_TRACED_SIZE: Any = Tensor
 _INTEGERS = (numbers.Integral, getattr(torch, "SymInt", int))
 _REALS = (numbers.Real, getattr(torch, "SymFloat", float), *_INTEGERS)
 
 
-def untraced(sizes: Sequence[Any]) -> Tuple[int, ...]:
-    """Sizes as ints. Under torch.jit.trace they are tensors, and every check on them would warn."""
+def is_traced(size: object) -> bool:
+    """Under torch.jit.trace sizes are tensors, and every check on one would warn."""
+    return type(size) is Tensor
+
+
+def _untraced(sizes: Sequence[Any]) -> Tuple[int, ...]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
         return tuple(int(size) for size in sizes)
@@ -32,7 +35,7 @@ def untraced(sizes: Sequence[Any]) -> Tuple[int, ...]:
 def shape_of(tensor: Tensor) -> Tuple[int, ...]:
     """The shape, for checks and for sizes that a trace may keep as constants."""
     shape = tensor.shape
-    return untraced(shape) if shape and type(shape[0]) is _TRACED_SIZE else shape
+    return _untraced(shape) if shape and is_traced(shape[0]) else shape
 
 
 def check_tensor(name: str, value: Any, like: Optional[Tensor] = None) -> None:

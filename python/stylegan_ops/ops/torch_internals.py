@@ -56,7 +56,7 @@ is_transforming_or_exporting_onnx._dynamo_marked_constant = True  # type: ignore
 
 def uncompiled(function: Callable[..., Any]) -> Any:
     """`function`, which torch.compile is to run as it is, between two graphs."""
-    return torch._dynamo.disable(function)
+    return torch._dynamo.disable(function)  # type: ignore[no-untyped-call]
 
 
 def direct_apply(function: Any) -> Callable[..., Any]:

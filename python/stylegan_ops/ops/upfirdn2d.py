@@ -93,7 +93,7 @@ def reference(spec: Spec, x: Tensor, f: Optional[Tensor]) -> Tensor:
     pads = spec.pad_x0, spec.pad_x1, spec.pad_y0, spec.pad_y1
     added = [max(pad, 0) for pad in pads]
     y = functional.pad(y, added)
-    if torch_internals.is_tracing():  # or the ONNX exporter loses track of every size from here on
+    if arguments.is_traced(height):  # or the ONNX exporter loses track of every size from here on
         rows, columns = height * spec.up_y + sum(added[2:]), width * spec.up_x + sum(added[:2])
         y = y.reshape(batch, channels, rows, columns)
     left, right, top, bottom = (min(pad, 0) for pad in pads)

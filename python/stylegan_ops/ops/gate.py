@@ -121,7 +121,8 @@ class Primitive:
         plan = self._plan_for(spec, tensors)
         if plan is not None:
             return plan.apply(*tensors, plan) if plan.apply else plan.compute(tensors)
-        if internals.is_compiling() and self._suits_registered_op(tensors):
+        is_for_graph = internals.is_compiling() or registration.THREAD.is_in_backward
+        if is_for_graph and self._suits_registered_op(tensors):
             return self._op(*tensors, *spec)
         return (reference or self.reference)(spec, *tensors)
 

@@ -1,5 +1,6 @@
 """Registers a primitive with torch's dispatcher, which is how torch.compile and export see it."""
 
+import threading
 from typing import Any, Callable, Optional, Sequence, Tuple
 
 import torch
@@ -17,6 +18,14 @@ def _open_library() -> Any:
 
 
 _LIBRARY = _open_library() if IS_POSSIBLE else None
+
+
+class _Thread(threading.local):
+    # Most releases of torch.compile trace a backward pass without saying that they are compiling.
+    is_in_backward = False
+
+
+THREAD = _Thread()
 
 
 def register(
@@ -44,14 +53,18 @@ def register(
         ctx.spec, *tensors = regroup(inputs)
         save(ctx, output, ctx.spec, *tensors)
 
+    def differentiate(ctx: Any, *gradients: Any) -> Tuple[Optional[Tensor], ...]:
+        earlier, THREAD.is_in_backward = THREAD.is_in_backward, True
+        try:
+            return (*backward(ctx, *gradients), *[None] * len(fields))
+        finally:
+            THREAD.is_in_backward = earlier
+
     qualified = "stylegan_ops::" + name
     _LIBRARY.define(name + schema.format(scalars))
     _LIBRARY.impl(name, lambda *values: compute(*regroup(values)), "CompositeExplicitAutograd")
     torch.library.register_fake(qualified, lambda *values: allocate(*regroup(values)), lib=_LIBRARY)
     torch.library.register_autograd(
-        qualified,
-        lambda ctx, *gradients: (*backward(ctx, *gradients), *[None] * len(fields)),
-        setup_context=setup_context,
-        lib=_LIBRARY,
+        qualified, differentiate, setup_context=setup_context, lib=_LIBRARY
     )
     return getattr(torch.ops.stylegan_ops, name).default

@@ -50,7 +50,7 @@ struct BiasActCall {
   u64 bias;  // may be 0; for a gradient it is added to `kept`
   u64 kept;  // for a gradient, the forward call's result or input; may be 0 for kLinear
   u64 y;
-  u64 sums;  // may be 0; [sgo_bias_act_sum_rows, channels] partial sums of y, in the filters' dtype
+  u64 sums;  // may be 0; [channels, sgo_bias_act_sum_count] partial sums of y, in the filters' dtype
   i64 count, channels, step;
   double alpha, gain, clamp;
   Act act;
@@ -110,8 +110,8 @@ SGO_EXPORT sgo::Status sgo_load_image(sgo::i32 device, sgo::Operator op, const v
                                       sgo::i32 sm);
 
 SGO_EXPORT sgo::Status sgo_bias_act(const sgo::BiasActCall* call);
-// How many rows `sums` needs for this call, or 0 if no kernel can fill it.
-SGO_EXPORT sgo::i64 sgo_bias_act_sum_rows(const sgo::BiasActCall* call);
+// How many partial sums this call gives for each channel, or 0 if no kernel can fill it.
+SGO_EXPORT sgo::i64 sgo_bias_act_sum_count(const sgo::BiasActCall* call);
 SGO_EXPORT sgo::Status sgo_upfirdn2d(const sgo::Upfirdn2dCall* call);
 SGO_EXPORT sgo::Status sgo_filtered_lrelu(const sgo::FilteredLreluCall* call);
 

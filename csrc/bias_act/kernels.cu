@@ -116,7 +116,7 @@ template <class T> SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
     for (u32 channel = threadIdx.x; channel < p.channels; channel += kBiasActThreads) {
       W sum = 0;
       for (u32 i = channel; i < stride; i += u32(p.channels)) sum += shared[i];
-      out[part * p.channels + channel] = sum;
+      out[channel * p.sum_count + part] = sum;
     }
     return;
   }
@@ -128,7 +128,7 @@ template <class T> SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
   if (threadIdx.x > 0) return;
   SGO_UNROLL for (int warp = 1; warp < kBiasActThreads / kWarpSize; warp++) sum += shared[warp];
   const u32 channel = peel(segment, p.segments_per_image);
-  out[(u64(segment) * p.blocks_per_segment.value + part) * p.channels + channel] = sum;
+  out[channel * p.sum_count + u64(segment) * p.blocks_per_segment.value + part] = sum;
 }
 
 }  // namespace

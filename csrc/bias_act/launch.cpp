@@ -11,7 +11,7 @@ namespace {
 bool is_aligned(const BiasActCall& call) { return (call.x | call.kept | call.y) % kBiasActVectorBytes == 0; }
 
 struct SumPlan {
-  i64 busy_threads, segment, blocks_per_segment, blocks, rows;
+  i64 busy_threads, segment, blocks_per_segment, blocks, sum_count;
 };
 
 // All zero if the summing kernel does not suit the call.
@@ -28,7 +28,7 @@ SumPlan plan_sums(const BiasActCall& call) {
   plan.segment = is_channels_last ? call.count : call.step;
   plan.blocks_per_segment = divide_up(plan.segment, plan.busy_threads * lanes * kBiasActSumRounds);
   plan.blocks = call.count / plan.segment * plan.blocks_per_segment;
-  plan.rows = is_channels_last ? plan.blocks : plan.blocks / call.channels;
+  plan.sum_count = is_channels_last ? plan.blocks : plan.blocks / call.channels;
   return plan;
 }
 
@@ -37,7 +37,7 @@ template <class T> Status launch_bias_act(const BiasActCall& call) {
   const SumPlan plan = call.sums ? plan_sums(call) : SumPlan();
   BiasActParams<Wide<T>> p{call.x, call.bias, call.kept, call.y, call.sums,
       u64(call.count), u64(call.channels), u64(call.step), activation_of<T>(call), is_aligned(call),
-      u32(plan.busy_threads), {}, {}, u64(plan.segment)};
+      u32(plan.busy_threads), {}, {}, u64(plan.segment), u64(plan.sum_count)};
   if (plan.blocks) {
     p.blocks_per_segment = make_divisor(u32(plan.blocks_per_segment));
     p.segments_per_image = make_divisor(u32(call.channels));
@@ -54,7 +54,7 @@ template <class T> Status launch_bias_act(const BiasActCall& call) {
 
 using namespace sgo;
 
-i64 sgo_bias_act_sum_rows(const BiasActCall* call) { return plan_sums(*call).rows; }
+i64 sgo_bias_act_sum_count(const BiasActCall* call) { return plan_sums(*call).sum_count; }
 
 Status sgo_bias_act(const BiasActCall* call) {
   if (check_layout(*call) != kOk) return kFailed;

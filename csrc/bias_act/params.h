@@ -21,6 +21,7 @@ template <class W> struct BiasActParams {
   u32 busy_threads;
   Divisor blocks_per_segment, segments_per_image;
   u64 segment;
+  u64 sum_count;  // for each channel
 };
 
 }  // namespace sgo

@@ -70,14 +70,14 @@ template <class T> SGO_INLINE void store(T* address, T value) {
   *reinterpret_cast<Type*>(address) = bit_cast<Type>(value);
 }
 
-// Zero, and no access, unless `condition` holds.
-template <class T> SGO_INLINE T load_if(bool condition, const T* address) {
+// Zero, and no access, if `condition` is zero.
+template <class T> SGO_INLINE T load_if(u32 condition, const T* address) {
   typename Bits<sizeof(T)>::Type bits = {};
   ptx::load_if(condition, bits, address);
   return bit_cast<T>(bits);
 }
 
-template <class T> SGO_INLINE void store_if(bool condition, T* address, T value) {
+template <class T> SGO_INLINE void store_if(u32 condition, T* address, T value) {
   ptx::store_if(condition, address, bit_cast<typename Bits<sizeof(T)>::Type>(value));
 }
 
@@ -156,24 +156,29 @@ SGO_INLINE void load_column(float (&values)[kCount], Cursor<const T> first, i32 
   SGO_UNROLL for (int i = 0; i < kCount; i++) values[i] = widen(raw[i]) + (is_inside(top + i, height) ? bias : -0.0f);
 }
 
-// Stores a thread's kCount neighbouring columns, from `left` on, into rows `width` long.
-template <class T, int kCount> class ColumnWriter {
- public:
-  SGO_INLINE ColumnWriter(i32 left, i32 width, bool are_adjacent) : is_whole_(are_adjacent && left >= 0 && left + kCount <= width), left_(left), width_(width) {}
+// A bit for each of `count` positions, from `first` on, that lies in [0, size).
+SGO_INLINE u32 inside_bits(i32 first, i32 count, i32 size) {
+  const auto below = [&](i32 end) { return (1u << min(max(end, 0), count)) - 1; };
+  return below(size - first) & ~below(-first);
+}
 
-  SGO_INLINE void write(Cursor<T> first, const float (&values)[kCount]) const {
-    const Vector<T, kCount> vector = narrow_all<T>(values);
-    if (is_whole_ && is_aligned(first.address, sizeof vector)) {
-      store_if(true, first.template as<Vector<T, kCount>>(), vector);
-    } else {
-      SGO_UNROLL for (int i = 0; i < kCount; i++) store_if(is_inside(left_ + i, width_), first.right(i).address, vector.at[i]);
-    }
+// Stores those of kCount columns that `wanted` has a bit for, in as few pieces as alignment allows.
+template <class T, int kCount> SGO_INLINE void store_columns(Cursor<T> first, u32 wanted, const float (&values)[kCount], bool are_adjacent) {
+  const Vector<T, kCount> vector = narrow_all<T>(values);
+  const auto store_pair = [&](int i) { store_if(true, reinterpret_cast<Vector<T, 2>*>(first.address + i), {{vector.at[i], vector.at[i + 1]}}); };
+  const bool is_whole = are_adjacent && wanted == (1u << kCount) - 1;
+  if (is_whole && is_aligned(first.address, sizeof vector)) {
+    store_if(true, first.template as<Vector<T, kCount>>(), vector);
+  } else if (kCount > 2 && is_whole && is_aligned(first.address, 2 * sizeof(T))) {
+    SGO_UNROLL for (int i = 0; i < kCount; i += 2) store_pair(i);
+  } else if (kCount > 2 && is_whole) {
+    store_if(true, first.address, vector.at[0]);
+    SGO_UNROLL for (int i = 1; i + 1 < kCount; i += 2) store_pair(i);
+    store_if(true, first.address + kCount - 1, vector.at[kCount - 1]);
+  } else {
+    SGO_UNROLL for (int i = 0; i < kCount; i++) store_if(wanted & 1u << i, are_adjacent ? first.address + i : first.right(i).address, vector.at[i]);
   }
-
- private:
-  bool is_whole_;
-  i32 left_, width_;
-};
+}
 
 // Copies floats from or to shared memory, kWidth at a time; the address is aligned for that.
 template <int kWidth, int kCount> SGO_INLINE void read_shared(float (&values)[kCount], const float* from) {

@@ -62,10 +62,9 @@ template <class T, class S, SignMode kMode> class Matrix {
       if (next < end) fetch_input(coming, bias);
       bool is_finite = true;
       if (has_input && 16 * warp < tile.height) {
-        const float gain = (kMode == kReadSigns ? gain_of_activation() : 1) * (scale == 1 ? 1 : 1 / kRetryScale);
-        if constexpr (G::kDownFull) downsample_fully(squares, gain);
-        else downsample_vertically(bands, gain);
-        is_finite = store_strip(tile);
+        if constexpr (G::kDownFull) downsample_fully(squares);
+        else downsample_vertically(bands);
+        is_finite = store_strip(tile, kMayOverflow && scale != 1);
       }
       ptx::wait_for_copies();
 
@@ -274,11 +273,12 @@ template <class T, class S, SignMode kMode> class Matrix {
   // A strip's outputs pass through its last own band, which no other strip reads.
   SGO_INLINE u32* output_row(i32 half, i32 row) const { return shared.middle[half][(warp * kDown + kDown - 1) * 8 + row]; }
 
-  SGO_INLINE void keep_output(i32 group, const Product<T>& product, float gain) {
+  SGO_INLINE void keep_output(i32 group, const Product<T>& product) {
+    const float gain = kMode == kReadSigns ? gain_of_activation() : 1;
     SGO_UNROLL for (int half = 0; half < 2; half++) output_row(half, lane_g())[4 * group + lane_t()] = product.rounded(half, gain);
   }
 
-  SGO_INLINE void downsample_vertically(i32 bands, float gain) {
+  SGO_INLINE void downsample_vertically(i32 bands) {
     Product<T> products[kGroups];
     SGO_UNROLL for (int k = 0; k < kStripReach; k++) {
       const i32 band = warp * kDown + k;
@@ -290,11 +290,11 @@ template <class T, class S, SignMode kMode> class Matrix {
       }
     }
     __syncwarp();
-    SGO_UNROLL for (int group = 0; group < kGroups; group++) keep_output(group, products[group], gain);
+    SGO_UNROLL for (int group = 0; group < kGroups; group++) keep_output(group, products[group]);
   }
 
   // A square, shifted down by each row of the filter, feeds two groups.
-  SGO_INLINE void downsample_fully(i32 squares, float gain) {
+  SGO_INLINE void downsample_fully(i32 squares) {
     Product<T> previous;
     SGO_NO_UNROLL for (i32 square = 0; square < squares; square++) {
       Product<T> current;
@@ -305,22 +305,33 @@ template <class T, class S, SignMode kMode> class Matrix {
         previous.add(samples, down_x[row][1]);
       }
       __syncwarp();
-      if (square > 0) keep_output(square - 1, previous, gain);
+      if (square > 0) keep_output(square - 1, previous);
       previous = current;
     }
   }
 
   // Returns whether all that this thread stored is finite.
-  SGO_INLINE bool store_strip(const Tile& tile) const {
+  SGO_INLINE bool store_strip(const Tile& tile, bool is_retry) const {
     __syncwarp();
     if (2 * lane() >= tile.width) return true;
-    const Cursor<T> first = tile.cursor<T>(call.y, tile.left + 2 * lane(), tile.top + 16 * warp);
-    const i32 rows = tile.height - 16 * warp;
+    Cursor<T> out = tile.cursor<T>(call.y, tile.left + 2 * lane(), tile.top + 16 * warp);
     u32 zeros = 0;  // until something is not finite
-    SGO_UNROLL for (int i = 0; i < 16; i++) {
-      const u32 pair = output_row(i / 8, i % 8)[lane()];
-      store_if(i < rows, first.down(i).template as<u32>(), pair);
-      if (kMayOverflow && i < rows) zeros = P::fma(pair, 0, zeros);
+    const auto store_row = [&](u32 pair) {
+      store_if(true, out.template as<u32>(), pair);
+      out = out.down(1);
+      if (kMayOverflow) zeros = P::fma(pair, 0, zeros);
+    };
+    // Strips of whole tiles have 16 or kTail rows, and are stored without a test for each.
+    constexpr int kTail = G::kHeight % 16;
+    const i32 rows = min(tile.height - 16 * warp, 16);
+    if (!is_retry && (rows == 16 || rows == kTail)) {
+      SGO_UNROLL for (int i = 0; i < 16; i++) {
+        if (i == kTail && rows == kTail) break;
+        store_row(output_row(i / 8, i % 8)[lane()]);
+      }
+    } else {
+      const u32 unscale = both(is_retry ? 1 / kRetryScale : 1);
+      SGO_NO_UNROLL for (u32 i = 0; i < u32(rows); i++) store_row(times(output_row(i / 8, i % 8)[lane()], unscale));
     }
     return (zeros & 0x7fff7fffu) == 0;
   }

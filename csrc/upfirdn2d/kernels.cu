@@ -5,12 +5,12 @@
 
 namespace sgo {
 
-#define SGO_DEFINE(name, threads, ...) SGO_KERNEL((threads)) upfirdn2d_##name(Upfirdn2dParams p) { __VA_ARGS__(p); }
+#define SGO_DEFINE(name, threads, ...) SGO_KERNEL(threads) upfirdn2d_##name(Upfirdn2dParams p) { __VA_ARGS__(p); }
 
 #define SGO_WINDOWS(T, suffix, name, access)               \
-  SGO_DEFINE(name##_blur_##suffix, most_threads(access, 1), window<T, access, 1, 1>) \
-  SGO_DEFINE(name##_up_##suffix, most_threads(access, 1), window<T, access, 2, 1>)   \
-  SGO_DEFINE(name##_down_##suffix, most_threads(access, 2), window<T, access, 1, 2>)
+  SGO_DEFINE(name##_blur_##suffix, kUpfirdn2dThreads, window<T, access, 1, 1>) \
+  SGO_DEFINE(name##_up_##suffix, kUpfirdn2dThreads, window<T, access, 2, 1>)   \
+  SGO_DEFINE(name##_down_##suffix, kUpfirdn2dThreads, window<T, access, 1, 2>)
 
 #define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, kUpfirdn2dThreads, general<T>)
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
@@ -22,7 +22,10 @@ SGO_FOR_ALL_DTYPES(SGO_GENERAL)
   SGO_DEFINE(separable_down_##suffix, kUpfirdn2dThreads, separable<T, 1, 2>)
 SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 
-#define SGO_PACKED(T, suffix) SGO_WINDOWS(T, suffix, packed, kPacked)
+#define SGO_PACKED(T, suffix) \
+  SGO_WINDOWS(T, suffix, packed, kPacked) \
+  SGO_DEFINE(staged_blur_##suffix, kMaxStagingThreads, window<T, kPacked, 1, 1, true>) \
+  SGO_DEFINE(staged_up_##suffix, kMaxStagingThreads, window<T, kPacked, 2, 1, true>)
 SGO_FOR_16_BIT(SGO_PACKED)
 SGO_WINDOWS(float, f32, planar, kPlanar)
 

@@ -78,21 +78,21 @@ i32 staged_rows(i32 across) {
 // Declines what has too many tiles.
 Status launch_window(Upfirdn2dParams& p) {
 #define SGO_STEMS(name) {"upfirdn2d_" name "_blur", "upfirdn2d_" name "_up", "upfirdn2d_" name "_down"}
-  static const char* const kStems[][3] = {SGO_STEMS("strided"), SGO_STEMS("planar"), SGO_STEMS("packed"), SGO_STEMS("interleaved")};
+  static const char* const kStems[][3] = {SGO_STEMS("strided"), SGO_STEMS("planar"), SGO_STEMS("packed"), SGO_STEMS("interleaved"), SGO_STEMS("staged")};
   const Upfirdn2dCall& call = p.call;
   const Access access = access_for(call);
   const Window window = window_for(access, call.up_x, call.down_x);
   const i32 size = size_of(call.target.dtype), across = divide_up(call.y.width + modulo(call.pad_x, call.up_x), window.columns);
 
-  p.is_staged = can_stage(access, call.down_x) && across <= kMaxStagingThreads && needs_staging(call.y, size);  //S
-  const i32 tiles = p.is_staged ? staged_rows(across) : 0, row_bytes = tiles * call.y.width * size;
-  const i32 limit = p.is_staged ? (kMaxSharedBytes - kStagingVectorBytes) / row_bytes : kMaxTiles;
+  const bool is_staged = access == kPacked && call.down_x == 1 && across <= kMaxStagingThreads && needs_staging(call.y, size);  //S
+  const i32 tiles = is_staged ? staged_rows(across) : 0, row_bytes = tiles * call.y.width * size;
+  const i32 limit = is_staged ? (kMaxSharedBytes - kStagingVectorBytes) / row_bytes : kMaxTiles;
   tile(p, window.columns, window_rows(call, window, limit), window.channels);
   if (p.tiling.count > kMaxTiles) return kDeclined;
-  p.busy_threads = p.is_staged ? tiles * across : kUpfirdn2dThreads;
+  p.busy_threads = is_staged ? tiles * across : kUpfirdn2dThreads;
   const Grid grid{divide_up<i64>(p.tiling.count, p.busy_threads), round_up<i32>(p.busy_threads, kWarpSize),
-                  p.is_staged ? p.tile_height * row_bytes + kStagingVectorBytes : 0};
-  return launch(call.target, {kUpfirdn2d, kStems[access][call.up_x > 1 ? 1 : call.down_x > 1 ? 2 : 0]}, grid, &p);
+                  is_staged ? p.tile_height * row_bytes + kStagingVectorBytes : 0};
+  return launch(call.target, {kUpfirdn2d, kStems[is_staged ? kInterleaved + 1 : access][call.up_x > 1 ? 1 : call.down_x > 1 ? 2 : 0]}, grid, &p);
 }
 
 template <class Tile> Status launch_separable(Upfirdn2dParams& p, const char* stem) {
@@ -103,7 +103,7 @@ template <class Tile> Status launch_separable(Upfirdn2dParams& p, const char* st
 Status launch_upfirdn2d(const Upfirdn2dCall& call) {
   const Filter& f = call.filter;
   const Tensor& y = call.y;
-  Upfirdn2dParams p{call, float(call.gain), 0, 0, 0, {}, 0, 0};
+  Upfirdn2dParams p{call, float(call.gain), 0, 0, 0, {}, 0};
 
   if (suits_tuned_kernels(call) && f.height == kWindowTaps && f.width == kWindowTaps) {
     const Status status = launch_window(p);

@@ -16,7 +16,6 @@ struct Upfirdn2dParams {
   i32 tile_height;
   Tiling tiling;
   u32 busy_threads;  // of each block of the 4x4 kernels
-  i32 is_staged;     // see Staging in window.cuh
 };
 
 SGO_INLINE Axis horizontal(const Upfirdn2dCall& call) { return {call.up_x, call.down_x, call.pad_x, call.filter.width}; }
@@ -33,10 +32,6 @@ enum Access {
 constexpr int kWindowTaps = 4;
 constexpr int kMaxStagingThreads = 384, kStagingVectorBytes = 16;
 
-// Downsampling writes too little to gain by it.
-constexpr bool can_stage(Access access, int down) { return (access == kPlanar || access == kPacked) && down == 1; }
-constexpr int most_threads(Access access, int down) { return can_stage(access, down) ? kMaxStagingThreads : kUpfirdn2dThreads; }
-
 // A thread of the 4x4 kernels has `columns` x `channels` outputs in each row. It loads `batch` input
 // rows ahead of their use, and goes through at most `max_batches` of them.
 struct Window {
@@ -45,8 +40,8 @@ struct Window {
 
 constexpr Window window_for(Access access, int up, int down) {
   if (access == kInterleaved) return up > 1 ? Window{2, 4, 3, 2} : down > 1 ? Window{1, 4, 4, 5} : Window{2, 4, 3, 4};  //I
-  if (access == kPacked) return up > 1 ? Window{4, 1, 4, 5} : down > 1 ? Window{4, 1, 4, 5} : Window{4, 1, 6, 4};  //H
-  if (access == kPlanar) return up > 1 ? Window{4, 1, 2, 2} : down > 1 ? Window{2, 1, 2, 5} : Window{2, 1, 4, 5};  //F
+  if (access == kPacked) return up > 1 ? Window{4, 1, 4, 5} : down > 1 ? Window{2, 1, 6, 6} : Window{4, 1, 5, 7};  //H
+  if (access == kPlanar) return up > 1 ? Window{2, 1, 3, 2} : down > 1 ? Window{2, 1, 2, 5} : Window{2, 1, 4, 5};  //F
   return Window{2, 1, 2, 10};
 }
 

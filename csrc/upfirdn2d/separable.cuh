@@ -37,14 +37,14 @@ template <class T, int kUp, int kDown> SGO_INLINE void separable(const Upfirdn2d
   if (group * Tile::kGroup >= Tile::kColumns || column >= y.width) return;
   SGO_UNROLL for (int j = 0; j < kSeparableTaps; j++) taps[j] *= p.gain;
   const auto out = Cursor<T>(y, at.image, at.channel).right(column);
-  const ColumnWriter<T, Tile::kGroup> writer(column, y.width, y.column_stride == 1);
+  const u32 wanted = inside_bits(column, Tile::kGroup, y.width);
   _Pragma("unroll 2") for (int done = 0; done < Tile::kRows; done += kAdvance) {
     const i32 row = done + threadIdx.x / kGroups;
     float values[round_up(kSpan, kAdvance)], sums[Tile::kGroup] = {};
     read_shared<kAdvance>(values, &shared[row][group * kAdvance]);
     fir<kUp, kDown>(sums, values, taps);
     if (is_inside(top + row, y.height))
-      writer.write(out.down(top + row), sums);
+      store_columns(out.down(top + row), wanted, sums, y.column_stride == 1);
   }
 }
 

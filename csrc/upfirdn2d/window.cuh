@@ -16,16 +16,14 @@ template <class T, Access kAccess, int kCount, int kChannels> class RowReader {
  public:
   struct Raw { Vector<T, kChannels> at[kCount]; };
 
-  SGO_INLINE RowReader(i32 left, i32 width) {
-    SGO_UNROLL for (int i = 0; i < kCount; i++) wanted_ |= is_inside(left + i, width) << i;
-  }
+  SGO_INLINE RowReader(i32 left, i32 width) : wanted_(inside_bits(left, kCount, width)) {}
 
   SGO_INLINE Raw fetch(Cursor<const T> first, bool is_row_inside) const {
     const u32 bits = is_row_inside ? wanted_ : 0;
     Raw raw;
     SGO_UNROLL for (int i = 0; i < kCount; i++) {
       const T* const address = kAccess == kPlanar || i == 0 ? first.address + i : first.right(i).address;
-      raw.at[i] = load_if(bits >> i & 1, reinterpret_cast<const Vector<T, kChannels>*>(address));
+      raw.at[i] = load_if(bits & 1u << i, reinterpret_cast<const Vector<T, kChannels>*>(address));
     }
     return raw;
   }
@@ -35,7 +33,7 @@ template <class T, Access kAccess, int kCount, int kChannels> class RowReader {
   }
 
  private:
-  u32 wanted_ = 0;
+  u32 wanted_;
 };
 
 // Loads the aligned words that hold any wanted column, then shifts and masks them.
@@ -57,8 +55,8 @@ template <class T, int kCount> class RowReader<T, kPacked, kCount, 1> {
     const u64 address = reinterpret_cast<u64>(first.address);
     Raw raw;
     raw.shift = u32(address) * 8;
-    const u32 bits = is_row_inside ? __funnelshift_r(wanted_, 0, raw.shift) : 0;
-    SGO_UNROLL for (int i = 0; i < kWords; i++) raw.at[i] = load_if(bits >> i & 1, reinterpret_cast<const u32*>(address & ~3ull) + i);
+    const u32 bits = __funnelshift_r(is_row_inside ? wanted_ : 0, 0, raw.shift);
+    SGO_UNROLL for (int i = 0; i < kWords; i++) raw.at[i] = load_if(bits & 1u << i, reinterpret_cast<const u32*>(address & ~3ull) + i);
     return raw;
   }
 
@@ -96,8 +94,8 @@ template <class T> class Staging {
  public:
   SGO_INLINE explicit Staging(const Upfirdn2dParams& p) : p_(p), begin_(start_of(blockIdx.x)) {}
 
-  // The index in shared memory of an element of the result that this block computes.
-  SGO_INLINE i32 place_of(const T* element) const { return i32(element - aligned_begin()); }
+  // The place in shared memory of an element of the result that this block computes.
+  SGO_INLINE T* place_of(const T* element) const { return &ptx::shared_memory<T>() + i32(element - aligned_begin()); }
 
   SGO_INLINE void copy_out() const {
     __syncthreads();
@@ -125,7 +123,7 @@ template <class T> class Staging {
   T* const begin_;
 };
 
-template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(const Upfirdn2dParams& p) {
+template <class T, Access kAccess, int kUp, int kDown, bool kIsStaged = false> SGO_INLINE void window(const Upfirdn2dParams& p) {
   constexpr Window kWindow = window_for(kAccess, kUp, kDown);
   constexpr int kColumns = kWindow.columns, kChannels = kWindow.channels, kBatch = kWindow.batch;
   constexpr int kInColumns = ((kColumns - 1) * kDown + kWindowTaps - 1) / kUp + 1;
@@ -133,7 +131,6 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
   using Reader = RowReader<T, kAccess, kInColumns, kChannels>;
 
   const Tensor &x = p.call.x, &y = p.call.y;
-  const bool is_staged = can_stage(kAccess, kDown) && p.is_staged;
   const u32 index = blockIdx.x * p.busy_threads + threadIdx.x;
   const bool is_busy = threadIdx.x < p.busy_threads && index < u32(p.tiling.count);
   const Place at = locate(index, p.tiling);
@@ -143,35 +140,39 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
   const i32 in_bottom = !is_busy ? 0 : max(0, min(floor_divide((bottom - 1) * kDown + kWindowTaps - 1 - p.call.pad_y, kUp) + 1, x.height));
 
   const Reader reader(in_left, x.width);
-  const auto in = Cursor<const T>(x, at.image, at.channel * kChannels).right(in_left);
   i32 in_row = (top * kDown - p.call.pad_y) / kUp;
+  auto in = Cursor<const T>(x, at.image, at.channel * kChannels).right(in_left).down(in_row);
   typename Reader::Raw raw[kBatch];
   const auto fetch = [&](int slot) {
-    raw[slot] = reader.fetch(in.down(in_row), is_inside(in_row, in_bottom));
-    in_row++;
+    raw[slot] = reader.fetch(in, is_inside(in_row++, in_bottom));
+    in = in.down(1);
   };
   SGO_UNROLL for (int slot = 0; slot < kBatch; slot++) fetch(slot);
 
   float taps[kWindowTaps][kWindowTaps];
   load_window_taps(taps, p.call.filter, p.gain);
-  const ColumnWriter<T, kColumns> writer(left, y.width, kAccess != kStrided);
-  const auto out = Cursor<T>(y, at.image, at.channel * kChannels).right(left);
-  const i32 staged = is_staged ? Staging<T>(p).place_of(out.down(top).address) : 0;
-  const auto write = [&](i32 row, const float (&sums)[kChannels][kColumns]) {
-    if (row < max(top, 0) || row >= bottom) return;
+  // Every row that a batch finishes is written in turn, but only those of the tile are stored.
+  const u32 columns = inside_bits(left, kColumns, y.width);
+  const i32 rows = max(bottom - max(top, 0), 0);
+  i32 row = top - kOpen - max(top, 0);
+  auto out = Cursor<T>(y, at.image, at.channel * kChannels).right(left).down(top - kOpen);
+  T* staged = kIsStaged ? Staging<T>(p).place_of(out.address) : nullptr;
+  const auto write = [&](const float (&sums)[kChannels][kColumns]) {
+    const u32 wanted = is_inside(row++, rows) ? columns : 0;
     if constexpr (kAccess == kInterleaved) {
       SGO_UNROLL for (int column = 0; column < kColumns; column++) {
         float pixel[kChannels];
         SGO_UNROLL for (int c = 0; c < kChannels; c++) pixel[c] = sums[c][column];
-        store_if(is_inside(left + column, y.width), out.down(row).right(column).template as<Vector<T, kChannels>>(), narrow_all<T>(pixel));
+        store_if(wanted & 1u << column, out.right(column).template as<Vector<T, kChannels>>(), narrow_all<T>(pixel));
       }
-    } else if (is_staged) {
+    } else if (kIsStaged) {
       const Vector<T, kColumns> line = narrow_all<T>(sums[0]);
-      T* const first = &ptx::shared_memory<T>() + (staged + (row - top) * y.width);
-      SGO_UNROLL for (int column = 0; column < kColumns; column++) if (is_inside(left + column, y.width)) first[column] = line.at[column];
+      SGO_UNROLL for (int column = 0; column < kColumns; column++) if (wanted & 1u << column) staged[column] = line.at[column];
+      staged += y.width;
     } else {
-      writer.write(out.down(row), sums[0]);
+      store_columns(out, wanted, sums[0], kAccess != kStrided);
     }
+    if (!kIsStaged) out = out.down(1);
   };
 
   float sums[kOpen + kFinished][kChannels][kColumns] = {};
@@ -188,7 +189,7 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
           SGO_UNROLL for (int i = 0; i < kInColumns; i++) line[i] = values[i][c];
           fir<kUp, kDown>(sums[o][c], line, taps[tap_y]);
         }
-        if (tap_y + kUp >= kWindowTaps) write(first_row + o, sums[o]);
+        if (tap_y + kUp >= kWindowTaps) write(sums[o]);
       }
     }
     SGO_UNROLL for (int o = 0; o < kOpen + kFinished; o++) {
@@ -196,7 +197,7 @@ template <class T, Access kAccess, int kUp, int kDown> SGO_INLINE void window(co
         sums[o][i / kColumns][i % kColumns] = o < kOpen ? sums[min(o + kFinished, kOpen + kFinished - 1)][i / kColumns][i % kColumns] : 0;
     }
   }
-  if (is_staged) Staging<T>(p).copy_out();
+  if (kIsStaged) Staging<T>(p).copy_out();
 }
 
 }  // namespace sgo

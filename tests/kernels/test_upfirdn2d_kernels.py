@@ -18,7 +18,8 @@ FACTORS = {"blur": {}, "up": {"up": 2}, "down": {"down": 2}}
     ("access", "layout", "shape"),
     [
         ("rows", "contiguous", (2, 3, 45, 37)),
-        ("rows", "contiguous", (1, 2, 150, 420)),  # enough threads for several batches each
+        ("rows", "contiguous", (1, 2, 150, 416)),  # enough threads for several batches each
+        ("rows", "contiguous", (1, 2, 5, 1601)),  # too wide to be staged
         ("interleaved", "channels_last", (2, 8, 41, 19)),
         ("strided", "channels_last", (2, 3, 23, 14)),
         ("strided", "sliced", (1, 2, 9, 11)),
@@ -28,8 +29,11 @@ def test_window(gpu, dtype, factors, padding, access, layout, shape):
     f = (4,) if padding[0] == 1 else (4, 4)
     options = dict(FACTORS[factors], padding=padding, gain=1.5, flip_filter=padding[0] < 0)
     judge.check(judge.case("upfirdn2d", dtype, layout, x=shape, f=f, **options), gpu.device)
-    if access == "rows":
-        access = "planar" if dtype == "float32" else "packed"
+    if access == "rows" and dtype == "float32":
+        access = "planar"
+    elif access == "rows":
+        width = shape[3] * options.get("up", 1) + padding[0] + padding[1] - 3
+        access = "staged" if factors != "down" and width % 16 and width < 1536 else "packed"
     gpu.assert_last_kernel(f"upfirdn2d_{access}_{factors}")
 
 

@@ -14,6 +14,7 @@ from .cases import BACKWARD, FORWARD, Case
 ROUNDS = 7
 ROUND_SECONDS = 0.002
 COPY_BYTES = {"cuda": 2**29, "cpu": 2**27}  # far beyond the caches
+SHARED_BACKWARD_CALLS = 16
 
 # Relative L2 errors of a value, and of a gradient, which rounding can move across a kink.
 TOLERANCES = {"float32": (1e-5, 3e-3), "float16": (3e-3, 8e-2), "bfloat16": (2e-2, 2.5e-1)}
@@ -87,6 +88,9 @@ class Trial:
         self.x = self._noise(case.call.shape)
         self.dy = self._noise(self._bind(contenders.ours, self.x, self.operands)().shape)
         self.expected = self._expected()
+        # A training step starts autograd once for many calls, so several share that cost here too.
+        affordable = 4 * COPY_BYTES[device.type] // self.least_bytes()
+        self.copies = 1 if case.mode == FORWARD else max(1, min(affordable, SHARED_BACKWARD_CALLS))
 
     def _noise(self, shape: Sequence[int]) -> Tensor:
         noise = torch.randn(*shape, device=self.device).to(getattr(torch, self.case.dtype))
@@ -111,21 +115,23 @@ class Trial:
         if self.case.mode == FORWARD:
             call = self._bind(contender, self.x, self.operands)
             return lambda: [call()]
-        operands = dict(self.operands)
-        leaves = [self.x.detach().requires_grad_()]
-        if "b" in operands:
-            operands["b"] = operands["b"].detach().requires_grad_()
-            leaves.append(operands["b"])
-        call = self._bind(contender, leaves[0], operands)
-        if self.case.mode == BACKWARD:
-            kept = call()
-            return lambda: [kept, *torch.autograd.grad(kept, leaves, self.dy, retain_graph=True)]
+        calls, leaves = [], []
+        for _ in range(self.copies):
+            operands = dict(self.operands)
+            leaves.append(self.x.detach().requires_grad_())
+            x = leaves[-1]
+            if "b" in operands:
+                operands["b"] = operands["b"].detach().requires_grad_()
+                leaves.append(operands["b"])
+            calls.append(self._bind(contender, x, operands))
+        kept = [call() for call in calls] if self.case.mode == BACKWARD else []
 
-        def both() -> Sequence[Tensor]:
-            y = call()
-            return [y, *torch.autograd.grad(y, leaves, self.dy)]
+        def differentiate() -> Sequence[Tensor]:
+            ys = kept or [call() for call in calls]
+            dys = [self.dy] * self.copies
+            return [ys[0], *torch.autograd.grad(ys, leaves, dys, retain_graph=bool(kept))]
 
-        return both
+        return differentiate
 
     def error(self, action: Action) -> float:
         """The value's relative error. Raises if it, or x's gradient, is wrong."""
@@ -142,7 +148,7 @@ class Trial:
         torch.cuda.reset_peak_memory_stats()
         before = torch.cuda.memory_allocated()
         action()
-        return torch.cuda.max_memory_allocated() - before
+        return (torch.cuda.max_memory_allocated() - before) // self.copies
 
     def least_bytes(self) -> int:
         """What any implementation must read and write. bias_act's backward reads the result too."""
@@ -165,10 +171,9 @@ def measure(
             actions[name] = action
         except (WrongResultError, RuntimeError, AssertionError, TypeError) as error:
             results[name] = {"failure": str(error).strip().split("\n")[0]}
-    # Waking autograd's own thread can take longer than a whole call, and a training step pays for
-    # that once, not for each operator.
+    # Waking autograd's own thread can take longer than all the calls.
     in_this_thread = getattr(torch.autograd, "set_multithreading_enabled", None)
     with in_this_thread(False) if in_this_thread else contextlib.suppress():
         for name, value in microseconds(actions, device).items():
-            results[name]["us"] = round(value, 2)
+            results[name]["us"] = round(value / trial.copies, 2)
     return {"case": case.name, "floor_us": round(trial.least_bytes() / bandwidth, 2), **results}

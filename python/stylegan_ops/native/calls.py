@@ -72,7 +72,7 @@ def bias_act(
 ) -> Optional[Tensor]:
     """x, kept and y are dense with equal strides; b is contiguous; all have one dtype.
 
-    With `channels_to_sum`, returns a matrix whose columns add up to y's sum for each channel,
+    With `channels_to_sum`, returns a matrix whose rows add up to y's sum for each channel,
     or None where no kernel can sum in the same pass.
     """
     channels = channels_to_sum if b is None else b.numel()
@@ -87,9 +87,9 @@ def bias_act(
     # fmt: on
     sums = None
     if channels_to_sum:
-        rows = library.load().sgo_bias_act_sum_rows(_BIAS_ACT.pack(*fields))
-        if rows:
-            sums = x.new_empty((rows, channels), dtype=torch.promote_types(x.dtype, torch.float32))
+        count = library.load().sgo_bias_act_sum_count(_BIAS_ACT.pack(*fields))
+        if count:
+            sums = x.new_empty((channels, count), dtype=torch.promote_types(x.dtype, torch.float32))
             fields[9] = sums.data_ptr()
     status = entries["bias_act"][device](_BIAS_ACT.pack(*fields))
     if status:

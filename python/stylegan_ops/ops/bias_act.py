@@ -12,7 +12,7 @@ from .activations import ACTIVATIONS, LINEAR, LRELU, RELU, SWISH
 from .gate import Operator, Primitive
 
 # Below this many elements, summing the bias gradient in the same pass saves less than it costs.
-FUSED_SUM_ELEMENTS = 2**20
+FUSED_SUM_ELEMENTS = 2**24
 
 
 class Spec(NamedTuple):
@@ -174,7 +174,7 @@ def _backward(ctx: Any, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
     if not wants_bias:
         return dx, None
     if sums is not None:
-        return dx, sums.sum(0).to(ctx.bias_dtype)
+        return dx, sums.sum(1).to(ctx.bias_dtype)
     return dx, sum_to_bias(dx, [i for i in range(dx.dim()) if i != spec.dim], ctx.bias_dtype)
 
 

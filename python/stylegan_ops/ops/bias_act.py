@@ -165,17 +165,17 @@ def _backward(ctx: Any, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
         dx = dy
     elif spec.act > LRELU and torch.is_grad_enabled():
         dx = _gradient_reference(spec, dy, kept, b)  # curved: torch differentiates the slope
+    elif wants_bias and type(dy) is Tensor and dy.numel() >= FUSED_SUM_ELEMENTS:
+        dx, sums = _large_gradient(spec, dy, kept, b)
     else:
-        device = _device_for_fused_sum(dy, kept, b) if wants_bias else None
-        if device is None:
-            dx = GRADIENT(spec, dy, kept, b)
-        else:
-            dx, sums = _gradient_and_sums(device, spec, dy, kept, b, dy.shape[spec.dim])
+        dx = GRADIENT(spec, dy, kept, b)
     if not wants_bias:
         return dx, None
     if sums is not None:
         return dx, sums.sum(1).to(ctx.bias_dtype)
-    return dx, sum_to_bias(dx, [i for i in range(dx.dim()) if i != spec.dim], ctx.bias_dtype)
+    axes = [*range(dx.dim())]
+    del axes[spec.dim]
+    return dx, sum_to_bias(dx, axes, ctx.bias_dtype)
 
 
 def sum_to_bias(dx: Tensor, axes: List[int], dtype: torch.dtype) -> Tensor:
@@ -187,10 +187,14 @@ def sum_to_bias(dx: Tensor, axes: List[int], dtype: torch.dtype) -> Tensor:
     return dx.sum(axes, dtype=layout.COMPUTE_DTYPES[dx.dtype]).to(dtype)
 
 
-def _device_for_fused_sum(dy: Tensor, kept: Optional[Tensor], b: Optional[Tensor]) -> Optional[int]:
-    if torch.is_grad_enabled() or type(dy) is not Tensor:
-        return None
-    return GRADIENT.direct_device((dy, kept, b)) if dy.numel() >= FUSED_SUM_ELEMENTS else None
+def _large_gradient(
+    spec: Spec, dy: Tensor, kept: Optional[Tensor], b: Optional[Tensor]
+) -> Tuple[Tensor, Optional[Tensor]]:
+    """x's gradient, and partial sums of the bias's if a kernel can make them in the same pass."""
+    device = None if torch.is_grad_enabled() else GRADIENT.direct_device((dy, kept, b))
+    if device is None:
+        return GRADIENT(spec, dy, kept, b), None
+    return _gradient_and_sums(device, spec, dy, kept, b, dy.shape[spec.dim])
 
 
 def _gradient_reference(

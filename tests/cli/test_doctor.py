@@ -16,12 +16,13 @@ from standin import StandIn
 from stylegan_ops import cli
 from stylegan_ops.cli.doctor import trials
 from stylegan_ops.native import calls
-from stylegan_ops.ops import torch_internals
+from stylegan_ops.ops import plans, torch_internals
 
 SM, _ = a_cubin()
 
 
 def doctor(*arguments, status):
+    plans.forget()  # or earlier launches are replayed, past whatever a test has put in their place
     with contextlib.redirect_stdout(io.StringIO()) as output:
         assert cli.main(["doctor", *arguments]) == status, output.getvalue()
     return json.loads(output.getvalue()) if "--json" in arguments else output.getvalue()

@@ -50,7 +50,8 @@ struct BiasActCall {
   u64 bias;  // may be 0; for a gradient it is added to `kept`
   u64 kept;  // for a gradient, the forward call's result or input; may be 0 for kLinear
   u64 y;
-  u64 sums;  // may be 0; [channels, sgo_bias_act_sum_count] partial sums of y, in the filters' dtype
+  u64 sums;  // may be 0; [channels, sgo_bias_act_sum_count] partial sums of y, in the filters'
+             // dtype
   i64 count, channels, step;
   double alpha, gain, clamp;
   Act act;

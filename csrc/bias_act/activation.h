@@ -5,7 +5,8 @@
 
 namespace sgo {
 
-template <class W> struct Activation {
+template <class W>
+struct Activation {
   Act act;
   BiasActMode mode;
   W alpha;  // the slope below zero of linear, relu and lrelu
@@ -17,10 +18,12 @@ template <class W> struct Activation {
   static constexpr W kSeluScale = W(1.0507009873554805);
   static constexpr W kSeluLimit = W(1.0507009873554805 * 1.6732632423543772);
 
-  SGO_INLINE bool is_piecewise_linear() const { return act <= kLrelu && mode != kGradientFromInput; }
+  SGO_INLINE bool is_piecewise_linear() const {
+    return act <= kLrelu && mode != kGradientFromInput;
+  }
 
-  // The functions below take the activation as an argument, so that a caller can make it a constant.
-  // kLrelu stands for linear and relu too.
+  // The functions below take the activation as an argument, so that a caller can make it a
+  // constant. kLrelu stands for linear and relu too.
 
   SGO_INLINE W forward(Act kind, W t) const {
     const W y = limit(activate(kind, t) * gain, clamp);
@@ -51,29 +54,42 @@ template <class W> struct Activation {
         const W e = expm1_of_negative(2 * below);
         return (t < 0 ? e : -e) / (e + 2);
       }
-      case kSigmoid: return sigmoid(t);
-      case kElu: return t < 0 ? expm1_of_negative(below) : t;
-      case kSelu: return t < 0 ? kSeluLimit * expm1_of_negative(below) : kSeluScale * t;
-      case kSoftplus: return (t < 0 ? 0 : t) + log1p_of_fraction(exp_of_negative(below));
-      case kSwish: return t * sigmoid(t);
-      default: return t < 0 ? (act == kRelu ? 0 : t * alpha) : t;
+      case kSigmoid:
+        return sigmoid(t);
+      case kElu:
+        return t < 0 ? expm1_of_negative(below) : t;
+      case kSelu:
+        return t < 0 ? kSeluLimit * expm1_of_negative(below) : kSeluScale * t;
+      case kSoftplus:
+        return (t < 0 ? 0 : t) + log1p_of_fraction(exp_of_negative(below));
+      case kSwish:
+        return t * sigmoid(t);
+      default:
+        return t < 0 ? (act == kRelu ? 0 : t * alpha) : t;
     }
   }
 
   SGO_INLINE W slope_at_output(Act kind, W a) const {
     switch (kind) {
-      case kTanh: return 1 - a * a;
-      case kSigmoid: return a * (1 - a);
-      case kElu: return a >= 0 ? 1 : a + 1;
-      case kSelu: return a >= 0 ? kSeluScale : a + kSeluLimit;
-      case kSoftplus: return -expm1_of_negative(-magnitude(a));
-      default: return a > 0 ? 1 : alpha;
+      case kTanh:
+        return 1 - a * a;
+      case kSigmoid:
+        return a * (1 - a);
+      case kElu:
+        return a >= 0 ? 1 : a + 1;
+      case kSelu:
+        return a >= 0 ? kSeluScale : a + kSeluLimit;
+      case kSoftplus:
+        return -expm1_of_negative(-magnitude(a));
+      default:
+        return a > 0 ? 1 : alpha;
     }
   }
 };
 
 #ifndef SGO_DEVICE_CODE
-template <class T> SGO_INLINE Activation<Wide<T>> activation_of(const BiasActCall& call) {
+template <class T>
+SGO_INLINE Activation<Wide<T>> activation_of(const BiasActCall& call) {
   using W = Wide<T>;
   Activation<W> a{};
   a.act = call.act;

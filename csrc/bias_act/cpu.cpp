@@ -20,21 +20,30 @@ void activate(const Activation<W> a, W* __restrict y, const W* x, const W* kept,
     for (i64 i = 0; i < count; i++) y[i] = a.gradient_from_input(kAct, x[i], kept[i]);
 }
 
-template <class W> auto loop_for(Act act) {
+template <class W>
+auto loop_for(Act act) {
   switch (act) {
-    case kTanh: return activate<kTanh, W>;
-    case kSigmoid: return activate<kSigmoid, W>;
-    case kElu: return activate<kElu, W>;
-    case kSelu: return activate<kSelu, W>;
-    case kSoftplus: return activate<kSoftplus, W>;
-    case kSwish: return activate<kSwish, W>;
-    default: return activate<kLrelu, W>;
+    case kTanh:
+      return activate<kTanh, W>;
+    case kSigmoid:
+      return activate<kSigmoid, W>;
+    case kElu:
+      return activate<kElu, W>;
+    case kSelu:
+      return activate<kSelu, W>;
+    case kSoftplus:
+      return activate<kSoftplus, W>;
+    case kSwish:
+      return activate<kSwish, W>;
+    default:
+      return activate<kLrelu, W>;
   }
 }
 
 // Elements [first, first + count) of `data`, with the bias if there is one; in `buffer` if need be.
 template <class T>
-const Wide<T>* read(const BiasActCall& call, u64 data, u64 bias_data, i64 first, i64 count, Wide<T>* __restrict buffer) {
+const Wide<T>* read(const BiasActCall& call, u64 data, u64 bias_data, i64 first, i64 count,
+                    Wide<T>* __restrict buffer) {
   const T* const from = reinterpret_cast<const T*>(data) + first;
   const T* const bias = reinterpret_cast<const T*>(bias_data);
   if (!bias) {
@@ -46,7 +55,8 @@ const Wide<T>* read(const BiasActCall& call, u64 data, u64 bias_data, i64 first,
   for (i64 done = 0, run; done < count; done += run, place = 0) {
     if (call.step == 1) {
       run = min(count - done, call.channels - channel);
-      for (i64 i = 0; i < run; i++) buffer[done + i] = widen(from[done + i]) + widen(bias[channel + i]);
+      for (i64 i = 0; i < run; i++)
+        buffer[done + i] = widen(from[done + i]) + widen(bias[channel + i]);
       channel = 0;
     } else {
       run = min(count - done, call.step - place);
@@ -57,22 +67,27 @@ const Wide<T>* read(const BiasActCall& call, u64 data, u64 bias_data, i64 first,
   return buffer;
 }
 
-template <class T> Status run(const BiasActCall& call) {
+template <class T>
+Status run(const BiasActCall& call) {
   using W = Wide<T>;
   const Activation<W> activation = activation_of<T>(call);
   const auto loop = loop_for<W>(call.act);
-  const i32 threads = threads_for(call.target, call.count * (call.act > kLrelu ? kCurvedCost : kLeakyCost));
+  const i32 threads =
+      threads_for(call.target, call.count * (call.act > kLrelu ? kCurvedCost : kLeakyCost));
   return run_tasks(threads, divide_up(call.count, kStretch), [&](Tasks& tasks) {
     W x_buffer[kPiece], kept_buffer[kPiece], y_buffer[kPiece];
     for (i64 task; tasks.take(task);) {
       const i64 end = min((task + 1) * kStretch, call.count);
       for (i64 first = task * kStretch; first < end; first += kPiece) {
         const i64 count = min(end - first, kPiece);
-        const W* const x = read<T>(call, call.x, call.mode == kForward ? call.bias : 0, first, count, x_buffer);
+        const W* const x =
+            read<T>(call, call.x, call.mode == kForward ? call.bias : 0, first, count, x_buffer);
         // linear has the same slope everywhere, so anything will do in place of `kept`.
         const u64 kept_bias = call.mode == kGradientFromInput ? call.bias : 0;
-        const W* const kept = call.kept ? read<T>(call, call.kept, kept_bias, first, count, kept_buffer) : x;
-        write_values(reinterpret_cast<T*>(call.y) + first, count, 1, y_buffer, [&](W* y) { loop(activation, y, x, kept, count); });
+        const W* const kept =
+            call.kept ? read<T>(call, call.kept, kept_bias, first, count, kept_buffer) : x;
+        write_values(reinterpret_cast<T*>(call.y) + first, count, 1, y_buffer,
+                     [&](W* y) { loop(activation, y, x, kept, count); });
       }
     }
   });

@@ -8,7 +8,9 @@
 namespace sgo {
 namespace {
 
-bool is_aligned(const BiasActCall& call) { return (call.x | call.kept | call.y) % kBiasActVectorBytes == 0; }
+bool is_aligned(const BiasActCall& call) {
+  return (call.x | call.kept | call.y) % kBiasActVectorBytes == 0;
+}
 
 struct SumPlan {
   i64 busy_threads, segment, blocks_per_segment, blocks, sum_count;
@@ -16,15 +18,17 @@ struct SumPlan {
 
 // All zero if the summing kernel does not suit the call.
 SumPlan plan_sums(const BiasActCall& call) {
-  const i64 lanes = kBiasActVectorBytes / size_of(call.target.dtype), block = kBiasActThreads * lanes;
+  const i64 lanes = kBiasActVectorBytes / size_of(call.target.dtype),
+            block = kBiasActThreads * lanes;
   const bool is_channels_last = call.step == 1;
   const bool fits = is_channels_last ? call.channels % lanes == 0 && call.channels <= block
                                      : call.step % lanes == 0 && call.step >= block / 2;
-  if (!fits || !is_aligned(call) || call.target.device < 0 || call.count == 0 || call.act > kLrelu ||
-      call.mode != kGradientFromOutput)
+  if (!fits || !is_aligned(call) || call.target.device < 0 || call.count == 0 ||
+      call.act > kLrelu || call.mode != kGradientFromOutput)
     return {};
   SumPlan plan{};
-  plan.busy_threads = is_channels_last ? block / call.channels * call.channels / lanes : kBiasActThreads;
+  plan.busy_threads =
+      is_channels_last ? block / call.channels * call.channels / lanes : kBiasActThreads;
   plan.segment = is_channels_last ? call.count : call.step;
   plan.blocks_per_segment = divide_up(plan.segment, plan.busy_threads * lanes * kBiasActSumRounds);
   plan.blocks = call.count / plan.segment * plan.blocks_per_segment;
@@ -32,12 +36,25 @@ SumPlan plan_sums(const BiasActCall& call) {
   return plan;
 }
 
-template <class T> Status launch_bias_act(const BiasActCall& call) {
+template <class T>
+Status launch_bias_act(const BiasActCall& call) {
   constexpr i32 kBlock = kBiasActThreads * kBiasActVectorBytes / sizeof(T);
   const SumPlan plan = call.sums ? plan_sums(call) : SumPlan();
-  BiasActParams<Wide<T>> p{call.x, call.bias, call.kept, call.y, call.sums,
-      u64(call.count), u64(call.channels), u64(call.step), activation_of<T>(call), is_aligned(call),
-      u32(plan.busy_threads), {}, {}, u64(plan.segment), u64(plan.sum_count)};
+  BiasActParams<Wide<T>> p{call.x,
+                           call.bias,
+                           call.kept,
+                           call.y,
+                           call.sums,
+                           u64(call.count),
+                           u64(call.channels),
+                           u64(call.step),
+                           activation_of<T>(call),
+                           is_aligned(call),
+                           u32(plan.busy_threads),
+                           {},
+                           {},
+                           u64(plan.segment),
+                           u64(plan.sum_count)};
   if (plan.blocks) {
     p.blocks_per_segment = make_divisor(u32(plan.blocks_per_segment));
     p.segments_per_image = make_divisor(u32(call.channels));
@@ -45,8 +62,10 @@ template <class T> Status launch_bias_act(const BiasActCall& call) {
     return launch(call.target, {kBiasAct, "bias_act_leaky_sums"}, grid, &p);
   }
   const char* const stem = !p.activation.is_piecewise_linear() ? "bias_act_any"
-                           : call.mode == kForward ? "bias_act_leaky" : "bias_act_leaky_gradient";
-  return launch(call.target, {kBiasAct, stem}, {divide_up<i64>(call.count, kBlock), kBiasActThreads}, &p);
+                           : call.mode == kForward             ? "bias_act_leaky"
+                                                               : "bias_act_leaky_gradient";
+  return launch(call.target, {kBiasAct, stem},
+                {divide_up<i64>(call.count, kBlock), kBiasActThreads}, &p);
 }
 
 }  // namespace
@@ -60,5 +79,6 @@ Status sgo_bias_act(const BiasActCall* call) {
   if (check_layout(*call) != kOk) return kFailed;
   if (call->count == 0) return kOk;
   if (call->target.device < 0) return SGO_CPU_KERNEL(bias_act)(*call);
-  return with_type(call->target.dtype, [&](auto type) { return launch_bias_act<decltype(type)>(*call); });
+  return with_type(call->target.dtype,
+                   [&](auto type) { return launch_bias_act<decltype(type)>(*call); });
 }

@@ -10,7 +10,8 @@ constexpr int kBiasActThreads = 256;
 constexpr int kBiasActVectorBytes = 16;
 constexpr int kBiasActSumRounds = 4;  // vectors that a thread of the summing kernel handles
 
-template <class W> struct BiasActParams {
+template <class W>
+struct BiasActParams {
   u64 x, bias, kept, y, sums;
   u64 count, channels, step;
   Activation<W> activation;

@@ -8,8 +8,12 @@
 
 namespace sgo {
 
-struct Float16 { u16 bits; };
-struct BFloat16 { u16 bits; };
+struct Float16 {
+  u16 bits;
+};
+struct BFloat16 {
+  u16 bits;
+};
 
 SGO_INLINE float widen(float value) { return value; }
 SGO_INLINE double widen(double value) { return value; }
@@ -27,11 +31,16 @@ SGO_INLINE float widen(Float16 value) {
 #endif
 }
 
-template <class T> using Wide = decltype(widen(T()));
+template <class T>
+using Wide = decltype(widen(T()));
 
-template <class T> SGO_INLINE T narrow(Wide<T> value) { return value; }
+template <class T>
+SGO_INLINE T narrow(Wide<T> value) {
+  return value;
+}
 
-template <> SGO_INLINE Float16 narrow<Float16>(float value) {
+template <>
+SGO_INLINE Float16 narrow<Float16>(float value) {
 #ifdef __CUDACC_RTC__
   return {ptx::float_to_float16(value)};
 #else
@@ -44,7 +53,8 @@ template <> SGO_INLINE Float16 narrow<Float16>(float value) {
 #endif
 }
 
-template <> SGO_INLINE BFloat16 narrow<BFloat16>(float value) {
+template <>
+SGO_INLINE BFloat16 narrow<BFloat16>(float value) {
 #if defined(__CUDACC_RTC__) && __CUDA_ARCH__ >= 800
   return {ptx::float_to_bfloat16(value)};
 #else
@@ -63,7 +73,8 @@ SGO_INLINE float magnitude(float value) {
 SGO_INLINE double magnitude(double value) { return value < 0 ? -value : value; }
 
 // Limits to [-bound, bound]; NaN stays NaN.
-template <class W> SGO_INLINE W limit(W value, W bound) {
+template <class W>
+SGO_INLINE W limit(W value, W bound) {
   value = value > bound ? bound : value;
   return value < -bound ? -bound : value;
 }
@@ -76,7 +87,8 @@ SGO_INLINE constexpr i32 size_of(Dtype dtype) {
 }
 
 // Calls `function` with a value of the dtype's type.
-template <class Function> SGO_INLINE auto with_type(Dtype dtype, Function function) {
+template <class Function>
+SGO_INLINE auto with_type(Dtype dtype, Function function) {
   if (dtype == kFloat16) return function(Float16());
   if (dtype == kBFloat16) return function(BFloat16());
   if (dtype == kFloat32) return function(float());

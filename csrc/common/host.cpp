@@ -44,7 +44,9 @@ void* run_job(void* job) {
   static_cast<Job*>(job)->work(static_cast<Job*>(job)->context);
   return nullptr;
 }
-bool start(Thread& thread, Job& job) { return pthread_create(&thread, nullptr, run_job, &job) == 0; }
+bool start(Thread& thread, Job& job) {
+  return pthread_create(&thread, nullptr, run_job, &job) == 0;
+}
 void join(Thread thread) { pthread_join(thread, nullptr); }
 #endif
 

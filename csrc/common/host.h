@@ -18,12 +18,16 @@
 
 namespace sgo {
 
-#define SGO_CPU_KERNELS                    \
-  Status bias_act(const BiasActCall&);     \
+#define SGO_CPU_KERNELS                   \
+  Status bias_act(const BiasActCall&);    \
   Status upfirdn2d(const Upfirdn2dCall&); \
   Status filtered_lrelu(const FilteredLreluCall&);
-namespace baseline { SGO_CPU_KERNELS }
-namespace avx2 { SGO_CPU_KERNELS }
+namespace baseline {
+SGO_CPU_KERNELS
+}
+namespace avx2 {
+SGO_CPU_KERNELS
+}
 
 bool has_avx2();  // with FMA and F16C
 
@@ -51,7 +55,8 @@ void run_threads(i32 threads, void (*work)(void*), void* context);
 Status fail_for_memory();
 
 // Calls worker(tasks) on each thread. One that can't get its scratch memory just returns.
-template <class Worker> SGO_INLINE Status run_tasks(i32 threads, i64 count, Worker worker) {
+template <class Worker>
+SGO_INLINE Status run_tasks(i32 threads, i64 count, Worker worker) {
   struct Context {
     Tasks tasks;
     Worker& worker;

@@ -7,36 +7,46 @@
 namespace sgo::ptx {
 
 // The block's dynamic shared memory, whose size the launch plan gives.
-template <class T> SGO_INLINE T& shared_memory() {
+template <class T>
+SGO_INLINE T& shared_memory() {
   extern __shared__ uint4 memory[];
   return *reinterpret_cast<T*>(memory);
 }
 
-// advance, load_if and store_if keep a guarded access to three instructions. Given `if (c) v = p[i * stride]`, the
-// compiler moves the whole 64-bit address calculation under the condition and repeats it each time.
+// advance, load_if and store_if keep a guarded access to three instructions. Given `if (c) v = p[i
+// * stride]`, the compiler moves the whole 64-bit address calculation under the condition and
+// repeats it each time.
 
 // `address` plus count * bytes.
-template <class T> SGO_INLINE T* advance(T* address, i32 count, i32 bytes) {
+template <class T>
+SGO_INLINE T* advance(T* address, i32 count, i32 bytes) {
   asm("mad.wide.s32 %0, %1, %2, %0;" : "+l"(address) : "r"(count), "r"(bytes));
   return address;
 }
 
 #define SGO_IF "{.reg .pred p; setp.ne.s32 p, %0, 0; @p "
 
-// Leaves `into` as it is unless `condition` holds. For global memory that the kernel does not write.
+// Leaves `into` as it is unless `condition` holds. For global memory that the kernel does not
+// write.
 SGO_INLINE void load_if(i32 condition, u16& into, const void* from) {
-  asm("{.reg .pred p; setp.ne.s32 p, %1, 0; @p ld.global.nc.b16 %0, [%2];}" : "+h"(into) : "r"(condition), "l"(from));
+  asm("{.reg .pred p; setp.ne.s32 p, %1, 0; @p ld.global.nc.b16 %0, [%2];}"
+      : "+h"(into)
+      : "r"(condition), "l"(from));
 }
 SGO_INLINE void load_if(i32 condition, u32& into, const void* from) {
-  asm("{.reg .pred p; setp.ne.s32 p, %1, 0; @p ld.global.nc.b32 %0, [%2];}" : "+r"(into) : "r"(condition), "l"(from));
+  asm("{.reg .pred p; setp.ne.s32 p, %1, 0; @p ld.global.nc.b32 %0, [%2];}"
+      : "+r"(into)
+      : "r"(condition), "l"(from));
 }
 SGO_INLINE void load_if(i32 condition, uint2& into, const void* from) {
   asm("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.nc.v2.b32 {%0, %1}, [%3];}"
-      : "+r"(into.x), "+r"(into.y) : "r"(condition), "l"(from));
+      : "+r"(into.x), "+r"(into.y)
+      : "r"(condition), "l"(from));
 }
 SGO_INLINE void load_if(i32 condition, uint4& into, const void* from) {
   asm("{.reg .pred p; setp.ne.s32 p, %4, 0; @p ld.global.nc.v4.b32 {%0, %1, %2, %3}, [%5];}"
-      : "+r"(into.x), "+r"(into.y), "+r"(into.z), "+r"(into.w) : "r"(condition), "l"(from));
+      : "+r"(into.x), "+r"(into.y), "+r"(into.z), "+r"(into.w)
+      : "r"(condition), "l"(from));
 }
 
 // For global memory that the kernel does not read.
@@ -50,10 +60,12 @@ SGO_INLINE void store_if(i32 condition, void* to, u32 value) {
   asm volatile(SGO_IF "st.global.b32 [%1], %2;}" ::"r"(condition), "l"(to), "r"(value));
 }
 SGO_INLINE void store_if(i32 condition, void* to, uint2 value) {
-  asm volatile(SGO_IF "st.global.v2.b32 [%1], {%2, %3};}" ::"r"(condition), "l"(to), "r"(value.x), "r"(value.y));
+  asm volatile(SGO_IF "st.global.v2.b32 [%1], {%2, %3};}" ::"r"(condition), "l"(to), "r"(value.x),
+               "r"(value.y));
 }
 SGO_INLINE void store_if(i32 condition, void* to, uint4 value) {
-  asm volatile(SGO_IF "st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(condition), "l"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w));
+  asm volatile(SGO_IF "st.global.v4.b32 [%1], {%2, %3, %4, %5};}" ::"r"(condition), "l"(to),
+               "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w));
 }
 
 SGO_INLINE float float16_to_float(u16 bits) {
@@ -97,43 +109,46 @@ SGO_INLINE u16 float_to_bfloat16(float value) {
 }
 
 // Arithmetic on two 16-bit values in one register, the first in the low half. NaN stays NaN.
-#define SGO_PAIRS(Name, type)                                                           \
-  struct Name {                                                                         \
-    static SGO_INLINE u32 pack(float low, float high) {                                 \
-      u32 pair;                                                                         \
-      asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));      \
-      return pair;                                                                      \
-    }                                                                                   \
-    static SGO_INLINE u32 fma(u32 a, u32 b, u32 c) {                                    \
-      asm("fma.rn." type "x2 %0, %1, %2, %3;" : "=r"(a) : "r"(a), "r"(b), "r"(c));      \
-      return a;                                                                         \
-    }                                                                                   \
-    static SGO_INLINE u32 max(u32 a, u32 b) {                                           \
-      asm("max.NaN." type "x2 %0, %1, %2;" : "=r"(a) : "r"(a), "r"(b));                 \
-      return a;                                                                         \
-    }                                                                                   \
-    static SGO_INLINE u32 abs(u32 a) {                                                  \
-      asm("abs." type "x2 %0, %1;" : "=r"(a) : "r"(a));                                 \
-      return a;                                                                         \
-    }                                                                                   \
-    static SGO_INLINE u32 limit(u32 a, u32 bound) {                                     \
-      asm(SGO_LIMIT(type "x2") : "=r"(a) : "r"(a), "r"(bound));                         \
-      return a;                                                                         \
-    }                                                                                   \
-    /* sum[16 x 8] += a[16 x 16] * b[16 x 8], spread over the warp */                   \
-    static SGO_INLINE void mma(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {    \
-      asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type ".f32 "                \
-          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"             \
-          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                      \
-          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));              \
-    }                                                                                   \
+#define SGO_PAIRS(Name, type)                                                        \
+  struct Name {                                                                      \
+    static SGO_INLINE u32 pack(float low, float high) {                              \
+      u32 pair;                                                                      \
+      asm("cvt.rn." type "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));   \
+      return pair;                                                                   \
+    }                                                                                \
+    static SGO_INLINE u32 fma(u32 a, u32 b, u32 c) {                                 \
+      asm("fma.rn." type "x2 %0, %1, %2, %3;" : "=r"(a) : "r"(a), "r"(b), "r"(c));   \
+      return a;                                                                      \
+    }                                                                                \
+    static SGO_INLINE u32 max(u32 a, u32 b) {                                        \
+      asm("max.NaN." type "x2 %0, %1, %2;" : "=r"(a) : "r"(a), "r"(b));              \
+      return a;                                                                      \
+    }                                                                                \
+    static SGO_INLINE u32 abs(u32 a) {                                               \
+      asm("abs." type "x2 %0, %1;" : "=r"(a) : "r"(a));                              \
+      return a;                                                                      \
+    }                                                                                \
+    static SGO_INLINE u32 limit(u32 a, u32 bound) {                                  \
+      asm(SGO_LIMIT(type "x2") : "=r"(a) : "r"(a), "r"(bound));                      \
+      return a;                                                                      \
+    }                                                                                \
+    /* sum[16 x 8] += a[16 x 16] * b[16 x 8], spread over the warp */                \
+    static SGO_INLINE void mma(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) { \
+      asm("mma.sync.aligned.m16n8k16.row.col.f32." type "." type                     \
+          ".f32 "                                                                    \
+          "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"          \
+          : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])                   \
+          : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));           \
+    }                                                                                \
   };
 SGO_PAIRS(Float16Pairs, "f16")
 SGO_PAIRS(BFloat16Pairs, "bf16")
 
 // Starts to copy a word from global to shared memory.
 SGO_INLINE void copy_async(u32& to, const u32* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(u32(__cvta_generic_to_shared(&to))), "l"(from) : "memory");
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(u32(__cvta_generic_to_shared(&to))),
+               "l"(from)
+               : "memory");
 }
 
 // Waits for the copies that this thread started.
@@ -154,8 +169,8 @@ SGO_INLINE void load_transposed_matrices(u32 (&into)[4], const void* row) {
                : "memory");
 }
 
-// For each of the four values in two pairs whose sign bit is set, subtracts the matching signed byte
-// of `weights` from `sum`.
+// For each of the four values in two pairs whose sign bit is set, subtracts the matching signed
+// byte of `weights` from `sum`.
 SGO_INLINE i32 weigh_signs(u32 first, u32 second, u32 weights, i32 sum) {
   asm("{.reg .b32 s; prmt.b32 s, %1, %2, 0xfdb9; dp4a.s32.s32 %0, s, %3, %4;}"
       : "=r"(sum)

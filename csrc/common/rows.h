@@ -29,7 +29,8 @@ class Scratch {
     }
   }
 
-  template <class T> T* take(i64 count) {
+  template <class T>
+  T* take(i64 count) {
     auto* const block = static_cast<Block*>(calloc(1, sizeof(Block) + count * sizeof(T)));
     has_failed_ |= !block;
     if (!block) return nullptr;
@@ -40,12 +41,15 @@ class Scratch {
   bool has_failed() const { return has_failed_; }
 
  private:
-  struct alignas(16) Block { Block* previous; };
+  struct alignas(16) Block {
+    Block* previous;
+  };
   Block* last_ = nullptr;
   bool has_failed_ = false;
 };
 
-template <class W> struct Term {
+template <class W>
+struct Term {
   const W* samples;
   W weight;
 };
@@ -68,7 +72,8 @@ SGO_INLINE bool weighted_sum_in(W* out, i64 length, const Term<W>* terms, i64 co
   return true;
 }
 
-template <class W> void weighted_sum(W* out, i64 length, const Term<W>* terms, i64 count) {
+template <class W>
+void weighted_sum(W* out, i64 length, const Term<W>* terms, i64 count) {
   weighted_sum_in<kVectorBytes, 8>(out, length, terms, count) ||
       weighted_sum_in<kVectorBytes, 2>(out, length, terms, count) ||
       weighted_sum_in<16, 1>(out, length, terms, count) ||
@@ -83,7 +88,8 @@ struct Phases {
   i64 size() const { return count * length * lanes; }
 
   // Between a plain row of `pixels` pixels and one in phases.
-  template <bool kSplit, class W> void copy(const W* __restrict from, W* __restrict to, i64 pixels) const {
+  template <bool kSplit, class W>
+  void copy(const W* __restrict from, W* __restrict to, i64 pixels) const {
     const auto run = [&](i64 parts, i64 values) __attribute__((always_inline)) {
       const auto move = [&](i64 place, i64 part) __attribute__((always_inline)) {
         const i64 plain = (place * parts + part) * values, split = (part * length + place) * values;
@@ -96,18 +102,25 @@ struct Phases {
       for (i64 part = 0; part < pixels % parts; part++) move(whole, part);
     };
     // With constants the compiler turns the loop into shuffles.
-    if (lanes == 1 && count == 2) run(2, 1);
-    else if (lanes == 1 && count == 4) run(4, 1);
-    else run(count, lanes);
+    if (lanes == 1 && count == 2)
+      run(2, 1);
+    else if (lanes == 1 && count == 4)
+      run(4, 1);
+    else
+      run(count, lanes);
   }
 };
 
-struct Extent { i32 height, width; };
+struct Extent {
+  i32 height, width;
+};
 
 // One pass of a full filter, which keeps the input rows that the next outputs need again.
-template <class W> class Pass {
+template <class W>
+class Pass {
  public:
-  Pass(Scratch& scratch, const Filter& filter, W gain, Axis x, Axis y, Extent in, i32 out_width, i64 lanes)
+  Pass(Scratch& scratch, const Filter& filter, W gain, Axis x, Axis y, Extent in, i32 out_width,
+       i64 lanes)
       : x_(x), y_(y), in_height_(in.height), out_width_(out_width) {
     i32 common = x.up;
     for (i32 rest = x.down; rest;) {
@@ -116,7 +129,8 @@ template <class W> class Pass {
     }
     left_ = max(0, -x.first_input(0));
     pixels_ = i64(left_) + max(in.width, x.last_input(out_width - 1) + 1);
-    const i64 in_phases = min<i64>(x.down / common, pixels_), out_phases = min(x.up / common, out_width);
+    const i64 in_phases = min<i64>(x.down / common, pixels_),
+              out_phases = min(x.up / common, out_width);
     in_ = {in_phases, divide_up(pixels_, in_phases), lanes};
     out_ = {out_phases, divide_up<i64>(out_width, out_phases), lanes};
     slots_ = divide_up(y.taps, y.up);
@@ -147,10 +161,12 @@ template <class W> class Pass {
   }
 
   // source(row, into) writes an input row.
-  template <class Source> void write_row(i32 row, W* out, Source source) {
+  template <class Source>
+  void write_row(i32 row, W* out, Source source) {
     const i32 first = max(y_.first_input(row), 0);
     const i32 count = min(y_.last_input(row), in_height_ - 1) - first + 1;
-    for (i32 i = 0, slot = first % slots_; i < count; i++, slot = slot + 1 < slots_ ? slot + 1 : 0) {
+    for (i32 i = 0, slot = first % slots_; i < count;
+         i++, slot = slot + 1 < slots_ ? slot + 1 : 0) {
       W* const kept = rows_ + slot * in_.size();
       sources_[i] = kept;
       if (row_in_slot_[slot] == first + i) continue;
@@ -192,38 +208,52 @@ template <class W> class Pass {
 
 // upfirdn2d as one pass, or two for a separable filter. The horizontal one, which is dearer, is put
 // on the side with fewer rows.
-template <class W> class Resampler {
+template <class W>
+class Resampler {
  public:
-  Resampler(Scratch& scratch, const Filter& filter, W gain, Axis x, Axis y, Extent in, i32 out_width, i64 lanes)
+  Resampler(Scratch& scratch, const Filter& filter, W gain, Axis x, Axis y, Extent in,
+            i32 out_width, i64 lanes)
       : is_separable_(filter.is_separable),
-        first_(scratch, filter, gain, in_first(x, y.up >= y.down), in_first(y, y.up < y.down), in, middle_width(y, in, out_width), lanes),
-        second_(scratch, is_separable_ ? filter : Filter(), 1, in_second(x, y.up < y.down), in_second(y, y.up >= y.down),
-                {y.up >= y.down ? in.height : kAnyHeight, middle_width(y, in, out_width)}, out_width, is_separable_ ? lanes : 0) {}
+        first_(scratch, filter, gain, in_first(x, y.up >= y.down), in_first(y, y.up < y.down), in,
+               middle_width(y, in, out_width), lanes),
+        second_(scratch, is_separable_ ? filter : Filter(), 1, in_second(x, y.up < y.down),
+                in_second(y, y.up >= y.down),
+                {y.up >= y.down ? in.height : kAnyHeight, middle_width(y, in, out_width)},
+                out_width, is_separable_ ? lanes : 0) {}
 
   void start_plane() {
     first_.start_plane();
     second_.start_plane();
   }
 
-  template <class Source> void write_row(i32 row, W* out, Source source) {
+  template <class Source>
+  void write_row(i32 row, W* out, Source source) {
     if (!is_separable_) return first_.write_row(row, out, source);
-    second_.write_row(row, out, [&](i32 middle, W* into) { first_.write_row(middle, into, source); });
+    second_.write_row(row, out,
+                      [&](i32 middle, W* into) { first_.write_row(middle, into, source); });
   }
 
  private:
   static constexpr i32 kAnyHeight = 0x7fffffff;
 
   static Axis identity() { return {1, 1, 0, 1}; }
-  Axis in_first(Axis axis, bool is_its_turn) const { return !is_separable_ || is_its_turn ? axis : identity(); }
-  Axis in_second(Axis axis, bool is_its_turn) const { return is_separable_ && is_its_turn ? axis : identity(); }
-  i32 middle_width(Axis y, Extent in, i32 out_width) const { return !is_separable_ || y.up >= y.down ? out_width : in.width; }
+  Axis in_first(Axis axis, bool is_its_turn) const {
+    return !is_separable_ || is_its_turn ? axis : identity();
+  }
+  Axis in_second(Axis axis, bool is_its_turn) const {
+    return is_separable_ && is_its_turn ? axis : identity();
+  }
+  i32 middle_width(Axis y, Extent in, i32 out_width) const {
+    return !is_separable_ || y.up >= y.down ? out_width : in.width;
+  }
 
   bool is_separable_;
   Pass<W> first_, second_;
 };
 
 // Widens `count` values, `stride` apart, and adds `bias`.
-template <class T> void read_values(Wide<T>* __restrict to, const T* from, i64 count, i64 stride, Wide<T> bias) {
+template <class T>
+void read_values(Wide<T>* __restrict to, const T* from, i64 count, i64 stride, Wide<T> bias) {
   if (stride == 1)
     for (i64 i = 0; i < count; i++) to[i] = widen(from[i]) + bias;
   else
@@ -231,7 +261,8 @@ template <class T> void read_values(Wide<T>* __restrict to, const T* from, i64 c
 }
 
 // Lets write(into) fill `count` values of a result, `stride` apart; through `buffer` if need be.
-template <class T, class Write> void write_values(T* to, i64 count, i64 stride, Wide<T>* buffer, Write write) {
+template <class T, class Write>
+void write_values(T* to, i64 count, i64 stride, Wide<T>* buffer, Write write) {
   const bool is_direct = kIsSame<T, Wide<T>> && stride == 1;
   write(is_direct ? reinterpret_cast<Wide<T>*>(to) : buffer);
   if (is_direct) return;

@@ -5,7 +5,8 @@
 
 namespace sgo {
 
-template <class T> SGO_INLINE T* plane_of(const Tensor& tensor, i64 image, i64 channel) {
+template <class T>
+SGO_INLINE T* plane_of(const Tensor& tensor, i64 image, i64 channel) {
   return reinterpret_cast<T*>(tensor.data) + image * tensor.batch_stride +
          channel * tensor.channel_stride;
 }
@@ -17,13 +18,15 @@ SGO_INLINE bool is_channels_last(const Tensor& tensor) {
 }
 
 // Tap `index` of `count` consecutive ones, in the order in which they meet the samples.
-template <class W> SGO_INLINE W tap(const Filter& filter, i32 index, i32 count) {
+template <class W>
+SGO_INLINE W tap(const Filter& filter, i32 index, i32 count) {
   if (!filter.data) return 1;
   return reinterpret_cast<const W*>(filter.data)[filter.flip ? index : count - 1 - index];
 }
 
 // The same for the whole two-dimensional filter.
-template <class W> SGO_INLINE W tap_at(const Filter& filter, i32 row, i32 column) {
+template <class W>
+SGO_INLINE W tap_at(const Filter& filter, i32 row, i32 column) {
   if (filter.is_separable)
     return tap<W>(filter, row, filter.width) * tap<W>(filter, column, filter.width);
   return tap<W>(filter, row * filter.width + column, filter.height * filter.width);

@@ -9,7 +9,9 @@ constexpr int kWarpSize = 32;
 constexpr i64 kMaxTiles = 0x7fffffff;
 
 // Division of numbers below 2^31 as a multiplication and a shift (Granlund and Montgomery).
-struct Divisor { u32 value, multiplier, shift; };
+struct Divisor {
+  u32 value, multiplier, shift;
+};
 
 SGO_INLINE Divisor make_divisor(u32 value) {
   u32 shift = 0;
@@ -27,10 +29,13 @@ struct Tiling {
 SGO_INLINE Tiling make_tiling(const Tensor& y, i64 channels, i32 rows, i32 columns) {
   const bool is_inner = is_channels_last(y);
   const u32 cut = u32(min(channels, kMaxTiles));
-  return {make_divisor(is_inner ? cut : 1), make_divisor(columns), make_divisor(rows), make_divisor(is_inner ? 1 : cut), y.batch * channels * rows * columns};
+  return {make_divisor(is_inner ? cut : 1), make_divisor(columns), make_divisor(rows),
+          make_divisor(is_inner ? 1 : cut), y.batch * channels * rows * columns};
 }
 
 // Whether a step along a row or a column fits 32 bits, in bytes. The tuned kernels need that.
-SGO_INLINE bool has_short_strides(const Tensor& tensor) { return max(tensor.row_stride, tensor.column_stride) < 1 << 28; }
+SGO_INLINE bool has_short_strides(const Tensor& tensor) {
+  return max(tensor.row_stride, tensor.column_stride) < 1 << 28;
+}
 
 }  // namespace sgo

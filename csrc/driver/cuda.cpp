@@ -41,7 +41,7 @@ Status open() {
   if (is_open) return kOk;
   void* const library = open_library();
   if (!library) return kFailed;
-#define SGO_FIND(name, ...)                                       \
+#define SGO_FIND(name, ...)                                      \
   name = reinterpret_cast<decltype(name)>(find(library, #name)); \
   if (!name) return fail("the NVIDIA driver is too old: it lacks " #name);
   SGO_DRIVER_FUNCTIONS(SGO_FIND)

@@ -11,18 +11,18 @@ using Handle = void*;
 enum Attribute : i32 { kMultiprocessors = 16, kMajor = 75, kMinor = 76 };
 constexpr i32 kRelaxedCapture = 2;
 
-#define SGO_DRIVER_FUNCTIONS(FUNCTION)                       \
-  FUNCTION(cuInit, u32)                                      \
-  FUNCTION(cuDriverGetVersion, i32*)                         \
-  FUNCTION(cuGetErrorName, Result, const char**)             \
-  FUNCTION(cuDeviceGet, i32*, i32)                           \
-  FUNCTION(cuDeviceGetName, char*, i32, i32)                 \
-  FUNCTION(cuDeviceGetAttribute, i32*, Attribute, i32)       \
-  FUNCTION(cuDevicePrimaryCtxRetain, Handle*, i32)           \
-  FUNCTION(cuCtxGetCurrent, Handle*)                         \
-  FUNCTION(cuCtxSetCurrent, Handle)                          \
-  FUNCTION(cuThreadExchangeStreamCaptureMode, i32*)          \
-  FUNCTION(cuModuleLoadData, Handle*, const void*)           \
+#define SGO_DRIVER_FUNCTIONS(FUNCTION)                        \
+  FUNCTION(cuInit, u32)                                       \
+  FUNCTION(cuDriverGetVersion, i32*)                          \
+  FUNCTION(cuGetErrorName, Result, const char**)              \
+  FUNCTION(cuDeviceGet, i32*, i32)                            \
+  FUNCTION(cuDeviceGetName, char*, i32, i32)                  \
+  FUNCTION(cuDeviceGetAttribute, i32*, Attribute, i32)        \
+  FUNCTION(cuDevicePrimaryCtxRetain, Handle*, i32)            \
+  FUNCTION(cuCtxGetCurrent, Handle*)                          \
+  FUNCTION(cuCtxSetCurrent, Handle)                           \
+  FUNCTION(cuThreadExchangeStreamCaptureMode, i32*)           \
+  FUNCTION(cuModuleLoadData, Handle*, const void*)            \
   FUNCTION(cuModuleGetFunction, Handle*, Handle, const char*) \
   FUNCTION(cuLaunchKernel, Handle, u32, u32, u32, u32, u32, u32, u32, Handle, void**, void**)
 

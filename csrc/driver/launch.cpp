@@ -23,7 +23,8 @@ struct Device {
 } devices[kMaxDevices];
 
 // Runs `action` in the context. A new thread has none, and torch's current device may be another.
-template <class Action> Status in_context(cuda::Handle context, Action action) {
+template <class Action>
+Status in_context(cuda::Handle context, Action action) {
   cuda::Handle earlier;
   SGO_CUDA(cuCtxGetCurrent, &earlier);
   if (earlier == context) return action();
@@ -34,7 +35,8 @@ template <class Action> Status in_context(cuda::Handle context, Action action) {
 }
 
 // Loading code is safe while a stream is captured, but the driver has to be told so.
-template <class Action> cuda::Result despite_capture(Action action) {
+template <class Action>
+cuda::Result despite_capture(Action action) {
   i32 mode = cuda::kRelaxedCapture;
   cuda::cuThreadExchangeStreamCaptureMode(&mode);
   const cuda::Result result = action();
@@ -66,8 +68,8 @@ Status launch(const Target& target, Kernel kernel, Grid grid, const void* parame
     });
     if (cuda::check(found, name) != kOk) return kFailed;
     void* arguments[] = {const_cast<void*>(parameters)};
-    SGO_CUDA(cuLaunchKernel, function, u32(grid.blocks), 1, 1, grid.threads, 1, 1, grid.shared_bytes,
-             reinterpret_cast<cuda::Handle>(target.stream), arguments, nullptr);
+    SGO_CUDA(cuLaunchKernel, function, u32(grid.blocks), 1, 1, grid.threads, 1, 1,
+             grid.shared_bytes, reinterpret_cast<cuda::Handle>(target.stream), arguments, nullptr);
     return kOk;
   });
 }
@@ -101,7 +103,8 @@ Status sgo_load_image(i32 ordinal, Operator op, const void* image, i32 sm) {
   }
   return in_context(device.context, [&] {
     cuda::Handle module;
-    const cuda::Result loaded = despite_capture([&] { return cuda::cuModuleLoadData(&module, image); });
+    const cuda::Result loaded =
+        despite_capture([&] { return cuda::cuModuleLoadData(&module, image); });
     if (cuda::check(loaded, "cuModuleLoadData") != kOk) return kFailed;
     device.images[op] = {module, sm};
     return kOk;

@@ -13,19 +13,28 @@ constexpr u32 kNegative = 1, kLimited = 2;  // limited wins
 constexpr int kSamplesPerWord = 16;
 
 // Samples arrive with the magnitude of the gain already applied.
-template <class W> struct Leaky {
+template <class W>
+struct Leaky {
   W slope, clamp;
 
   SGO_INLINE W leak(W v) const { return v < 0 ? v * slope : v; }
   SGO_INLINE W apply(W v) const { return limit(leak(v), clamp); }
-  SGO_INLINE u32 code(W v) const { return (v < 0 ? kNegative : 0) | (magnitude(leak(v)) > clamp ? kLimited : 0); }
+  SGO_INLINE u32 code(W v) const {
+    return (v < 0 ? kNegative : 0) | (magnitude(leak(v)) > clamp ? kLimited : 0);
+  }
   // Looks at the lowest two bits of `code`.
-  SGO_INLINE W replay(W v, u32 code) const { return code & kLimited ? 0 : code & kNegative ? v * slope : v; }
+  SGO_INLINE W replay(W v, u32 code) const {
+    return code & kLimited ? 0 : code & kNegative ? v * slope : v;
+  }
 };
 
 // What the two filters are scaled by.
-SGO_INLINE double gain_before(const FilteredLreluCall& call) { return magnitude(call.gain) * call.up * call.up; }
-SGO_INLINE float gain_after(const FilteredLreluCall& call) { return bit_cast<i64>(call.gain) < 0 ? -1 : 1; }
+SGO_INLINE double gain_before(const FilteredLreluCall& call) {
+  return magnitude(call.gain) * call.up * call.up;
+}
+SGO_INLINE float gain_after(const FilteredLreluCall& call) {
+  return bit_cast<i64>(call.gain) < 0 ? -1 : 1;
+}
 
 // One plane of the record.
 struct Signs {
@@ -33,11 +42,15 @@ struct Signs {
   i32 words, rows;
 
   SGO_INLINE Signs(const FilteredLreluCall& call, i64 image, i64 channel)
-      : data(reinterpret_cast<u32*>(call.signs) + (image * call.x.channels + channel) * call.sign_words * call.sign_rows),
-        words(call.sign_words), rows(call.sign_rows) {}
+      : data(reinterpret_cast<u32*>(call.signs) +
+             (image * call.x.channels + channel) * call.sign_words * call.sign_rows),
+        words(call.sign_words),
+        rows(call.sign_rows) {}
 
   SGO_INLINE u32& at(i32 word, i32 row) const { return data[i64(word) * rows + row]; }
-  SGO_INLINE u32 word_or_zero(i32 word, i32 row) const { return is_inside(word, words) && is_inside(row, rows) ? at(word, row) : 0; }
+  SGO_INLINE u32 word_or_zero(i32 word, i32 row) const {
+    return is_inside(word, words) && is_inside(row, rows) ? at(word, row) : 0;
+  }
 
   // The codes of sixteen samples from any column on; plain outside the record.
   SGO_INLINE u32 from(i32 column, i32 row) const {

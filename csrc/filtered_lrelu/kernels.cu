@@ -9,15 +9,17 @@ namespace sgo {
 
 // Consumer GPUs have shared memory for fewer blocks, so each of those may have more registers.
 #if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
-constexpr int kSharedBytesPerMultiprocessor = 228 * 1024;
+template <class G>
+constexpr int kBlocksOf = G::kBlocks;
 #else
-constexpr int kSharedBytesPerMultiprocessor = 100 * 1024;
+template <class G>
+constexpr int kBlocksOf = min<int>(G::kBlocks - 1, 100 * 1024 / sizeof(typename G::Shared));
 #endif
 
-template <class G> constexpr int kBlocksOf = min<int>(G::kBlocks, kSharedBytesPerMultiprocessor / (sizeof(typename G::Shared) + 1024));
-
-// `blocks` should fit on a multiprocessor together, which tells the compiler its share of registers.
-#define SGO_DEFINE(name, blocks, ...) SGO_KERNEL(kLreluThreads, blocks) filtered_lrelu_##name(FilteredLreluParams p) { __VA_ARGS__; }
+// `blocks` should fit on a multiprocessor together, which tells the compiler its share of
+// registers.
+#define SGO_DEFINE(name, blocks, ...) \
+  SGO_KERNEL(kLreluThreads, blocks) filtered_lrelu_##name(FilteredLreluParams p) { __VA_ARGS__; }
 
 #define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, 4, general<T>(p))
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
@@ -25,15 +27,19 @@ SGO_FOR_ALL_DTYPES(SGO_GENERAL)
 #define SGO_POINTWISE(T, suffix) SGO_DEFINE(pointwise_##suffix, 8, pointwise<T>(p))
 SGO_FOR_UP_TO_32_BIT(SGO_POINTWISE)
 
-#define SGO_STREAMING(name, ...) SGO_DEFINE(streaming_##name, (kBlocksOf<StreamingTile<Shape<__VA_ARGS__>>>), Streaming<Shape<__VA_ARGS__>>(p).run())
+#define SGO_STREAMING(name, ...)                                               \
+  SGO_DEFINE(streaming_##name, (kBlocksOf<StreamingTile<Shape<__VA_ARGS__>>>), \
+             Streaming<Shape<__VA_ARGS__>>(p).run())
 SGO_FORWARD_SHAPES(SGO_STREAMING)
 SGO_BACKWARD_ONLY_SHAPES(SGO_STREAMING)
 
 #if __CUDA_ARCH__ >= 800
-#define SGO_MATRIX(name, mode, ...)                                           \
-  SGO_DEFINE(name##_f16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>>>), Matrix<Float16, Shape<__VA_ARGS__>, mode>(p).run()) \
-  SGO_DEFINE(name##_bf16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>>>), Matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p).run())
-#define SGO_FORWARD(name, ...)                       \
+#define SGO_MATRIX(name, mode, ...)                                          \
+  SGO_DEFINE(name##_f16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>),  \
+             Matrix<Float16, Shape<__VA_ARGS__>, mode>(p).run())             \
+  SGO_DEFINE(name##_bf16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>), \
+             Matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p).run())
+#define SGO_FORWARD(name, ...)                     \
   SGO_MATRIX(matrix_##name, kNoSigns, __VA_ARGS__) \
   SGO_MATRIX(matrix_write_##name, kWriteSigns, __VA_ARGS__)
 #define SGO_BACKWARD(name, ...) SGO_MATRIX(matrix_read_##name, kReadSigns, __VA_ARGS__)

@@ -26,10 +26,14 @@ i64 tile(Params& p, i32 width, i32 height) {
   return p.tiling.count;
 }
 
-bool is_square(const Filter& f, i32 taps, bool is_full) { return f.height == taps && f.width == taps && !f.is_separable == is_full; }
+bool is_square(const Filter& f, i32 taps, bool is_full) {
+  return f.height == taps && f.width == taps && !f.is_separable == is_full;
+}
 
-template <class S> bool has_shape(const FilteredLreluCall& call) {
-  return call.up == S::kUp && call.down == S::kDown && is_square(call.up_filter, S::kUpTaps, S::kUpFull) &&
+template <class S>
+bool has_shape(const FilteredLreluCall& call) {
+  return call.up == S::kUp && call.down == S::kDown &&
+         is_square(call.up_filter, S::kUpTaps, S::kUpFull) &&
          is_square(call.down_filter, S::kDownTaps, S::kDownFull);
 }
 
@@ -40,24 +44,26 @@ bool holds_column_pairs(const Tensor& t) {
 
 // They take the leaky ReLU as max(v, slope * v), and apply the gain before it.
 bool suits_tensor_cores(const FilteredLreluCall& call) {
-  return !call.precise && size_of(call.target.dtype) == 2 && image_sm(call.target, kFilteredLrelu) >= 80 &&
-         holds_column_pairs(call.x) && holds_column_pairs(call.y) &&
-         call.gain > 0 && (call.sign_mode != kReadSigns || !call.bias) && 0 <= call.slope && call.slope <= 1;
+  return !call.precise && size_of(call.target.dtype) == 2 &&
+         image_sm(call.target, kFilteredLrelu) >= 80 && holds_column_pairs(call.x) &&
+         holds_column_pairs(call.y) && call.gain > 0 &&
+         (call.sign_mode != kReadSigns || !call.bias) && 0 <= call.slope && call.slope <= 1;
 }
 
-template <class S> Status launch_matrix(Params& p, const char* stem) {
-  using G = MatrixTile<S>;
+template <class G>
+Status launch_matrix(Params& p, const char* stem) {
   static_assert(sizeof(typename G::Shared) <= kMaxSharedBytes);
   const i64 tiles = tile(p, G::kWidth, G::kHeight);
   const i64 spare = tiles / (multiprocessors(p.call.target) * kMinBlocksPerMultiprocessor);
   // With too many tiles, one to a block makes the launch refuse.
   p.tiles_per_block = tiles > kMaxTiles ? 1 : u32(max<i64>(1, min(spare, kMaxTilesPerBlock)));
-  const Grid grid{divide_up<i64>(tiles, p.tiles_per_block), kLreluThreads, sizeof(typename G::Shared)};
+  const Grid grid{divide_up<i64>(tiles, p.tiles_per_block), kLreluThreads,
+                  sizeof(typename G::Shared)};
   return launch(p.call.target, {kFilteredLrelu, stem}, grid, &p);
 }
 
-template <class S> Status launch_streaming(Params& p, const char* stem) {
-  using G = StreamingTile<S>;
+template <class G>
+Status launch_streaming(Params& p, const char* stem) {
   static_assert(sizeof(typename G::Shared) <= kMaxSharedBytes);
   const Grid grid{tile(p, G::kWidth, G::kHeight), kLreluThreads, sizeof(typename G::Shared)};
   return launch(p.call.target, {kFilteredLrelu, stem, false}, grid, &p);
@@ -68,8 +74,10 @@ Status launch_general(Params& p) {
   const FilteredLreluCall& call = p.call;
   const i64 element = max(size_of(call.target.dtype), size_of(kFloat32));
   for (i32 width = 32, height = 32; height > 0; (width > height ? width : height) /= 2) {
-    const GeneralExtent across(call, min<i64>(width, call.y.width), call.up_filter.width, call.down_filter.width, true);
-    const GeneralExtent along(call, min<i64>(height, call.y.height), call.up_filter.height, call.down_filter.height, false);
+    const GeneralExtent across(call, min<i64>(width, call.y.width), call.up_filter.width,
+                               call.down_filter.width, true);
+    const GeneralExtent along(call, min<i64>(height, call.y.height), call.up_filter.height,
+                              call.down_filter.height, false);
     const i64 size = max(across.inputs, across.samples) * max(along.inputs, along.samples);
     if (size > kMaxSharedBytes / (2 * element)) continue;
     p.buffer_size = i32(size);
@@ -80,28 +88,50 @@ Status launch_general(Params& p) {
 }
 
 Status launch_filtered_lrelu(const FilteredLreluCall& call) {
-  Params p{call, float(gain_before(call)), float(call.slope), float(call.clamp), float((1 - call.slope) / (1 + call.slope)), 0, 0, {}, 0, 0};
-  if (call.target.dtype == kFloat64 || !has_short_strides(call.x) || !has_short_strides(call.y) || call.sign_rows >= kMaxSignRows)
+  Params p{call,
+           float(gain_before(call)),
+           float(call.slope),
+           float(call.clamp),
+           float((1 - call.slope) / (1 + call.slope)),
+           0,
+           0,
+           {},
+           0,
+           0};
+  if (call.target.dtype == kFloat64 || !has_short_strides(call.x) || !has_short_strides(call.y) ||
+      call.sign_rows >= kMaxSignRows)
     return launch_general(p);
 
 #define SGO_TRY(launcher, stem, ...) \
-  if (has_shape<Shape<__VA_ARGS__>>(call)) return launcher<Shape<__VA_ARGS__>>(p, "filtered_lrelu_" stem);
-#define SGO_TRY_PLAIN(name, ...) SGO_TRY(launch_matrix, "matrix_" #name, __VA_ARGS__)
-#define SGO_TRY_WRITE(name, ...) SGO_TRY(launch_matrix, "matrix_write_" #name, __VA_ARGS__)
-#define SGO_TRY_READ(name, ...) SGO_TRY(launch_matrix, "matrix_read_" #name, __VA_ARGS__)
-#define SGO_TRY_STREAMING(name, ...) SGO_TRY(launch_streaming, "streaming_" #name, __VA_ARGS__)
+  if (has_shape<__VA_ARGS__>(call)) return launcher<__VA_ARGS__>(p, "filtered_lrelu_" stem);
+#define SGO_TRY_MATRIX(stem, mode, ...) \
+  SGO_TRY(launch_matrix, stem, MatrixTile<Shape<__VA_ARGS__>, mode>)
+#define SGO_TRY_PLAIN(name, ...) SGO_TRY_MATRIX("matrix_" #name, kNoSigns, __VA_ARGS__)
+#define SGO_TRY_WRITE(name, ...) SGO_TRY_MATRIX("matrix_write_" #name, kWriteSigns, __VA_ARGS__)
+#define SGO_TRY_READ(name, ...) SGO_TRY_MATRIX("matrix_read_" #name, kReadSigns, __VA_ARGS__)
+#define SGO_TRY_STREAMING(name, ...) \
+  SGO_TRY(launch_streaming, "streaming_" #name, StreamingTile<Shape<__VA_ARGS__>>)
   if (suits_tensor_cores(call)) {
-    if (call.sign_mode == kNoSigns) { SGO_FORWARD_SHAPES(SGO_TRY_PLAIN) }
-    if (call.sign_mode == kWriteSigns) { SGO_FORWARD_SHAPES(SGO_TRY_WRITE) }
-    if (call.sign_mode == kReadSigns) { SGO_BACKWARD_SHAPES(SGO_TRY_READ) }
+    if (call.sign_mode == kNoSigns) {
+      SGO_FORWARD_SHAPES(SGO_TRY_PLAIN)
+    }
+    if (call.sign_mode == kWriteSigns) {
+      SGO_FORWARD_SHAPES(SGO_TRY_WRITE)
+    }
+    if (call.sign_mode == kReadSigns) {
+      SGO_BACKWARD_SHAPES(SGO_TRY_READ)
+    }
   }
   if (0 <= call.slope && call.slope <= kMaxStreamingSlope) {
     SGO_FORWARD_SHAPES(SGO_TRY_STREAMING)
     SGO_BACKWARD_ONLY_SHAPES(SGO_TRY_STREAMING)
   }
 
-  const auto is_single_tap = [](const Filter& f) { return f.height == 1 && f.width == 1 && !f.is_separable; };
-  if (call.up == 1 && call.down == 1 && is_single_tap(call.up_filter) && is_single_tap(call.down_filter)) {
+  const auto is_single_tap = [](const Filter& f) {
+    return f.height == 1 && f.width == 1 && !f.is_separable;
+  };
+  if (call.up == 1 && call.down == 1 && is_single_tap(call.up_filter) &&
+      is_single_tap(call.down_filter)) {
     const Grid grid{tile(p, kPointwiseWidth, kPointwiseHeight), kLreluThreads};
     return launch(call.target, {kFilteredLrelu, "filtered_lrelu_pointwise"}, grid, &p);
   }
@@ -116,5 +146,6 @@ using namespace sgo;
 Status sgo_filtered_lrelu(const FilteredLreluCall* call) {
   if (check_layout(*call) != kOk) return kFailed;
   if (is_empty(call->y)) return kOk;
-  return call->target.device < 0 ? SGO_CPU_KERNEL(filtered_lrelu)(*call) : launch_filtered_lrelu(*call);
+  return call->target.device < 0 ? SGO_CPU_KERNEL(filtered_lrelu)(*call)
+                                 : launch_filtered_lrelu(*call);
 }

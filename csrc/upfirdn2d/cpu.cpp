@@ -8,34 +8,41 @@ namespace {
 
 constexpr double kCost = 1;  // nanoseconds for each element read or written
 
-bool has_dense_pixels(const Tensor& t) { return t.channel_stride == 1 && t.column_stride == t.channels; }
+bool has_dense_pixels(const Tensor& t) {
+  return t.channel_stride == 1 && t.column_stride == t.channels;
+}
 
-template <class T> Status run(const Upfirdn2dCall& call) {
+template <class T>
+Status run(const Upfirdn2dCall& call) {
   using W = Wide<T>;
   const Tensor &x = call.x, &y = call.y;
   const i64 lanes = has_dense_pixels(x) && has_dense_pixels(y) ? x.channels : 1;
   const i64 planes_per_image = x.channels / lanes;
-  const double elements = double(x.batch * x.channels) * (i64(x.height) * x.width + i64(y.height) * y.width);
+  const double elements =
+      double(x.batch * x.channels) * (i64(x.height) * x.width + i64(y.height) * y.width);
   const i32 threads = threads_for(call.target, elements * kCost);
   const Bands bands(x.batch * planes_per_image, y.height, threads);
 
   return run_tasks(threads, bands.tasks, [&](Tasks& tasks) {
     Scratch scratch;
-    Resampler<W> resampler(scratch, call.filter, W(call.gain), horizontal(call), vertical(call), {x.height, x.width}, y.width, lanes);
+    Resampler<W> resampler(scratch, call.filter, W(call.gain), horizontal(call), vertical(call),
+                           {x.height, x.width}, y.width, lanes);
     W* const buffer = scratch.take<W>(y.width * lanes);
     if (scratch.has_failed()) return;
 
     for (i64 task; tasks.take(task);) {
-      const i64 image = bands.plane(task) / planes_per_image, channel = bands.plane(task) % planes_per_image;
+      const i64 image = bands.plane(task) / planes_per_image,
+                channel = bands.plane(task) % planes_per_image;
       const T* const in = plane_of<const T>(x, image, channel);
       T* const out = plane_of<T>(y, image, channel);
       const auto read = [&](i32 row, W* into) {
-        read_values(into, in + row * x.row_stride, x.width * lanes, lanes > 1 ? 1 : x.column_stride, 0);
+        read_values(into, in + row * x.row_stride, x.width * lanes, lanes > 1 ? 1 : x.column_stride,
+                    0);
       };
       resampler.start_plane();
       for (i32 row = bands.begin(task), end = bands.end(task); row < end; row++)
-        write_values(out + row * y.row_stride, y.width * lanes, lanes > 1 ? 1 : y.column_stride, buffer,
-                     [&](W* into) { resampler.write_row(row, into, read); });
+        write_values(out + row * y.row_stride, y.width * lanes, lanes > 1 ? 1 : y.column_stride,
+                     buffer, [&](W* into) { resampler.write_row(row, into, read); });
     }
   });
 }

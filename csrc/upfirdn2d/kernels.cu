@@ -5,28 +5,30 @@
 
 namespace sgo {
 
-#define SGO_DEFINE(name, threads, ...) SGO_KERNEL(threads) upfirdn2d_##name(Upfirdn2dParams p) { __VA_ARGS__(p); }
+// `bounds` are (threads) or (threads, blocks that should fit on a multiprocessor together).
+#define SGO_DEFINE(name, bounds, ...) \
+  SGO_KERNEL bounds upfirdn2d_##name(Upfirdn2dParams p) { __VA_ARGS__(p); }
 
-#define SGO_WINDOWS(T, suffix, name, access)               \
-  SGO_DEFINE(name##_blur_##suffix, kUpfirdn2dThreads, window<T, access, 1, 1>) \
-  SGO_DEFINE(name##_up_##suffix, kUpfirdn2dThreads, window<T, access, 2, 1>)   \
-  SGO_DEFINE(name##_down_##suffix, kUpfirdn2dThreads, window<T, access, 1, 2>)
+#define SGO_WINDOWS(T, suffix, name, access, bounds)                \
+  SGO_DEFINE(name##_blur_##suffix, bounds, window<T, access, 1, 1>) \
+  SGO_DEFINE(name##_up_##suffix, bounds, window<T, access, 2, 1>)   \
+  SGO_DEFINE(name##_down_##suffix, bounds, window<T, access, 1, 2>)
 
-#define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, kUpfirdn2dThreads, general<T>)
+#define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, (kUpfirdn2dThreads), general<T>)
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
 
-#define SGO_TUNED(T, suffix)                              \
-  SGO_WINDOWS(T, suffix, strided, kStrided)               \
-  SGO_WINDOWS(T, suffix, interleaved, kInterleaved)       \
-  SGO_DEFINE(separable_up_##suffix, kUpfirdn2dThreads, separable<T, 2, 1>)   \
-  SGO_DEFINE(separable_down_##suffix, kUpfirdn2dThreads, separable<T, 1, 2>)
+#define SGO_TUNED(T, suffix)                                                                     \
+  SGO_WINDOWS(T, suffix, strided, kStrided, (kUpfirdn2dThreads))                                 \
+  SGO_WINDOWS(T, suffix, interleaved, kInterleaved, (kUpfirdn2dThreads, sizeof(T) == 2 ? 4 : 3)) \
+  SGO_DEFINE(separable_up_##suffix, (kUpfirdn2dThreads), separable<T, 2, 1>)                     \
+  SGO_DEFINE(separable_down_##suffix, (kUpfirdn2dThreads), separable<T, 1, 2>)
 SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 
-#define SGO_PACKED(T, suffix) \
-  SGO_WINDOWS(T, suffix, packed, kPacked) \
-  SGO_DEFINE(staged_blur_##suffix, kMaxStagingThreads, window<T, kPacked, 1, 1, true>) \
-  SGO_DEFINE(staged_up_##suffix, kMaxStagingThreads, window<T, kPacked, 2, 1, true>)
+#define SGO_PACKED(T, suffix)                                                      \
+  SGO_WINDOWS(T, suffix, packed, kPacked, (kUpfirdn2dThreads))                     \
+  SGO_DEFINE(staged_blur_##suffix, (kMaxStagingThreads), window<T, kStaged, 1, 1>) \
+  SGO_DEFINE(staged_up_##suffix, (kMaxStagingThreads), window<T, kStaged, 2, 1>)
 SGO_FOR_16_BIT(SGO_PACKED)
-SGO_WINDOWS(float, f32, planar, kPlanar)
+SGO_WINDOWS(float, f32, planar, kPlanar, (kUpfirdn2dThreads))
 
 }  // namespace sgo

@@ -4,12 +4,13 @@
 // Then the threads filter those rows horizontally, a few neighbouring outputs each.
 #pragma once
 
-#include "common/device.cuh"
+#include "common/fir.cuh"
 #include "upfirdn2d/params.h"
 
 namespace sgo {
 
-template <class T, int kUp, int kDown> SGO_INLINE void separable(const Upfirdn2dParams& p) {
+template <class T, int kUp, int kDown>
+SGO_INLINE void separable(const Upfirdn2dParams& p) {
   using Tile = SeparableTile<kUp, kDown>;
   constexpr int kInRows = ((Tile::kRows - 1) * kDown + kSeparableTaps - 1) / kUp + 1;
   constexpr int kAdvance = Tile::kGroup * kDown / kUp;  // inputs from one group to the next
@@ -27,15 +28,18 @@ template <class T, int kUp, int kDown> SGO_INLINE void separable(const Upfirdn2d
   load_taps(taps, p.call.filter, 1);
   if (is_inside(in_column, x.width)) {
     float column[kInRows];
-    load_column(column, Cursor<const T>(x, at.image, at.channel).right(in_column).down(in_top), in_top, x.height);
+    load_column(column, Cursor<const T>(x, at.image, at.channel).right(in_column).down(in_top),
+                in_top, x.height);
     fir<kUp, kDown>(filtered, column, taps);
   }
-  SGO_UNROLL for (int row = 0; row < Tile::kRows; row++) shared[row][threadIdx.x] = filtered[row];
+  SGO_UNROLL
+  for (int row = 0; row < Tile::kRows; row++) shared[row][threadIdx.x] = filtered[row];
   __syncthreads();
 
   const i32 group = threadIdx.x % kGroups, column = left + group * Tile::kGroup;
   if (group * Tile::kGroup >= Tile::kColumns || column >= y.width) return;
-  SGO_UNROLL for (int j = 0; j < kSeparableTaps; j++) taps[j] *= p.gain;
+  SGO_UNROLL
+  for (int j = 0; j < kSeparableTaps; j++) taps[j] *= p.gain;
   const auto out = Cursor<T>(y, at.image, at.channel).right(column);
   const u32 wanted = inside_bits(column, Tile::kGroup, y.width);
   _Pragma("unroll 2") for (int done = 0; done < Tile::kRows; done += kAdvance) {

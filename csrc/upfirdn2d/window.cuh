@@ -5,31 +5,37 @@
 // neighbouring memory. Threads are numbered across planes, so small images fill the warps too.
 #pragma once
 
-#include "common/device.cuh"
-#include "upfirdn2d/params.h"
+#include "common/fir.cuh"
+#include "upfirdn2d/staging.cuh"
 
 namespace sgo {
 
 // Reads kCount columns of a row, from `left` on; those outside the image are zero.
 // `fetch` starts the loads and `unpack` waits for them.
-template <class T, Access kAccess, int kCount, int kChannels> class RowReader {
+template <class T, Access kAccess, int kCount, int kChannels>
+class RowReader {
  public:
-  struct Raw { Vector<T, kChannels> at[kCount]; };
+  struct Raw {
+    Vector<T, kChannels> at[kCount];
+  };
 
   SGO_INLINE RowReader(i32 left, i32 width) : wanted_(inside_bits(left, kCount, width)) {}
 
   SGO_INLINE Raw fetch(Cursor<const T> first, bool is_row_inside) const {
     const u32 bits = is_row_inside ? wanted_ : 0;
     Raw raw;
-    SGO_UNROLL for (int i = 0; i < kCount; i++) {
-      const T* const address = kAccess == kPlanar || i == 0 ? first.address + i : first.right(i).address;
+    SGO_UNROLL
+    for (int i = 0; i < kCount; i++) {
+      const T* const address =
+          kAccess == kPlanar || i == 0 ? first.address + i : first.right(i).address;
       raw.at[i] = load_if(bits & 1u << i, reinterpret_cast<const Vector<T, kChannels>*>(address));
     }
     return raw;
   }
 
   SGO_INLINE void unpack(float (&values)[kCount][kChannels], const Raw& raw) const {
-    SGO_UNROLL for (int i = 0; i < kCount; i++) widen_all(values[i], raw.at[i]);
+    SGO_UNROLL
+    for (int i = 0; i < kCount; i++) widen_all(values[i], raw.at[i]);
   }
 
  private:
@@ -37,14 +43,18 @@ template <class T, Access kAccess, int kCount, int kChannels> class RowReader {
 };
 
 // Loads the aligned words that hold any wanted column, then shifts and masks them.
-template <class T, int kCount> class RowReader<T, kPacked, kCount, 1> {
+template <class T, int kCount>
+class RowReader<T, kPacked, kCount, 1> {
   static constexpr int kWords = kCount / 2 + 1, kPairs = divide_up(kCount, 2);
 
  public:
-  struct Raw { u32 at[kWords], shift; };
+  struct Raw {
+    u32 at[kWords], shift;
+  };
 
   SGO_INLINE RowReader(i32 left, i32 width) {
-    SGO_UNROLL for (int i = 0; i < kCount; i++) {
+    SGO_UNROLL
+    for (int i = 0; i < kCount; i++) {
       const u32 is_wanted = is_inside(left + i, width);
       masks_[i / 2] |= is_wanted * 0xffffu << i % 2 * 16;
       wanted_ |= is_wanted * (1u << i / 2 | 0x10000u << (i + 1) / 2);
@@ -56,13 +66,17 @@ template <class T, int kCount> class RowReader<T, kPacked, kCount, 1> {
     Raw raw;
     raw.shift = u32(address) * 8;
     const u32 bits = __funnelshift_r(is_row_inside ? wanted_ : 0, 0, raw.shift);
-    SGO_UNROLL for (int i = 0; i < kWords; i++) raw.at[i] = load_if(bits & 1u << i, reinterpret_cast<const u32*>(address & ~3ull) + i);
+    SGO_UNROLL
+    for (int i = 0; i < kWords; i++)
+      raw.at[i] = load_if(bits & 1u << i, reinterpret_cast<const u32*>(address & ~3ull) + i);
     return raw;
   }
 
   SGO_INLINE void unpack(float (&values)[kCount][1], const Raw& raw) const {
-    SGO_UNROLL for (int i = 0; i < kCount; i++) {
-      const u32 pair = __funnelshift_r(raw.at[i / 2], raw.at[min(i / 2 + 1, kWords - 1)], raw.shift);
+    SGO_UNROLL
+    for (int i = 0; i < kCount; i++) {
+      const u32 pair =
+          __funnelshift_r(raw.at[i / 2], raw.at[min(i / 2 + 1, kWords - 1)], raw.shift);
       values[i][0] = widen_half_of<T>(pair & masks_[i / 2], i % 2);
     }
   }
@@ -72,63 +86,32 @@ template <class T, int kCount> class RowReader<T, kPacked, kCount, 1> {
   u32 wanted_ = 0;  // a bit for each word; the upper half is for rows that start inside a word
 };
 
-SGO_INLINE void load_window_taps(float (&taps)[kWindowTaps][kWindowTaps], const Filter& filter, float gain) {
+SGO_INLINE void load_window_taps(float (&taps)[kWindowTaps][kWindowTaps], const Filter& filter,
+                                 float gain) {
   if (filter.is_separable) {
     float line[kWindowTaps];
     load_taps(line, filter, 1);
-    SGO_UNROLL for (int j = 0; j < kWindowTaps * kWindowTaps; j++) taps[j / kWindowTaps][j % kWindowTaps] = line[j / kWindowTaps] * line[j % kWindowTaps] * gain;
+    SGO_UNROLL
+    for (int j = 0; j < kWindowTaps * kWindowTaps; j++)
+      taps[j / kWindowTaps][j % kWindowTaps] = line[j / kWindowTaps] * line[j % kWindowTaps] * gain;
   } else {
     float all[kWindowTaps * kWindowTaps];
     load_taps(all, filter, gain);
-    SGO_UNROLL for (int j = 0; j < kWindowTaps * kWindowTaps; j++) taps[j / kWindowTaps][j % kWindowTaps] = all[j];
+    SGO_UNROLL
+    for (int j = 0; j < kWindowTaps * kWindowTaps; j++)
+      taps[j / kWindowTaps][j % kWindowTaps] = all[j];
   }
 }
 
-// Rows that do not start on a cache sector make many partial writes, which halve the bandwidth. Then a
-// block takes whole rows of a contiguous result, gathers them in shared memory, and copies them out
-// as one aligned run.
-template <class T> class Staging {
-  static constexpr int kLanes = kStagingVectorBytes / sizeof(T);
-  using Packet = Vector<T, kLanes>;
-
- public:
-  SGO_INLINE explicit Staging(const Upfirdn2dParams& p) : p_(p), begin_(start_of(blockIdx.x)) {}
-
-  // The place in shared memory of an element of the result that this block computes.
-  SGO_INLINE T* place_of(const T* element) const { return &ptx::shared_memory<T>() + i32(element - aligned_begin()); }
-
-  SGO_INLINE void copy_out() const {
-    __syncthreads();
-    T* const out = aligned_begin();
-    const T* const staged = &ptx::shared_memory<T>();
-    const i32 head = i32(begin_ - out), end = i32(start_of(blockIdx.x + 1) - out);
-    const i32 first = min(round_up(head, kLanes), end), last = max(end / kLanes * kLanes, first);
-    for (i32 i = first + threadIdx.x * kLanes; i < last; i += blockDim.x * kLanes)
-      store(reinterpret_cast<Packet*>(out + i), *reinterpret_cast<const Packet*>(staged + i));
-    const i32 before = head + threadIdx.x, after = last + threadIdx.x;
-    if (before < first) out[before] = staged[before];
-    if (after < end) out[after] = staged[after];
-  }
-
- private:
-  SGO_INLINE T* start_of(u32 block) const {
-    const Tensor& y = p_.call.y;
-    const Place at = locate(min(block * p_.busy_threads, u32(p_.tiling.count)), p_.tiling);
-    const i64 plane = i64(at.image) * u32(y.channels) + at.channel;
-    return reinterpret_cast<T*>(y.data) + (plane * y.height + max(p_.origin_y + at.row * p_.tile_height, 0)) * y.width;
-  }
-  SGO_INLINE T* aligned_begin() const { return begin_ - reinterpret_cast<u64>(begin_) % kStagingVectorBytes / sizeof(T); }
-
-  const Upfirdn2dParams& p_;
-  T* const begin_;
-};
-
-template <class T, Access kAccess, int kUp, int kDown, bool kIsStaged = false> SGO_INLINE void window(const Upfirdn2dParams& p) {
+template <class T, Access kAccess, int kUp, int kDown>
+SGO_INLINE void window(const Upfirdn2dParams& p) {
   constexpr Window kWindow = window_for(kAccess, kUp, kDown);
   constexpr int kColumns = kWindow.columns, kChannels = kWindow.channels, kBatch = kWindow.batch;
   constexpr int kInColumns = ((kColumns - 1) * kDown + kWindowTaps - 1) / kUp + 1;
-  constexpr int kOpen = open_rows(kDown), kFinished = kBatch * kUp / kDown;  // output rows of a batch
-  using Reader = RowReader<T, kAccess, kInColumns, kChannels>;
+  constexpr int kOpen = open_rows(kDown),
+                kFinished = kBatch * kUp / kDown;  // output rows of a batch
+  constexpr bool kIsStaged = kAccess == kStaged;
+  using Reader = RowReader<T, kIsStaged ? kPacked : kAccess, kInColumns, kChannels>;
 
   const Tensor &x = p.call.x, &y = p.call.y;
   const u32 index = blockIdx.x * p.busy_threads + threadIdx.x;
@@ -137,7 +120,11 @@ template <class T, Access kAccess, int kUp, int kDown, bool kIsStaged = false> S
   const i32 left = p.origin_x + at.column * kColumns, top = p.origin_y + at.row * p.tile_height;
   const i32 bottom = is_busy ? min(top + p.tile_height, y.height) : top - kOpen;
   const i32 in_left = (left * kDown - p.call.pad_x) / kUp;
-  const i32 in_bottom = !is_busy ? 0 : max(0, min(floor_divide((bottom - 1) * kDown + kWindowTaps - 1 - p.call.pad_y, kUp) + 1, x.height));
+  const i32 in_bottom =
+      !is_busy
+          ? 0
+          : max(0, min(floor_divide((bottom - 1) * kDown + kWindowTaps - 1 - p.call.pad_y, kUp) + 1,
+                       x.height));
 
   const Reader reader(in_left, x.width);
   i32 in_row = (top * kDown - p.call.pad_y) / kUp;
@@ -147,7 +134,8 @@ template <class T, Access kAccess, int kUp, int kDown, bool kIsStaged = false> S
     raw[slot] = reader.fetch(in, is_inside(in_row++, in_bottom));
     in = in.down(1);
   };
-  SGO_UNROLL for (int slot = 0; slot < kBatch; slot++) fetch(slot);
+  SGO_UNROLL
+  for (int slot = 0; slot < kBatch; slot++) fetch(slot);
 
   float taps[kWindowTaps][kWindowTaps];
   load_window_taps(taps, p.call.filter, p.gain);
@@ -160,14 +148,21 @@ template <class T, Access kAccess, int kUp, int kDown, bool kIsStaged = false> S
   const auto write = [&](const float (&sums)[kChannels][kColumns]) {
     const u32 wanted = is_inside(row++, rows) ? columns : 0;
     if constexpr (kAccess == kInterleaved) {
-      SGO_UNROLL for (int column = 0; column < kColumns; column++) {
+      SGO_UNROLL
+      for (int column = 0; column < kColumns; column++) {
         float pixel[kChannels];
-        SGO_UNROLL for (int c = 0; c < kChannels; c++) pixel[c] = sums[c][column];
-        store_if(wanted & 1u << column, out.right(column).template as<Vector<T, kChannels>>(), narrow_all<T>(pixel));
+        SGO_UNROLL
+        for (int c = 0; c < kChannels; c++) pixel[c] = sums[c][column];
+        store_if(wanted & 1u << column, out.right(column).template as<Vector<T, kChannels>>(),
+                 narrow_all<T>(pixel));
       }
-    } else if (kIsStaged) {
-      const Vector<T, kColumns> line = narrow_all<T>(sums[0]);
-      SGO_UNROLL for (int column = 0; column < kColumns; column++) if (wanted & 1u << column) staged[column] = line.at[column];
+    } else if constexpr (kIsStaged) {
+      SGO_UNROLL
+      for (int column = 0; column < kColumns; column += 2) {
+        const u32 pair = narrow_pair<T>(sums[0][column], sums[0][column + 1]);
+        if (wanted & 1u << column) staged[column] = {u16(pair)};
+        if (wanted & 2u << column) staged[column + 1] = {u16(pair >> 16)};
+      }
       staged += y.width;
     } else {
       store_columns(out, wanted, sums[0], kAccess != kStrided);
@@ -176,25 +171,34 @@ template <class T, Access kAccess, int kUp, int kDown, bool kIsStaged = false> S
   };
 
   float sums[kOpen + kFinished][kChannels][kColumns] = {};
-  SGO_NO_UNROLL for (i32 first_row = top - kOpen; first_row < bottom; first_row += kFinished) {
-    SGO_UNROLL for (int slot = 0; slot < kBatch; slot++) {
+  SGO_NO_UNROLL
+  for (i32 first_row = top - kOpen; first_row < bottom; first_row += kFinished) {
+    SGO_UNROLL
+    for (int slot = 0; slot < kBatch; slot++) {
       float values[kInColumns][kChannels];
       reader.unpack(values, raw[slot]);
       fetch(slot);
-      SGO_UNROLL for (int tap_y = kWindowTaps - 1; tap_y >= 0; tap_y--) {
+      SGO_UNROLL
+      for (int tap_y = kWindowTaps - 1; tap_y >= 0; tap_y--) {
         const int position = slot * kUp - tap_y + kOpen * kDown, o = position / kDown;
         if (position % kDown) continue;
-        SGO_UNROLL for (int c = 0; c < kChannels; c++) {
+        SGO_UNROLL
+        for (int c = 0; c < kChannels; c++) {
           float line[kInColumns];
-          SGO_UNROLL for (int i = 0; i < kInColumns; i++) line[i] = values[i][c];
+          SGO_UNROLL
+          for (int i = 0; i < kInColumns; i++) line[i] = values[i][c];
           fir<kUp, kDown>(sums[o][c], line, taps[tap_y]);
         }
         if (tap_y + kUp >= kWindowTaps) write(sums[o]);
       }
     }
-    SGO_UNROLL for (int o = 0; o < kOpen + kFinished; o++) {
-      SGO_UNROLL for (int i = 0; i < kChannels * kColumns; i++)
-        sums[o][i / kColumns][i % kColumns] = o < kOpen ? sums[min(o + kFinished, kOpen + kFinished - 1)][i / kColumns][i % kColumns] : 0;
+    SGO_UNROLL
+    for (int o = 0; o < kOpen + kFinished; o++) {
+      SGO_UNROLL
+      for (int i = 0; i < kChannels * kColumns; i++)
+        sums[o][i / kColumns][i % kColumns] =
+            o < kOpen ? sums[min(o + kFinished, kOpen + kFinished - 1)][i / kColumns][i % kColumns]
+                      : 0;
     }
   }
   if (kIsStaged) Staging<T>(p).copy_out();

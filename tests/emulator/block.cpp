@@ -71,11 +71,13 @@ void wait(Barrier& barrier, const unsigned& expected) {
 
 }  // namespace
 
-void run_block(void (*kernel)(const void*), const void* parameters, unsigned block, unsigned threads, size_t shared_bytes) {
+void run_block(void (*kernel)(const void*), const void* parameters, unsigned block,
+               unsigned threads, size_t shared_bytes) {
   if (threads > kMaxThreads) fault("too many threads");
   unsigned char* const memory = static_cast<unsigned char*>(malloc(shared_bytes + 2 * kGuardBytes));
   memset(memory, kPoison, shared_bytes + 2 * kGuardBytes);
-  state = {kernel, parameters, block, threads, 0, threads, false, memory + kGuardBytes, shared_bytes, {}, {}};
+  state = {kernel, parameters,           block,        threads, 0, threads,
+           false,  memory + kGuardBytes, shared_bytes, {},      {}};
   for (unsigned i = 0; i < threads; i++) all[i].is_done = false;
 
   while (state.alive) {
@@ -88,7 +90,8 @@ void run_block(void (*kernel)(const void*), const void* parameters, unsigned blo
     if (!state.has_moved) fault("deadlock: some threads miss a barrier");
   }
   for (size_t i = 0; i < kGuardBytes; i++)
-    if (memory[i] != kPoison || state.shared[shared_bytes + i] != kPoison) fault("write outside shared memory");
+    if (memory[i] != kPoison || state.shared[shared_bytes + i] != kPoison)
+      fault("write outside shared memory");
   free(memory);
 }
 

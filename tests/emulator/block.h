@@ -1,4 +1,5 @@
-// Runs one block of a kernel. Its threads are coroutines, which switch where they wait for each other.
+// Runs one block of a kernel. Its threads are coroutines, which switch where they wait for each
+// other.
 #pragma once
 
 #include <stddef.h>
@@ -9,9 +10,12 @@ namespace emulator {
 
 constexpr unsigned kLanes = 32, kMaxThreads = 512;
 
-struct Index { unsigned x; };
+struct Index {
+  unsigned x;
+};
 
-void run_block(void (*kernel)(const void*), const void* parameters, unsigned block, unsigned threads, size_t shared_bytes);
+void run_block(void (*kernel)(const void*), const void* parameters, unsigned block,
+               unsigned threads, size_t shared_bytes);
 
 unsigned thread();
 unsigned block();
@@ -25,10 +29,14 @@ bool wait_for_block(bool vote);
 // Waits for the warp, and returns what each of its lanes passed, one after the other.
 const void* gather_bytes(const void* value, size_t size);
 
-template <class T> const T* gather(const T& value) { return static_cast<const T*>(gather_bytes(&value, sizeof value)); }
+template <class T>
+const T* gather(const T& value) {
+  return static_cast<const T*>(gather_bytes(&value, sizeof value));
+}
 
 // A GPU faults where a CPU would just be slow.
-template <class T> T* aligned(T* address) {
+template <class T>
+T* aligned(T* address) {
   if (reinterpret_cast<uintptr_t>(address) % sizeof(T)) fault("misaligned access");
   return address;
 }

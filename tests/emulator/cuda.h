@@ -16,10 +16,19 @@
 #define blockIdx (emulator::Index{emulator::block()})
 #define blockDim (emulator::Index{emulator::block_threads()})
 
-struct alignas(8) uint2 { unsigned x, y; };
-struct alignas(16) uint4 { unsigned x, y, z, w; };
+struct alignas(8) uint2 {
+  unsigned x, y;
+};
+struct alignas(16) uint4 {
+  unsigned x, y, z, w;
+};
 
-template <class T> T __ldg(const T* address) { return *emulator::aligned(address); }
+template <class T>
+T __ldg(const T* address) {
+  return *emulator::aligned(address);
+}
+
+inline float __fdividef(float a, float b) { return a / b; }
 
 inline unsigned __umulhi(unsigned a, unsigned b) { return 1ull * a * b >> 32; }
 
@@ -35,10 +44,12 @@ inline void __syncthreads() { emulator::wait_for_block(false); }
 inline void __syncwarp() { emulator::gather('x'); }
 inline bool __syncthreads_or(bool vote) { return emulator::wait_for_block(vote); }
 
-template <class T> T __shfl_sync(unsigned, T value, unsigned lane) {
+template <class T>
+T __shfl_sync(unsigned, T value, unsigned lane) {
   return emulator::gather(value)[lane % emulator::kLanes];
 }
 
-template <class T> T __shfl_xor_sync(unsigned mask, T value, unsigned distance) {
+template <class T>
+T __shfl_xor_sync(unsigned mask, T value, unsigned distance) {
   return __shfl_sync(mask, value, emulator::thread() ^ distance);
 }

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-
 from harness import processes
+
 from stylegan_ops.native import calls, devices, library
 from stylegan_ops.ops import gate, plans
 

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from harness import calls, judge
 
 import stylegan_ops
-from harness import calls, judge
 from stylegan_ops.ops import bias_act
 
 DTYPES = ["float16", "bfloat16", "float32", "float64"]
@@ -45,11 +45,15 @@ def test_any(gpu, dtype, act):
         ((1, 512, 7, 9), torch.channels_last),
     ],
 )
-def test_bias_gradient_summed_in_the_same_pass(gpu, monkeypatch, dtype, options, shape, memory_format):
+def test_bias_gradient_summed_in_the_same_pass(
+    gpu, monkeypatch, dtype, options, shape, memory_format
+):
     monkeypatch.setattr(bias_act, "FUSED_SUM_ELEMENTS", 1)
     dtype = getattr(torch, dtype)
     x, dy = (
-        calls.noise(*shape, device=gpu.device, dtype=dtype, seed=seed).contiguous(memory_format=memory_format)
+        calls.noise(*shape, device=gpu.device, dtype=dtype, seed=seed).contiguous(
+            memory_format=memory_format
+        )
         for seed in (1, 2)
     )
     b = calls.noise(shape[1], device=gpu.device, dtype=dtype).requires_grad_()

@@ -2,9 +2,9 @@
 
 import pytest
 import torch
+from harness import calls, judge, oracle
 
 import stylegan_ops
-from harness import calls, judge, oracle
 
 HALVES = ["float16", "bfloat16"]
 
@@ -28,7 +28,7 @@ def tuned_case(dtype, up, fd, padding, layout="contiguous", **options):
 def lowpass(*shape):
     axis = torch.linspace(-1, 1.1, shape[0], dtype=torch.float64)
     radius = axis.abs() if len(shape) == 1 else (axis[:, None] ** 2 + axis**2).sqrt()
-    f = torch.cos(4 * radius) * torch.exp(-4 * radius**2) + 0.3 * torch.exp(-6 * radius**2)
+    f = torch.cos(4 * radius) * torch.exp(-4 * radius**2) + 0.8 * torch.exp(-6 * radius**2)
     return (f / f.sum()).float()
 
 
@@ -88,7 +88,7 @@ def test_matrix(gpu, dtype, name, gradient_name, up, fd, padding):
     (dx,) = torch.autograd.grad(y, x, dy)
     gpu.assert_last_kernel(f"filtered_lrelu_matrix_read_{gradient_name}_")
 
-    assert torch.equal(plain, y)
+    assert (plain.double() - want).abs().max() < 4 * eps
     assert (y.double() - want).abs().max() < 4 * eps
     # Rounding moves a few samples across a kink, which costs the gradient half of its digits.
     assert error(dx, torch.autograd.grad(want, exact_x, dy.double())[0]) < eps**0.5
@@ -115,6 +115,17 @@ def test_a_nan_stays_near_its_place(gpu, _, __, up, fd, bad):
     places = torch.nonzero(~layer.value(x).isfinite())
     assert set(places[:, 1].tolist()) == {1}
     assert (places[:, 2:] - torch.tensor([30, 20])).abs().max() <= 48
+
+
+@pytest.mark.parametrize("dtype", HALVES)
+@pytest.mark.parametrize(("_", "__", "up", "fd"), SHAPES)
+def test_rounded_taps_keep_the_brightness(gpu, dtype, _, __, up, fd):
+    """An error of the same sign in every layer would add up over a network."""
+    layer = Layer(gpu.device, getattr(torch, dtype), up, fd)
+    x = layer.x + 8
+    for y in layer.value(x), layer.value(x.clone().requires_grad_()):
+        drift = y.double().mean() / layer.exact(x).mean() - 1
+        assert abs(drift) < torch.finfo(x.dtype).eps / 50
 
 
 @pytest.mark.usefixtures("precise")

@@ -4,7 +4,6 @@ The last launch of a check is the second derivative, which has the forward call'
 """
 
 import pytest
-
 from harness import judge
 
 NARROW = ["float16", "bfloat16", "float32"]
@@ -19,7 +18,7 @@ FACTORS = {"blur": {}, "up": {"up": 2}, "down": {"down": 2}}
     [
         ("rows", "contiguous", (2, 3, 45, 37)),
         ("rows", "contiguous", (1, 2, 150, 416)),  # enough threads for several batches each
-        ("rows", "contiguous", (1, 2, 5, 1601)),  # too wide to be staged
+        ("rows", "contiguous", (1, 2, 5, 2401)),  # too wide to be staged
         ("interleaved", "channels_last", (2, 8, 41, 19)),
         ("strided", "channels_last", (2, 3, 23, 14)),
         ("strided", "sliced", (1, 2, 9, 11)),
@@ -33,13 +32,15 @@ def test_window(gpu, dtype, factors, padding, access, layout, shape):
         access = "planar"
     elif access == "rows":
         width = shape[3] * options.get("up", 1) + padding[0] + padding[1] - 3
-        access = "staged" if factors != "down" and width % 16 and width < 1536 else "packed"
+        access = "staged" if factors != "down" and width % 16 and width < 2304 else "packed"
     gpu.assert_last_kernel(f"upfirdn2d_{access}_{factors}")
 
 
 @pytest.mark.parametrize("dtype", NARROW)
 @pytest.mark.parametrize("factors", ["up", "down"])
-@pytest.mark.parametrize(("padding", "layout"), [([6, 5, 6, 5], "contiguous"), ([-1, 8, 7, 0], "channels_last")])
+@pytest.mark.parametrize(
+    ("padding", "layout"), [([6, 5, 6, 5], "contiguous"), ([-1, 8, 7, 0], "channels_last")]
+)
 def test_separable(gpu, dtype, factors, padding, layout):
     options = dict(FACTORS[factors], padding=padding, gain=-2)
     case = judge.case("upfirdn2d", dtype, layout, x=(1, 2, 43, 139), f=(12,), **options)
@@ -52,5 +53,7 @@ def test_separable(gpu, dtype, factors, padding, layout):
 @pytest.mark.parametrize("f", [(3, 5), (5,), (17,)])  # the last takes two passes
 def test_general(gpu, dtype, layout, f):
     options = {"up": [3, 1], "down": [2, 3], "padding": [4, -1, 7, 2]}
-    judge.check(judge.case("upfirdn2d", dtype, layout, x=(2, 3, 14, 11), f=f, **options), gpu.device)
+    judge.check(
+        judge.case("upfirdn2d", dtype, layout, x=(2, 3, 14, 11), f=f, **options), gpu.device
+    )
     gpu.assert_last_kernel("upfirdn2d_general")

@@ -106,7 +106,9 @@ class Trial:
     def _expected(self) -> List[Tensor]:
         """The value and x's gradient in float64, for the last channel of the last image."""
         x = self.x[-1:, -1:].double().requires_grad_()
-        operands = {name: t[-1:].double() if name == "b" else t for name, t in self.operands.items()}
+        operands = {
+            name: t[-1:].double() if name == "b" else t for name, t in self.operands.items()
+        }
         y = self._bind(contenders.plain, x, operands)()
         return [y.detach(), torch.autograd.grad(y, x, self.dy[-1:, -1:].double())[0]]
 

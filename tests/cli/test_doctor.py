@@ -88,6 +88,11 @@ def test_a_private_call_that_torch_has_changed():
         assert "our check for tracing is broken" in only_problem()[0]
 
 
+def test_a_feature_that_torch_lacks_in_a_frozen_bundle_is_no_fault():
+    with mock.patch("torch.autograd.forward_ad.make_dual", side_effect=OSError):
+        assert doctor("--json", status=0)["probes"]["forward_mode"] == "absent"
+
+
 @isolated
 def test_a_damaged_library(package):
     package.cut(package.record["library"])

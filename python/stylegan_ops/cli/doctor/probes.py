@@ -46,7 +46,10 @@ def forward_mode() -> Optional[bool]:
         return None
     forward_ad: Any = torch.autograd.forward_ad
     with forward_ad.dual_level():
-        dual = forward_ad.make_dual(torch.ones(2), torch.ones(2))
+        try:
+            dual = forward_ad.make_dual(torch.ones(2), torch.ones(2))
+        except OSError:  # torch needs its own source for this, which a frozen bundle lacks
+            return None
         return gate.is_plain([torch.ones(2)]) and not gate.is_plain([dual])
 
 

@@ -166,7 +166,7 @@ SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
   SGO_KERNEL(kBiasActThreads) bias_act_leaky_gradient_##suffix(Params<T> p) {                     \
     elementwise<T, kLeakyGradient>(p);                                                            \
   }                                                                                               \
-  SGO_KERNEL(kBiasActThreads, 4) bias_act_leaky_sums_##suffix(Params<T> p) {                      \
+  SGO_KERNEL(kBiasActThreads, resident_blocks(4)) bias_act_leaky_sums_##suffix(Params<T> p) {     \
     leaky_gradient_and_sums<T>(p);                                                                \
   }                                                                                               \
   SGO_KERNEL(kBiasActThreads) bias_act_any_##suffix(Params<T> p) { elementwise<T, kAny>(p); }

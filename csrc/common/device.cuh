@@ -12,6 +12,13 @@ namespace sgo {
 
 constexpr u32 kAllLanes = 0xffffffffu;
 
+// A kernel's launch bounds say how many blocks should fit on a multiprocessor together, which sets
+// its share of registers. Consumer GPUs need less in flight to fill their memory bus, so there a
+// kernel gets the registers of one block fewer, and never spills.
+constexpr bool kIsDataCentreGpu =
+    __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10;
+constexpr int resident_blocks(int at_most) { return kIsDataCentreGpu ? at_most : at_most - 1; }
+
 template <int kValue>
 struct Constant {
   static constexpr int kIs = kValue;

@@ -7,17 +7,13 @@
 
 namespace sgo {
 
-// Consumer GPUs have shared memory for fewer blocks, so each of those may have more registers.
-#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ / 100 == 10
+// Consumer GPUs also have shared memory for fewer blocks.
 template <class G>
-constexpr int kBlocksOf = G::kBlocks;
-#else
-template <class G>
-constexpr int kBlocksOf = min<int>(G::kBlocks - 1, 100 * 1024 / sizeof(typename G::Shared));
-#endif
+constexpr int kBlocksOf =
+    kIsDataCentreGpu
+        ? G::kBlocks
+        : min<int>(resident_blocks(G::kBlocks), 100 * 1024 / sizeof(typename G::Shared));
 
-// `blocks` should fit on a multiprocessor together, which tells the compiler its share of
-// registers.
 #define SGO_DEFINE(name, blocks, ...) \
   SGO_KERNEL(kLreluThreads, blocks) filtered_lrelu_##name(FilteredLreluParams p) { __VA_ARGS__; }
 

@@ -5,7 +5,7 @@
 
 namespace sgo {
 
-// `bounds` are (threads) or (threads, blocks that should fit on a multiprocessor together).
+// `bounds` are (threads) or (threads, resident blocks).
 #define SGO_DEFINE(name, bounds, ...) \
   SGO_KERNEL bounds upfirdn2d_##name(Upfirdn2dParams p) { __VA_ARGS__(p); }
 
@@ -17,10 +17,11 @@ namespace sgo {
 #define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, (kUpfirdn2dThreads), general<T>)
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
 
-#define SGO_TUNED(T, suffix)                                                                     \
-  SGO_WINDOWS(T, suffix, strided, kStrided, (kUpfirdn2dThreads))                                 \
-  SGO_WINDOWS(T, suffix, interleaved, kInterleaved, (kUpfirdn2dThreads, sizeof(T) == 2 ? 4 : 3)) \
-  SGO_DEFINE(separable_up_##suffix, (kUpfirdn2dThreads), separable<T, 2, 1>)                     \
+#define SGO_TUNED(T, suffix)                                                 \
+  SGO_WINDOWS(T, suffix, strided, kStrided, (kUpfirdn2dThreads))             \
+  SGO_WINDOWS(T, suffix, interleaved, kInterleaved,                          \
+              (kUpfirdn2dThreads, resident_blocks(sizeof(T) == 2 ? 4 : 3)))  \
+  SGO_DEFINE(separable_up_##suffix, (kUpfirdn2dThreads), separable<T, 2, 1>) \
   SGO_DEFINE(separable_down_##suffix, (kUpfirdn2dThreads), separable<T, 1, 2>)
 SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 

@@ -156,7 +156,7 @@ SGO_INLINE void window(const Upfirdn2dParams& p) {
         store_if(wanted & 1u << column, out.right(column).template as<Vector<T, kChannels>>(),
                  narrow_all<T>(pixel));
       }
-    } else if constexpr (kIsStaged) {
+    } else if constexpr (kAccess == kStaged) {
       SGO_UNROLL
       for (int column = 0; column < kColumns; column += 2) {
         const u32 pair = narrow_pair<T>(sums[0][column], sums[0][column + 1]);

@@ -96,6 +96,7 @@ Status run(const BiasActCall& call) {
 }  // namespace
 
 Status bias_act(const BiasActCall& call) {
+  expect_to_fill(call.target, call.y, call.count);
   return with_type(call.target.dtype, [&](auto type) { return run<decltype(type)>(call); });
 }
 

@@ -1,11 +1,13 @@
 #include "common/host.h"
 
+#include "common/dtypes.h"
 #include "common/status.h"
 
 #ifdef _WIN32
 #include <windows.h>
 #else
 #include <pthread.h>
+#include <sys/mman.h>
 #endif
 #ifdef __x86_64__
 #include <cpuid.h>
@@ -82,6 +84,16 @@ void run_threads(i32 threads, void (*work)(void*), void* context) {
   while (count + 1 < threads && start(started[count], job)) count++;
   work(context);
   while (count > 0) join(started[--count]);
+}
+
+void expect_to_fill([[maybe_unused]] const Target& target, [[maybe_unused]] u64 data,
+                    [[maybe_unused]] i64 elements) {
+#ifdef MADV_HUGEPAGE
+  constexpr u64 kHugePage = 2 << 20;
+  const u64 begin = round_up(data, kHugePage);
+  const u64 end = (data + elements * size_of(target.dtype)) / kHugePage * kHugePage;
+  if (begin < end) madvise(reinterpret_cast<void*>(begin), end - begin, MADV_HUGEPAGE);  // a hint
+#endif
 }
 
 Status fail_for_memory() { return fail("out of memory for the CPU kernel's row buffers"); }

@@ -52,6 +52,10 @@ i32 threads_for(const Target& target, double cost);
 // pool, so a forked child has nothing to repair.
 void run_threads(i32 threads, void (*work)(void*), void* context);
 
+// Says that a fresh result is about to be written whole. Faulting it in page by page would take
+// several times longer than the kernels do.
+void expect_to_fill(const Target& target, u64 data, i64 elements);
+
 Status fail_for_memory();
 
 // Calls worker(tasks) on each thread. One that can't get its scratch memory just returns.

@@ -272,6 +272,8 @@ void write_values(T* to, i64 count, i64 stride, Wide<T>* buffer, Write write) {
     for (i64 i = 0; i < count; i++) to[i * stride] = narrow<T>(buffer[i]);
 }
 
+SGO_INLINE i64 elements_of(const Tensor& t) { return t.batch * t.channels * t.height * t.width; }
+
 // Splits planes into bands of rows where there are too few to keep the threads busy.
 struct Bands {
   static constexpr i64 kTasksPerThread = 4;

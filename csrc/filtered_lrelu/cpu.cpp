@@ -93,6 +93,7 @@ Status run(const FilteredLreluCall& call) {
 }  // namespace
 
 Status filtered_lrelu(const FilteredLreluCall& call) {
+  expect_to_fill(call.target, call.y.data, elements_of(call.y));
   return with_type(call.target.dtype, [&](auto type) { return run<decltype(type)>(call); });
 }
 

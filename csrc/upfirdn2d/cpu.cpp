@@ -18,8 +18,7 @@ Status run(const Upfirdn2dCall& call) {
   const Tensor &x = call.x, &y = call.y;
   const i64 lanes = has_dense_pixels(x) && has_dense_pixels(y) ? x.channels : 1;
   const i64 planes_per_image = x.channels / lanes;
-  const double elements =
-      double(x.batch * x.channels) * (i64(x.height) * x.width + i64(y.height) * y.width);
+  const double elements = double(elements_of(x)) + elements_of(y);
   const i32 threads = threads_for(call.target, elements * kCost);
   const Bands bands(x.batch * planes_per_image, y.height, threads);
 
@@ -50,6 +49,7 @@ Status run(const Upfirdn2dCall& call) {
 }  // namespace
 
 Status upfirdn2d(const Upfirdn2dCall& call) {
+  expect_to_fill(call.target, call.y.data, elements_of(call.y));
   return with_type(call.target.dtype, [&](auto type) { return run<decltype(type)>(call); });
 }
 

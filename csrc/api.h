@@ -56,8 +56,8 @@ struct BiasActCall {
   double alpha, gain, clamp;
   Act act;
   BiasActMode mode;
-  i32 upstream;  // see Spec in ops/bias_act.py
-  i32 unused;
+  i32 upstream;        // see Spec in ops/bias_act.py
+  i32 sums_are_whole;  // `sums` is [channels] in x's dtype; for few elements and up to kLrelu
 };
 
 struct Upfirdn2dCall {

@@ -98,6 +98,36 @@ SGO_INLINE void elementwise(const Params<T>& p) {
   span.write(p.y, values);
 }
 
+// In a fixed order. Only the first thread gets the sum.
+template <class W>
+SGO_INLINE W block_sum(W value) {
+  W* const shared = &ptx::shared_memory<W>();
+  value = warp_sum(value);
+  if (threadIdx.x % kWarpSize == 0) shared[threadIdx.x / kWarpSize] = value;
+  __syncthreads();
+  SGO_UNROLL
+  for (int warp = 1; warp < kBiasActThreads / kWarpSize; warp++) value += shared[warp];
+  return value;
+}
+
+// For small tensors, where a second launch would cost more than all the work: a block takes a whole
+// channel, and so has its bias gradient.
+template <class T>
+SGO_INLINE void leaky_gradient_by_channel(const Params<T>& p) {
+  const u32 step = u32(p.step), channels = u32(p.channels), count = u32(p.count) / channels;
+  Wide<T> sum = 0;
+  _Pragma("unroll 2") for (u32 i = threadIdx.x; i < count; i += kBiasActThreads) {
+    const u32 index = (i / step * channels + blockIdx.x) * step + i % step;
+    const T dy = load(reinterpret_cast<const T*>(p.x) + index),
+            y = load_if(p.kept != 0, reinterpret_cast<const T*>(p.kept) + index);
+    const Wide<T> dx = p.activation.gradient_from_output(kLrelu, widen(dy), widen(y));
+    reinterpret_cast<T*>(p.y)[index] = narrow<T>(dx);
+    sum += dx;
+  }
+  sum = block_sum(sum);
+  if (threadIdx.x == 0) reinterpret_cast<T*>(p.sums)[blockIdx.x] = narrow<T>(sum);
+}
+
 // With channels last, the busy threads cover whole pixels, so each keeps to the same channels.
 template <class T>
 SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
@@ -149,12 +179,8 @@ SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
   W sum = 0;
   SGO_UNROLL
   for (int i = 0; i < kLanes<T>; i++) sum += sums[i];
-  sum = warp_sum(sum);
-  if (threadIdx.x % kWarpSize == 0) shared[threadIdx.x / kWarpSize] = sum;
-  __syncthreads();
+  sum = block_sum(sum);
   if (threadIdx.x > 0) return;
-  SGO_UNROLL
-  for (int warp = 1; warp < kBiasActThreads / kWarpSize; warp++) sum += shared[warp];
   const u32 channel = peel(segment, p.segments_per_image);
   out[channel * p.sum_count + u64(segment) * p.blocks_per_segment.value + part] = sum;
 }
@@ -168,6 +194,9 @@ SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
   }                                                                                               \
   SGO_KERNEL(kBiasActThreads, resident_blocks(4)) bias_act_leaky_sums_##suffix(Params<T> p) {     \
     leaky_gradient_and_sums<T>(p);                                                                \
+  }                                                                                               \
+  SGO_KERNEL(kBiasActThreads) bias_act_leaky_by_channel_##suffix(Params<T> p) {                   \
+    leaky_gradient_by_channel<T>(p);                                                              \
   }                                                                                               \
   SGO_KERNEL(kBiasActThreads) bias_act_any_##suffix(Params<T> p) { elementwise<T, kAny>(p); }
 SGO_FOR_ALL_DTYPES(SGO_KERNELS)

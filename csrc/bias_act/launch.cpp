@@ -39,7 +39,7 @@ SumPlan plan_sums(const BiasActCall& call) {
 template <class T>
 Status launch_bias_act(const BiasActCall& call) {
   constexpr i32 kBlock = kBiasActThreads * kBiasActVectorBytes / sizeof(T);
-  const SumPlan plan = call.sums ? plan_sums(call) : SumPlan();
+  const SumPlan plan = call.sums && !call.sums_are_whole ? plan_sums(call) : SumPlan();
   BiasActParams<Wide<T>> p{call.x,
                            call.bias,
                            call.kept,
@@ -55,6 +55,10 @@ Status launch_bias_act(const BiasActCall& call) {
                            {},
                            u64(plan.segment),
                            u64(plan.sum_count)};
+  if (call.sums_are_whole) {
+    const Grid grid{call.channels, kBiasActThreads, kBiasActThreads / kWarpSize * sizeof(Wide<T>)};
+    return launch(call.target, {kBiasAct, "bias_act_leaky_by_channel"}, grid, &p);
+  }
   if (plan.blocks) {
     p.blocks_per_segment = make_divisor(u32(plan.blocks_per_segment));
     p.segments_per_image = make_divisor(u32(call.channels));

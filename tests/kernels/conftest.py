@@ -1,4 +1,4 @@
-"""The `gpu` fixture: the device kernels, on a real GPU or compiled for the CPU by tests/emulator."""
+"""The `gpu` fixture: the device kernels, on a real GPU or on the CPU through tests/emulator."""
 
 import concurrent.futures
 import ctypes
@@ -61,7 +61,7 @@ def gpu(request, monkeypatch):
     for number, operator in enumerate(devices.OPERATORS):
         assert library.load().sgo_load_image(0, number, b"", 90) == library.OK
         monkeypatch.setitem(devices.entries[operator], 0, library.load()["sgo_" + operator])
-    monkeypatch.setattr(gate.Primitive, "direct_device", lambda self, tensors: 0)
+    monkeypatch.setattr(gate, "direct_device", lambda operator, tensors: 0)
     monkeypatch.setattr(calls, "current_stream", lambda device: 0)
     return Gpu("cpu", driver)
 

@@ -2,10 +2,10 @@
 
 import pytest
 import torch
-from harness import calls, judge
+from harness import calls, judge, memory
 
 import stylegan_ops
-from stylegan_ops.ops import bias_act
+from stylegan_ops.ops import activations, bias_act
 
 DTYPES = ["float16", "bfloat16", "float32", "float64"]
 
@@ -49,6 +49,7 @@ def test_bias_gradient_summed_in_the_same_pass(
     gpu, monkeypatch, dtype, options, shape, memory_format
 ):
     monkeypatch.setattr(bias_act, "FUSED_SUM_ELEMENTS", 1)
+    monkeypatch.setattr(bias_act, "SMALL_ELEMENTS", 0)
     dtype = getattr(torch, dtype)
     x, dy = (
         calls.noise(*shape, device=gpu.device, dtype=dtype, seed=seed).contiguous(
@@ -67,3 +68,24 @@ def test_bias_gradient_summed_in_the_same_pass(
     sums, sizes = want.double().sum([0, 2, 3]), want.double().norm() / shape[1] ** 0.5
     assert ((db - sums).abs() <= 8 * torch.finfo(dtype).eps * (sizes + sums.abs())).all()
     assert torch.equal(db, torch.autograd.grad(y, b, dy)[0])
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("layout", ["contiguous", "channels_last", "sliced"])
+@pytest.mark.parametrize("shape", [(3, 5, 13, 11), (4, 1, 2, 3), (7, 9)])
+def test_both_gradients_of_a_small_tensor_in_one_launch(gpu, dtype, layout, shape):
+    dtype = getattr(torch, dtype)
+    spec = bias_act.Spec(dim=1, act=activations.LRELU, alpha=0.25, gain=2, clamp=1, upstream=False)
+    axes = [0, *range(2, len(shape))]
+    for seed in 0, 2:  # the second call replays the first
+        (dy, placed_dy), (y, placed_y) = (
+            memory.arrange(calls.noise(*shape, dtype=dtype, seed=seed + i), layout, gpu.device)
+            for i in range(2)
+        )
+        dx, db = bias_act.SMALL_GRADIENTS(spec, placed_dy, placed_y)
+
+        gpu.assert_last_kernel("bias_act_leaky_by_channel")
+        want = dy.double() * (0.5 + 1.5 * (y > 0)) * (y.abs() < 1)
+        assert torch.equal(dx.cpu(), want.to(dtype))
+        bound = 2 * torch.finfo(dtype).eps * want.abs().sum(axes)
+        assert ((db.cpu() - want.sum(axes)).abs() <= bound).all()

@@ -175,7 +175,7 @@ def measure(
             results[name] = {"failure": str(error).strip().split("\n")[0]}
     # Waking autograd's own thread can take longer than all the calls.
     in_this_thread = getattr(torch.autograd, "set_multithreading_enabled", None)
-    with in_this_thread(False) if in_this_thread else contextlib.suppress():
+    with in_this_thread(False) if in_this_thread else contextlib.ExitStack():
         for name, value in microseconds(actions, device).items():
             results[name]["us"] = round(value / trial.copies, 2)
     return {"case": case.name, "floor_us": round(trial.least_bytes() / bandwidth, 2), **results}

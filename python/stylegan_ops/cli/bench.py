@@ -14,7 +14,10 @@ from ..bench import cases, contenders, measure, networks
 from ..native import devices
 from ..native.errors import KernelsUnavailableError
 
-BUILT_IN = {contenders.PLAIN: contenders.plain, contenders.COMPILED: contenders.compiled}
+BUILT_IN: Dict[str, contenders.Contender] = {
+    contenders.PLAIN: contenders.plain,
+    contenders.COMPILED: contenders.compiled,
+}
 
 
 def add_parser(subparsers: Any) -> None:

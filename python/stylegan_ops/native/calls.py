@@ -69,29 +69,31 @@ def bias_act(
     upstream: bool,
     mode: int,
     channels_to_sum: int = 0,
+    whole_sums: Optional[Tensor] = None,
 ) -> Optional[Tensor]:
     """x, kept and y are dense with equal strides; b is contiguous; all have one dtype.
 
-    With `channels_to_sum`, returns a matrix whose rows add up to y's sum for each channel,
-    or None where no kernel can sum in the same pass.
+    With `channels_to_sum`, returns a matrix whose rows add up to y's sum for each channel, or None
+    where no kernel can sum in the same pass. With `whole_sums` too, fills that instead.
     """
     channels = channels_to_sum if b is None else b.numel()
-    # fmt: off
-    fields = [
-        *_target(_BIAS_ACT, x, device),
-        x.data_ptr(), 0 if b is None else b.data_ptr(), 0 if kept is None else kept.data_ptr(),
-        y.data_ptr(), 0,
-        x.numel(), channels or 1, x.stride(dim) if channels > 1 else x.numel(),
-        alpha, gain, clamp, act, mode, upstream, 0,
-    ]
-    # fmt: on
-    sums = None
-    if channels_to_sum:
-        count = library.load().sgo_bias_act_sum_count(_BIAS_ACT.pack(*fields))
+
+    def pack(sums: Optional[Tensor]) -> bytes:
+        pointers = [0 if tensor is None else tensor.data_ptr() for tensor in (x, b, kept, y, sums)]
+        # fmt: off
+        return _BIAS_ACT.pack(
+            *_target(_BIAS_ACT, x, device), *pointers,
+            x.numel(), channels or 1, x.stride(dim) if channels > 1 else x.numel(),
+            alpha, gain, clamp, act, mode, upstream, whole_sums is not None,
+        )
+        # fmt: on
+
+    sums = whole_sums
+    if channels_to_sum and sums is None:
+        count = library.load().sgo_bias_act_sum_count(pack(None))
         if count:
             sums = x.new_empty((channels, count), dtype=torch.promote_types(x.dtype, torch.float32))
-            fields[9] = sums.data_ptr()
-    status = entries["bias_act"][device](_BIAS_ACT.pack(*fields))
+    status = entries["bias_act"][device](pack(sums))
     if status:
         _refusal("bias_act", status)
     return sums

@@ -7,12 +7,14 @@ import torch
 from torch import Tensor
 
 from ..native import calls
-from . import activations, arguments, layout
+from . import activations, arguments, gate, layout
 from .activations import ACTIVATIONS, LINEAR, LRELU, RELU, SWISH
-from .gate import Operator, Primitive
+from .gate import Operator, Primitive, Shortcut
 
 # Below this many elements, summing the bias gradient in the same pass saves less than it costs.
 FUSED_SUM_ELEMENTS = 2**24
+# Up to this many elements in all, and in a channel, one launch gives both gradients.
+SMALL_ELEMENTS, SMALL_CHANNEL = 2**21, 2**13
 
 
 class Spec(NamedTuple):
@@ -165,6 +167,8 @@ def _backward(ctx: Any, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
         dx = dy
     elif spec.act > LRELU and torch.is_grad_enabled():
         dx = _gradient_reference(spec, dy, kept, b)  # curved: torch differentiates the slope
+    elif wants_bias and dy.is_cuda and _is_small(spec, dy, b, ctx.bias_dtype):
+        return SMALL_GRADIENTS(spec, dy, kept)  # type: ignore[no-any-return]
     elif wants_bias and type(dy) is Tensor and dy.numel() >= FUSED_SUM_ELEMENTS:
         dx, sums = _large_gradient(spec, dy, kept, b)
     else:
@@ -173,9 +177,7 @@ def _backward(ctx: Any, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
         return dx, None
     if sums is not None:
         return dx, sums.sum(1).to(ctx.bias_dtype)
-    axes = [*range(dx.dim())]
-    del axes[spec.dim]
-    return dx, sum_to_bias(dx, axes, ctx.bias_dtype)
+    return dx, sum_to_bias(dx, _other_axes(spec, dx), ctx.bias_dtype)
 
 
 def sum_to_bias(dx: Tensor, axes: List[int], dtype: torch.dtype) -> Tensor:
@@ -187,11 +189,39 @@ def sum_to_bias(dx: Tensor, axes: List[int], dtype: torch.dtype) -> Tensor:
     return dx.sum(axes, dtype=layout.COMPUTE_DTYPES[dx.dtype]).to(dtype)
 
 
+def _is_small(spec: Spec, dy: Tensor, kept_bias: Optional[Tensor], bias_dtype: torch.dtype) -> bool:
+    if type(dy) is not Tensor or torch.is_grad_enabled() or dy.dtype is not bias_dtype:
+        return False
+    count = dy.numel()
+    is_leaky = spec.act <= LRELU and kept_bias is None
+    return is_leaky and 0 < count <= SMALL_ELEMENTS and count <= SMALL_CHANNEL * dy.shape[spec.dim]
+
+
+def _small_gradients(
+    device: int, spec: Spec, dy: Tensor, kept: Optional[Tensor]
+) -> Tuple[Tensor, Optional[Tensor]]:
+    channels = dy.shape[spec.dim]
+    return _gradient_and_sums(device, spec, dy, kept, None, channels, dy.new_empty(channels))
+
+
+def _small_gradients_reference(
+    spec: Spec, dy: Tensor, kept: Optional[Tensor]
+) -> Tuple[Tensor, Tensor]:
+    dx = GRADIENT(spec, dy, kept, None)
+    return dx, sum_to_bias(dx, _other_axes(spec, dx), dx.dtype)
+
+
+def _other_axes(spec: Spec, x: Tensor) -> List[int]:
+    axes = [*range(x.dim())]
+    del axes[spec.dim]
+    return axes
+
+
 def _large_gradient(
     spec: Spec, dy: Tensor, kept: Optional[Tensor], b: Optional[Tensor]
 ) -> Tuple[Tensor, Optional[Tensor]]:
     """x's gradient, and partial sums of the bias's if a kernel can make them in the same pass."""
-    device = None if torch.is_grad_enabled() else GRADIENT.direct_device((dy, kept, b))
+    device = None if torch.is_grad_enabled() else gate.direct_device("bias_act", (dy, kept, b))
     if device is None:
         return GRADIENT(spec, dy, kept, b), None
     return _gradient_and_sums(device, spec, dy, kept, b, dy.shape[spec.dim])
@@ -233,13 +263,14 @@ def _gradient_and_sums(
     kept: Optional[Tensor],
     b: Optional[Tensor],
     channels_to_sum: int = 0,
+    whole_sums: Optional[Tensor] = None,
 ) -> Tuple[Tensor, Optional[Tensor]]:
     model = layout.dense(dy if kept is None else kept)
     dy = model if kept is None else layout.dense_like(dy, model)
     dx = torch.empty_like(model)
     mode = calls.GRADIENT_FROM_INPUT if needs_input(spec) else calls.GRADIENT_FROM_OUTPUT
     kept, b = None if kept is None else model, layout.packed(b, dy.dtype)
-    return dx, calls.bias_act(device, dy, b, kept, dx, *spec, mode, channels_to_sum)
+    return dx, calls.bias_act(device, dy, b, kept, dx, *spec, mode, channels_to_sum, whole_sums)
 
 
 FORWARD = Primitive(
@@ -270,3 +301,6 @@ GRADIENT: Primitive = Primitive(
     save=lambda ctx, dx, spec, dy, kept, b: ctx.save_for_backward(kept, b),
     backward=lambda ctx, ddx: (GRADIENT(ctx.spec, ddx, *ctx.saved_tensors), None, None),
 )
+
+# The gradients of x and the bias together, without history.
+SMALL_GRADIENTS = Shortcut("bias_act", _small_gradients, _small_gradients_reference)

@@ -222,7 +222,7 @@ def _save_recorded(
         ctx.set_materialize_grads(False)
 
 
-def _backward(ctx: Any, dy: Operand, _: Operand = None) -> Tuple[Operand, ...]:
+def _backward(ctx: Any, dy: Operand, _record_gradient: Operand = None) -> Tuple[Operand, ...]:
     """The same operator with the two resamplings exchanged, and the record as its activation."""
     if dy is None:
         return None, None, None, None

@@ -62,6 +62,15 @@ def is_plain(tensors: Tensors) -> bool:
     return describe(tensors) is not None
 
 
+def direct_device(operator: str, tensors: Sequence[Any]) -> Optional[int]:
+    """The device on which the operator's kernels may be called for these tensors, if any."""
+    x = tensors[0]
+    if not (has_kernels_for(x) and is_plain(tensors)):
+        return None
+    device: int = x.get_device()
+    return device if devices.is_ready(operator, device) else None
+
+
 class Primitive:
     """One function of some tensors and a named tuple of scalars, in all the forms that it takes.
 
@@ -128,7 +137,7 @@ class Primitive:
 
     def plan(self, key: Hashable, spec: Any, tensors: Sequence[Any]) -> Optional[Plan]:
         """Make and remember the plan of a direct call, if the kernels can serve it."""
-        device = self.direct_device(tensors)
+        device = direct_device(self.operator, tensors)
         if device is None or self._differentiates_constant(tensors):
             return None
         needs_history = torch.is_grad_enabled() and any(
@@ -146,14 +155,6 @@ class Primitive:
         """`evaluate`, for the `save` of a registered op: below autograd, a reference can't run."""
         with torch.no_grad():
             return self._op(*tensors, *spec)
-
-    def direct_device(self, tensors: Sequence[Any]) -> Optional[int]:
-        """The device on which the kernels may be called for these tensors, if any."""
-        x = tensors[0]
-        if not (has_kernels_for(x) and is_plain(tensors)):
-            return None
-        device: int = x.get_device()
-        return device if devices.is_ready(self.operator, device) else None
 
     def _plan_for(self, spec: Any, tensors: Sequence[Any]) -> Optional[Plan]:
         facts = describe(tensors)
@@ -196,6 +197,29 @@ class Primitive:
         if isinstance(empty, tuple):
             return tuple(into.copy_(part) for into, part in zip(empty, result))
         return empty.copy_(result)
+
+
+class Shortcut:
+    """A kernel that saves launches where no history is needed; otherwise `compose` runs.
+
+    Both take what a primitive's `kernel` and `reference` take.
+    """
+
+    def __init__(self, operator: str, kernel: Callable[..., Any], compose: Callable[..., Any]):
+        self._operator = operator
+        self._kernel = kernel
+        self._compose = compose
+
+    def __call__(self, spec: Any, *tensors: Any) -> Any:
+        key = self, spec, describe(tensors)
+        plan = PLANS.get(key)
+        if plan is None:
+            device = direct_device(self._operator, tensors)
+            if device is None:
+                return self._compose(spec, *tensors)
+            plan = Plan(self._kernel, device, spec, None)
+            plans.remember(key, plan)
+        return plan.compute(tensors)
 
 
 class Operator:

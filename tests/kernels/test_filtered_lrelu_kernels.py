@@ -128,6 +128,14 @@ def test_rounded_taps_keep_the_brightness(gpu, dtype, _, __, up, fd):
         assert abs(drift) < torch.finfo(x.dtype).eps / 50
 
 
+@pytest.mark.parametrize("scale", [1e-5, 1, 300])
+@pytest.mark.parametrize(("_", "__", "up", "fd"), SHAPES)
+def test_the_error_is_little_more_than_that_of_rounding_the_result(gpu, _, __, up, fd, scale):
+    layer = Layer(gpu.device, torch.float16, up, fd, scale=scale)
+    want = layer.exact()
+    assert error(layer.value(), want) < 2.5 * error(want.half(), want)
+
+
 @pytest.mark.usefixtures("precise")
 def test_the_precise_switch_rounds_only_the_result(gpu):
     layer = Layer(gpu.device, torch.float16, 2, (12,))

@@ -79,6 +79,17 @@ def kernels() -> Iterator[Case]:
                     yield Case("kernels", call, dtype, "nchw", mode)
 
 
+def for_cpu(case: Case) -> Case:
+    """A large case with fewer planes. Plain PyTorch would take a minute for some of them."""
+    call = case.call
+    channels = min(call.shape[1], 8 if call.op == "filtered_lrelu" else 128)
+    operands = {
+        name: (channels,) if name == "b" else shape for name, shape in call.operands.items()
+    }
+    shape = (1, channels, *call.shape[2:])
+    return case._replace(call=call._replace(shape=shape, operands=operands))
+
+
 def host() -> Iterator[Case]:
     """Tiny calls, whose time is that of Python, autograd and the launch."""
     for call in (

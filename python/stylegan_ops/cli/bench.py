@@ -34,6 +34,9 @@ def add_parser(subparsers: Any) -> None:
 
 def bench(args: argparse.Namespace) -> int:
     chosen = [*cases.kernels(), *cases.host(), *networks.cases()]
+    if args.device == "cpu":
+        large = [cases.for_cpu(case) for case in cases.kernels() if case.dtype == "float32"]
+        chosen = [*large, *cases.host()]
     for pattern in args.only or []:
         if not any(fnmatch.fnmatch(case.name, pattern) for case in chosen):
             return _refuse(f"no case matches {pattern!r}; --list shows their names")

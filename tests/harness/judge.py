@@ -47,6 +47,12 @@ def _derivatives(y, leaves, dy, v):
     return dict(results, y=y)
 
 
+def _plain_gradients(y, leaves, dy):
+    """Without a graph, as in most training steps. Some kernels run only then."""
+    gradients = torch.autograd.grad(y, list(leaves.values()), dy.detach(), retain_graph=True)
+    return {"d" + name: grad for name, grad in zip(leaves, gradients)}
+
+
 def _leaves(tensors):
     return {name: t.requires_grad_() for name, t in tensors.items() if name not in FILTERS}
 
@@ -87,7 +93,9 @@ def _rehearse(function, given, options, dy, v):
 
     twins = {name: twin(tensor) for name, tensor in given.items()}
     leaves = _leaves(twins)
-    _derivatives(function(**twins, **options), leaves, twin(dy).requires_grad_(), twin(v))
+    y = function(**twins, **options)
+    _plain_gradients(y, leaves, twin(dy))
+    _derivatives(y, leaves, twin(dy).requires_grad_(), twin(v))
 
 
 def check(case, device, function=None):
@@ -120,12 +128,15 @@ def check(case, device, function=None):
         fences = stack.enter_context(memory.guarded_outputs()) if case.guards else []
         y = function(**given, **absent, **case.options)
         assert y.shape == dy.shape, f"y has shape {y.shape}, not {dy.shape}"
+        plain = _plain_gradients(y, leaves, dy)
         got = _derivatives(y, leaves, dy.requires_grad_(), v)
 
     owners = {prefix + name: name for name in leaves for prefix in ("d", "second order in ")}
     for name in sorted(want, key=len):
         dtype = given[owners.get(name, "x")].dtype
         _compare(name, got[name], want[name], limits[name], dtype)
+        if name in plain:
+            _compare(name + " without a graph", plain[name], want[name], limits[name], dtype)
     for name, tensor in dict(given, dy=dy, v=v).items():
         before = dict(exact, dy=exact_dy, v=exact_v)[name]
         assert torch.equal(oracle.wide(tensor.detach()), before.detach()), f"{name} was changed"

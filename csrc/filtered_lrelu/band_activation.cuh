@@ -17,6 +17,11 @@ class BandActivation {
       : slope(both<T>(p.slope)), clamp(both<T>(p.clamp * scale)) {
     const Signs signs(p.call, tile.image, tile.channel);
     if constexpr (kMode == kWriteSigns) {
+      // Rounded samples above the last value below the clamp count as limited. That puts the true
+      // boundary nearest to the clamp, as values are twice as dense below a power of two as above.
+      const float rounded = widen_half_of<T>(clamp, 0);
+      const bool steps_down = rounded >= p.clamp * scale && rounded > 0 && rounded * 0 == 0;
+      threshold = clamp - (steps_down ? 0x10001u : 0);
       stride = signs.rows * sizeof(u32);
       SGO_UNROLL
       for (int half = 0; half < 2; half++) {
@@ -58,8 +63,8 @@ class BandActivation {
           constexpr u32 kNegativeBits = 0xc0f0fcffu,
                         kLimitedBits = 0x80e0f8feu;  // minus 1, 4, 16, 64; twice that
           const u32 minus_one = both<T>(-1);
-          const i32 byte = ptx::weigh_signs(P::fma(P::abs(a), minus_one, clamp),
-                                            P::fma(P::abs(b), minus_one, clamp), kLimitedBits,
+          const i32 byte = ptx::weigh_signs(P::fma(P::abs(a), minus_one, threshold),
+                                            P::fma(P::abs(b), minus_one, threshold), kLimitedBits,
                                             ptx::weigh_signs(first, second, kNegativeBits, 0));
           store_if(square < owned[half], ptx::advance(bytes[half], square, stride), u8(byte));
         }
@@ -69,7 +74,7 @@ class BandActivation {
   }
 
  private:
-  u32 slope, clamp;
+  u32 slope, clamp, threshold;
   u8* bytes[2];
   i32 owned[2], stride;
   u32 codes[2][kSquares];

@@ -13,6 +13,7 @@ from .cases import BACKWARD, FORWARD, Case
 
 ROUNDS = 7
 ROUND_SECONDS = 0.002
+MOST_SECONDS = {"cuda": 0.06, "cpu": 1.5}  # a slow contender gets fewer rounds
 COPY_BYTES = {"cuda": 2**29, "cpu": 2**27}  # far beyond the caches
 SHARED_BACKWARD_CALLS = 16
 
@@ -46,15 +47,17 @@ def _seconds(action: Callable[[], Any], count: int, device: torch.device) -> flo
 
 def microseconds(actions: Dict[str, Callable[[], Any]], device: torch.device) -> Dict[str, float]:
     """Medians of rounds in which the actions take turns, so that drift meets them all alike."""
-    counts = {
-        name: int(ROUND_SECONDS / _seconds(action, 1, device)) + 1
-        for name, action in actions.items()
+    times = {name: [_seconds(action, 1, device)] for name, action in actions.items()}
+    counts = {name: int(ROUND_SECONDS / first) + 1 for name, (first,) in times.items()}
+    rounds = {
+        name: min(int(MOST_SECONDS[device.type] / first), ROUNDS)
+        for name, (first,) in times.items()
     }
-    times: Dict[str, List[float]] = {name: [] for name in actions}
-    for _ in range(ROUNDS):
+    for turn in range(ROUNDS):
         for name, action in actions.items():
-            times[name].append(_seconds(action, counts[name], device))
-    return {name: statistics.median(values) * 1e6 for name, values in times.items()}
+            if turn < rounds[name]:
+                times[name].append(_seconds(action, counts[name], device))
+    return {name: statistics.median(values[1:] or values) * 1e6 for name, values in times.items()}
 
 
 def copy_bandwidth(device: torch.device) -> float:

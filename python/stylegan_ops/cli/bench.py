@@ -66,15 +66,16 @@ def bench(args: argparse.Namespace) -> int:
         "copy_gb_per_s": round(bandwidth / 1e3, 1),
     }
     columns, width = [contenders.OURS, *rivals], max(len(case.name) for case in chosen)
-    if not args.json:
-        print(", ".join(f"{key} {value}" for key, value in report.items()))
-        print("microseconds".ljust(width), *(f"{name[-10:]:>10}" for name in ["floor", *columns]))
+    table = sys.stderr if args.json else sys.stdout
+    print(", ".join(f"{key} {value}" for key, value in report.items()), file=table)
+    heads = [f"{name[-10:]:>10}" for name in ["floor", *columns]]
+    print("microseconds".ljust(width), *heads, file=table)
     rows: List[Dict[str, Any]] = []
     for case in chosen:
         own = {n: r for n, r in rivals.items() if n != contenders.COMPILED or _is_headline(case)}
         rows.append(measure.measure(case, device, own, bandwidth))
-        if not args.json:
-            print(_line(rows[-1], columns, width), flush=True)
+        # A run takes minutes, so with --json the rows still show, as progress.
+        print(_line(rows[-1], columns, width), file=table, flush=True)
     if args.json:
         print(json.dumps(dict(report, cases=rows), indent=1))
     return int(any("failure" in row[contenders.OURS] for row in rows))

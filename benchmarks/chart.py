@@ -1,8 +1,9 @@
-"""Draws the README's chart from the benchmark's JSON. Needs matplotlib.
+"""Draws the speed-up over one rival from `stylegan-ops bench --json`. Needs matplotlib.
 
-python benchmarks/chart.py benchmarks/h100.json nvlabs docs/speed.svg
+python benchmarks/chart.py REPORT.json RIVAL CHART.svg
 """
 
+import argparse
 import json
 import sys
 from pathlib import Path
@@ -25,30 +26,37 @@ TITLES = {
 COLOURS = {"float16": "#1f6feb", "float32": "#9ec5fe"}
 
 
-def main(source: str, peer: str, target: str) -> None:
+def main(source: str, rival: str, target: str) -> None:
     report = json.loads(Path(source).read_text())
-    speed_ups = {}
+    speed_ups: dict[str, dict[int, float]] = {}
     for row in report["cases"]:
         suite, label, _, dtype, layout, mode = row["case"].split("/")
-        if (suite, layout, mode) == ("kernels", "nchw", "forward") and dtype in COLOURS:
-            speed_ups[label, dtype] = row[peer]["us"] / row["ours"]["us"]
+        is_timed = all("us" in row.get(name, {}) for name in ("ours", rival))
+        is_main = (suite, layout, mode) == ("kernels", "nchw", "forward") and label in TITLES
+        if is_timed and is_main and dtype in COLOURS:
+            bar = speed_ups.setdefault(dtype, {})
+            bar[list(TITLES).index(label)] = row[rival]["us"] / row["ours"]["us"]
+    if not speed_ups:
+        sys.exit(f"{source} has no times of {rival}. Run bench on 'kernels/*' with that rival.")
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 10})
     figure = Figure(figsize=(7.5, 4.4), layout="constrained")
     axes = figure.subplots()
-    for shift, (dtype, colour) in zip((-0.2, 0.2), COLOURS.items()):
-        places = [index + shift for index in range(len(TITLES))]
-        values = [speed_ups[label, dtype] for label in TITLES]
-        bars = axes.barh(places, values, 0.38, color=colour, label=dtype)
+    for order, (dtype, values) in enumerate(sorted(speed_ups.items())):
+        places = [index + 0.4 * order - 0.2 * (len(speed_ups) - 1) for index in values]
+        bars = axes.barh(places, list(values.values()), 0.38, color=COLOURS[dtype], label=dtype)
         axes.bar_label(bars, fmt="%.1fx", padding=2, fontsize=8)
     axes.axvline(1, color="#57606a", linewidth=1, linestyle="--")
     axes.set_yticks(range(len(TITLES)), list(TITLES.values()))
     axes.invert_yaxis()
-    axes.set_xlabel(f"times as fast as NVlabs' kernels, forward, {report['device']}")
+    axes.set_xlabel(f"times as fast as {rival}, forward, {report['device']}")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, loc="upper right")
     figure.savefig(target, metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    for name in "source", "rival", "target":
+        parser.add_argument(name)
+    main(**vars(parser.parse_args()))

@@ -144,11 +144,11 @@ SGO_INLINE u16 float_to_bfloat16(float value) {
 SGO_PAIRS(Float16Pairs, "f16")
 SGO_PAIRS(BFloat16Pairs, "bf16")
 
-// Starts to copy a word from global to shared memory.
-SGO_INLINE void copy_async(u32& to, const u32* from) {
-  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(u32(__cvta_generic_to_shared(&to))),
-               "l"(from)
-               : "memory");
+// Starts to copy a word from global memory to to[index] in shared memory. Kept apart like this, a
+// constant index becomes part of the instruction.
+SGO_INLINE void copy_async(u32* to, i32 index, const void* from) {
+  const u32 address = u32(__cvta_generic_to_shared(to)) + index * i32(sizeof(u32));
+  asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address), "l"(from) : "memory");
 }
 
 // Waits for the copies that this thread started.

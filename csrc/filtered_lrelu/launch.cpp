@@ -56,9 +56,8 @@ Status launch_matrix(Params& p, const char* stem) {
   const i64 tiles = tile(p, G::kWidth, G::kHeight);
   const i64 spare = tiles / (multiprocessors(p.call.target) * kMinBlocksPerMultiprocessor);
   // With too many tiles, one to a block makes the launch refuse.
-  p.tiles_per_block = tiles > kMaxTiles ? 1 : u32(max<i64>(1, min(spare, kMaxTilesPerBlock)));
-  const Grid grid{divide_up<i64>(tiles, p.tiles_per_block), kLreluThreads,
-                  sizeof(typename G::Shared)};
+  const i64 per_block = tiles > kMaxTiles ? 1 : max<i64>(1, min(spare, kMaxTilesPerBlock));
+  const Grid grid{divide_up(tiles, per_block), kLreluThreads, sizeof(typename G::Shared)};
   return launch(p.call.target, {kFilteredLrelu, stem}, grid, &p);
 }
 
@@ -96,7 +95,6 @@ Status launch_filtered_lrelu(const FilteredLreluCall& call) {
            0,
            0,
            {},
-           0,
            0};
   if (call.target.dtype == kFloat64 || !has_short_strides(call.x) || !has_short_strides(call.y) ||
       call.sign_rows >= kMaxSignRows)

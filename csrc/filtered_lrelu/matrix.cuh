@@ -4,8 +4,7 @@
 // products, one for each of its rows. Sums are float32, and each product's result is rounded to 16
 // bits.
 // 1. Each warp walks along bands of 16 rows, a square of 16 x 16 samples at a time: up vertically,
-// up
-//    horizontally, activation, down horizontally. The samples stay in registers.
+//    up horizontally, activation, down horizontally. The samples stay in registers.
 // 2. Each warp downsamples a strip of 16 output rows vertically (a full filter does both axes here)
 //    and stores it along rows. Meanwhile the next tile's input arrives in shared memory.
 //
@@ -49,8 +48,10 @@ class Matrix {
   }
 
   SGO_INLINE void run() {
-    u32 next = blockIdx.x * p.tiles_per_block;
-    const u32 end = min(next + p.tiles_per_block, u32(p.tiling.count));
+    // Blocks that run together take neighbouring tiles, which then meet in the cache: both the
+    // input that they share, and the sectors of the result that each writes only in part.
+    u32 next = blockIdx.x;
+    const u32 step = gridDim.x, end = u32(p.tiling.count);
     Tile tile(p, next);
     float bias = 0, scale = 1;
     // The first round, and one that goes back for a retry, only fetch.
@@ -81,13 +82,15 @@ class Matrix {
       }
       ptx::wait_for_copies();
 
-      if (__syncthreads_or(kMayOverflow && scale == 1 && !is_finite)) {
-        next--, scale = kRetryScale, has_input = false;
+      const bool must_retry = __syncthreads_or(kMayOverflow && scale == 1 && !is_finite);
+      // The vote tells the compiler that all lanes agree, so the tile's place is worked out once.
+      if (kMayOverflow && __any_sync(kAllLanes, must_retry)) {
+        next -= step, scale = kRetryScale, has_input = false;
         continue;
       }
-      if (next == end) return;
+      if (next >= end) return;
       if (has_input) scale = 1;
-      next++, tile = coming, has_input = true;
+      next += step, tile = coming, has_input = true;
     }
   }
 
@@ -186,8 +189,9 @@ class Matrix {
     const i32 height = is_inside(column, x.width) ? x.height : 0;
     const Cursor<const T> first = tile.cursor<const T>(x, column, top);
     const auto copy = [&](int i) {
-      ptx::copy_async(shared.input[warp * kRows + i][lane()],
-                      first.down(i).template as<const u32>());
+      // In unsigned arithmetic, an address takes one instruction.
+      const u8* const from = first.template as<const u8>() + u64(u32(first.row_bytes)) * u32(i);
+      ptx::copy_async(&shared.input[warp * kRows][lane()], i * G::kInPitch, from);
     };
 
     if (top >= 0 && top + kRows <= height) {
@@ -282,8 +286,7 @@ class Matrix {
           const int k = square - group * kSquaresPerGroup;
           if (!is_inside(k, kGroupReach)) continue;
           groups[group].add(samples, down_x[0][k]);
-          // The last group may lack a square, but the outputs within the tile don't need
-          // it.
+          // The last group may lack a square, but the outputs within the tile don't need it.
           if (k == kGroupReach - 1 || square == kSquares - 1) SGO_UNROLL
           for (int half = 0; half < 2; half++)
             middle(half)[4 * group] = groups[group].rounded(half);

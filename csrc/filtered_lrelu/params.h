@@ -16,8 +16,7 @@ struct FilteredLreluParams {
   float bend;                   // (1 - slope) / (1 + slope)
   i32 tile_width, tile_height;  // in outputs
   Tiling tiling;
-  i32 buffer_size;      // general kernel: elements in each of its two buffers
-  u32 tiles_per_block;  // tensor-core kernels
+  i32 buffer_size;  // general kernel: elements in each of its two buffers
 };
 
 SGO_INLINE Axis upsampling(const FilteredLreluCall& call, i32 pad, i32 taps) {

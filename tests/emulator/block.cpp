@@ -27,7 +27,7 @@ alignas(16) char stacks[kMaxThreads][kStackBytes];
 struct {
   void (*kernel)(const void*);
   const void* parameters;
-  unsigned block, threads, thread, alive;
+  unsigned block, blocks, threads, thread, alive;
   bool has_moved;
   unsigned char* shared;
   size_t shared_bytes;
@@ -71,13 +71,13 @@ void wait(Barrier& barrier, const unsigned& expected) {
 
 }  // namespace
 
-void run_block(void (*kernel)(const void*), const void* parameters, unsigned block,
+void run_block(void (*kernel)(const void*), const void* parameters, unsigned block, unsigned blocks,
                unsigned threads, size_t shared_bytes) {
   if (threads > kMaxThreads) fault("too many threads");
   unsigned char* const memory = static_cast<unsigned char*>(malloc(shared_bytes + 2 * kGuardBytes));
   memset(memory, kPoison, shared_bytes + 2 * kGuardBytes);
-  state = {kernel, parameters,           block,        threads, 0, threads,
-           false,  memory + kGuardBytes, shared_bytes, {},      {}};
+  state = {kernel, parameters,           block,        blocks, threads, 0, threads,
+           false,  memory + kGuardBytes, shared_bytes, {},     {}};
   for (unsigned i = 0; i < threads; i++) all[i].is_done = false;
 
   while (state.alive) {
@@ -97,6 +97,7 @@ void run_block(void (*kernel)(const void*), const void* parameters, unsigned blo
 
 unsigned thread() { return state.thread; }
 unsigned block() { return state.block; }
+unsigned blocks() { return state.blocks; }
 unsigned block_threads() { return state.threads; }
 
 void* shared_memory(size_t bytes) {

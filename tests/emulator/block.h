@@ -15,10 +15,11 @@ struct Index {
 };
 
 void run_block(void (*kernel)(const void*), const void* parameters, unsigned block,
-               unsigned threads, size_t shared_bytes);
+               unsigned blocks, unsigned threads, size_t shared_bytes);
 
 unsigned thread();
 unsigned block();
+unsigned blocks();
 unsigned block_threads();
 void* shared_memory(size_t bytes);
 [[noreturn]] void fault(const char* what);

@@ -14,6 +14,7 @@
 
 #define threadIdx (emulator::Index{emulator::thread()})
 #define blockIdx (emulator::Index{emulator::block()})
+#define gridDim (emulator::Index{emulator::blocks()})
 #define blockDim (emulator::Index{emulator::block_threads()})
 
 struct alignas(8) uint2 {
@@ -43,6 +44,10 @@ inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
 inline void __syncthreads() { emulator::wait_for_block(false); }
 inline void __syncwarp() { emulator::gather('x'); }
 inline bool __syncthreads_or(bool vote) { return emulator::wait_for_block(vote); }
+
+inline bool __any_sync(unsigned, bool vote) {
+  return memchr(emulator::gather(vote), true, emulator::kLanes);
+}
 
 template <class T>
 T __shfl_sync(unsigned, T value, unsigned lane) {

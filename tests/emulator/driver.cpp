@@ -58,7 +58,7 @@ EXPORT int cuLaunchKernel(Function*, unsigned blocks, unsigned, unsigned, unsign
     function.call(*static_cast<const Parameters*>(parameters));
   };
   for (unsigned block = 0; block < blocks; block++)
-    emulator::run_block(kernel, arguments[0], block, threads, shared_bytes);
+    emulator::run_block(kernel, arguments[0], block, blocks, threads, shared_bytes);
   return 0;
 }
 

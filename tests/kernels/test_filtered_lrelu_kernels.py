@@ -106,6 +106,29 @@ def test_intermediates_that_overflow_float16_do_not_show(gpu, _, __, up, fd):
     assert error(layer.value(), layer.exact()) < 0.02  # the clamp makes it nearly a step function
 
 
+@pytest.mark.parametrize(("name", "_", "up", "fd"), SHAPES)
+def test_a_block_that_takes_many_tiles_keeps_them_apart(gpu, name, _, up, fd):
+    """Each plane is one tile with a bias of its own, and every seventh overflows and is redone."""
+    is_real = gpu.device == "cuda"
+    multiprocessors = torch.cuda.get_device_properties(0).multi_processor_count if is_real else 1
+    planes = 100 * multiprocessors + 1
+    x = calls.noise(1, planes, 32 // up, 32 // up).clamp(-3, 3)
+    x[:, ::7] *= 21000
+    x = x.half().to(gpu.device)
+    b = x[0, :, 0, 0].contiguous()
+    filters = lowpass(6 * up).to(gpu.device), lowpass(*fd).to(gpu.device)
+
+    def run(x, b):
+        return stylegan_ops.filtered_lrelu(x, *filters, b, up, 2, PADDINGS[0], clamp=256)
+
+    whole = run(x, b)
+    gpu.assert_last_kernel(f"filtered_lrelu_matrix_{name}_")
+    few = 30 * multiprocessors  # which get a block each
+    parts = [run(*part) for part in zip(x.split(few, 1), b.split(few))]
+    assert (x + b[:, None, None]).isinf().any()
+    assert torch.equal(whole, torch.cat(parts, 1))
+
+
 @pytest.mark.parametrize("bad", [float("nan"), float("inf")])
 @pytest.mark.parametrize(("_", "__", "up", "fd"), SHAPES)
 def test_a_nan_stays_near_its_place(gpu, _, __, up, fd, bad):

@@ -113,10 +113,10 @@ inline struct {
   int count;
 } pending[emulator::kMaxThreads];
 
-inline void copy_async(u32& to, const u32* from) {
+inline void copy_async(u32* to, i32 index, const void* from) {
   auto& own = pending[emulator::thread()];
-  own.copies[own.count++] = {&to, *emulator::aligned(from)};
-  to = ~0u;
+  own.copies[own.count++] = {to + index, *emulator::aligned(static_cast<const u32*>(from))};
+  to[index] = ~0u;
 }
 
 inline void wait_for_copies() {

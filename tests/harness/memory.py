@@ -14,6 +14,8 @@ ALLOCATORS = [
     (torch, "empty_strided"),
     (torch.Tensor, "new_empty"),
 ]
+if hasattr(torch.Tensor, "new_empty_strided"):
+    ALLOCATORS.append((torch.Tensor, "new_empty_strided"))
 
 
 def _strides(shape, layout):

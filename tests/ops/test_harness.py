@@ -8,6 +8,7 @@ from harness import judge, oracle
 from harness.calls import close, noise
 
 import stylegan_ops
+from stylegan_ops.ops import plans
 
 
 @pytest.mark.parametrize("flip", [False, True])
@@ -81,5 +82,9 @@ def test_the_judge_catches(faulty, message, dtype):
 @pytest.mark.parametrize("op", ["bias_act", "upfirdn2d", "filtered_lrelu"])
 def test_the_kernels_outputs_are_fenced(op, device):
     filters = {"upfirdn2d": {"f": (2, 2)}, "bias_act": {"act": "lrelu"}}.get(op, {})
-    orders = 3
-    assert judge.check(judge.case(op, x=(1, 2, 5, 5), **filters), device) >= orders
+    orders, case = 3, judge.case(op, x=(1, 2, 5, 5), **filters)
+    plans.forget()
+    first = judge.check(case._replace(seed=0), device)
+    replayed = judge.check(case._replace(seed=1), device)
+    assert first >= orders
+    assert replayed >= orders

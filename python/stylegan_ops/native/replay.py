@@ -6,6 +6,7 @@ only in their pointers, so the struct that was packed then can be sent again wit
 
 import re
 import struct
+from operator import methodcaller
 from typing import Any, Callable, List, Optional, Sequence, Tuple
 
 import torch
@@ -30,6 +31,19 @@ _OFFSETS = {
 }
 
 
+def _allocator(x: Tensor, y: Tensor) -> Optional[Callable[[Tensor], Tensor]]:
+    """The quickest way from a tensor like x to an empty one like y, or None for `empty_like`.
+
+    Allocating is a fifth of a small call's time, and each argument that torch parses adds to it.
+    """
+    shape, strides, dtype, device = tuple(y.shape), y.stride(), y.dtype, y.device
+    if (shape, strides, dtype) == (x.shape, x.stride(), x.dtype) and x.numel():
+        return None
+    if dtype is x.dtype and hasattr(x, "new_empty_strided"):
+        return methodcaller("new_empty_strided", shape, strides)
+    return lambda _: torch.empty_strided(shape, strides, dtype=dtype, device=device)
+
+
 class Replay:
     """One library call, for arguments with the shapes, strides, dtypes and device that it had."""
 
@@ -39,7 +53,7 @@ class Replay:
         """Raises ValueError if the call read or wrote any other tensor, such as a copy."""
         self._operator, self._entry, packed, _ = call
         self._device = device
-        self._results = [(y.shape, y.stride(), y.dtype, y.device) for y in results]
+        self._allocators = [_allocator(tensors[0], y) for y in results]
         pointers = [0 if t is None else t.data_ptr() for t in (*tensors, *results)]
         # Where two arguments were the same memory, there is no telling which field was whose.
         self.twins = [
@@ -67,8 +81,9 @@ class Replay:
         for one, other in self.twins:
             if tensors[one].data_ptr() != tensors[other].data_ptr():
                 return None
-        for shape, strides, dtype, device in self._results:
-            tensors += (torch.empty_strided(shape, strides, dtype=dtype, device=device),)
+        x = tensors[0]
+        for allocate in self._allocators:
+            tensors += (allocate(x) if allocate else torch.empty_like(x),)
         fields = self._fields.copy()
         if self._device != devices.CPU:
             fields[1] = calls.current_stream(self._device)
@@ -76,7 +91,7 @@ class Replay:
             fields[field] = tensors[source].data_ptr()
         if self._entry(self._pack(*fields)) != library.OK:
             raise RuntimeError(f"stylegan_ops.{self._operator} failed: {library.last_error()}")
-        count = len(self._results)
+        count = len(self._allocators)
         return tensors[-1] if count == 1 else tensors[-count:]
 
 

@@ -28,7 +28,12 @@ class WrongResultError(Exception):
 
 
 def _seconds(action: Callable[[], Any], count: int, device: torch.device) -> float:
-    """For one of `count` calls in a row. A GPU's queue is kept filled, if the host can keep up."""
+    """For one of `count` calls in a row.
+
+    An untimed call comes first. It fills a GPU's queue, if the host can keep up, and on the CPU it
+    outlasts the previous contender's idle OpenMP threads, which spin for some milliseconds.
+    """
+    action()
     if device.type != "cuda":
         began = time.perf_counter()
         for _ in range(count):
@@ -36,7 +41,6 @@ def _seconds(action: Callable[[], Any], count: int, device: torch.device) -> flo
         return (time.perf_counter() - began) / count
     event: Any = torch.cuda.Event
     start, end = event(enable_timing=True), event(enable_timing=True)
-    action()
     start.record()
     for _ in range(count):
         action()

@@ -48,15 +48,28 @@ class Scratch {
   bool has_failed_ = false;
 };
 
+constexpr i64 kFetchDistance = 4096, kCacheLine = 64;  // in bytes
+
+// Asks for what lies some way after these values, which may be outside the tensor. Left to the
+// processor's own prefetcher, memory and arithmetic take turns.
+template <class T>
+SGO_INLINE void fetch_ahead(const T* values, i64 count) {
+  const u64 first = reinterpret_cast<u64>(values) + kFetchDistance;
+  for (i64 at = 0; at < min<i64>(count * sizeof(T), kFetchDistance); at += kCacheLine)
+    __builtin_prefetch(reinterpret_cast<const void*>(first + at));
+}
+
 template <class W>
 struct Term {
   const W* samples;
   W weight;
 };
 
-// Does nothing and returns false if `length` is less than kVectors vectors.
+// Reads each term's samples from `shift` on. Does nothing and returns false if `length` is less
+// than kVectors vectors.
 template <int kBytes, int kVectors, class W>
-SGO_INLINE bool weighted_sum_in(W* out, i64 length, const Term<W>* terms, i64 count) {
+SGO_INLINE bool weighted_sum_in(W* out, i64 length, const Term<W>* terms, i64 count,
+                                i64 shift = 0) {
   typedef W Vector __attribute__((vector_size(kBytes), aligned(sizeof(W)), may_alias));
   constexpr i64 kBlock = kVectors * kBytes / sizeof(W);
   if (length < kBlock) return false;
@@ -64,7 +77,8 @@ SGO_INLINE bool weighted_sum_in(W* out, i64 length, const Term<W>* terms, i64 co
     const i64 at = min(next, length - kBlock);  // the last block overlaps the one before
     Vector sums[kVectors] = {};
     for (i64 t = 0; t < count; t++) {
-      const Vector* const samples = reinterpret_cast<const Vector*>(terms[t].samples + at);
+      const Vector* const samples =
+          reinterpret_cast<const Vector*>(terms[t].samples + (shift + at));
       for (int v = 0; v < kVectors; v++) sums[v] += terms[t].weight * samples[v];
     }
     for (int v = 0; v < kVectors; v++) reinterpret_cast<Vector*>(out + at)[v] = sums[v];
@@ -254,16 +268,19 @@ class Resampler {
 // Widens `count` values, `stride` apart, and adds `bias`.
 template <class T>
 void read_values(Wide<T>* __restrict to, const T* from, i64 count, i64 stride, Wide<T> bias) {
-  if (stride == 1)
+  if (stride == 1) {
+    fetch_ahead(from, count);
     for (i64 i = 0; i < count; i++) to[i] = widen(from[i]) + bias;
-  else
+  } else {
     for (i64 i = 0; i < count; i++) to[i] = widen(from[i * stride]) + bias;
+  }
 }
 
 // Lets write(into) fill `count` values of a result, `stride` apart; through `buffer` if need be.
 template <class T, class Write>
 void write_values(T* to, i64 count, i64 stride, Wide<T>* buffer, Write write) {
   const bool is_direct = kIsSame<T, Wide<T>> && stride == 1;
+  if (stride == 1) fetch_ahead(to, count);
   write(is_direct ? reinterpret_cast<Wide<T>*>(to) : buffer);
   if (is_direct) return;
   if (stride == 1)

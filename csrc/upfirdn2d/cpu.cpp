@@ -2,6 +2,7 @@
 // With channels last, all channels of an image travel together as one wide pixel.
 #include "common/rows.h"
 #include "upfirdn2d/params.h"
+#include "upfirdn2d/pixels.h"
 
 namespace sgo::SGO_ISA {
 namespace {
@@ -10,6 +11,22 @@ constexpr double kCost = 1;  // nanoseconds for each element read or written
 
 bool has_dense_pixels(const Tensor& t) {
   return t.channel_stride == 1 && t.column_stride == t.channels;
+}
+
+template <class W>
+Status run_by_pixels(const Upfirdn2dCall& call, i32 threads, const Bands& bands) {
+  return run_tasks(threads, bands.tasks, [&](Tasks& tasks) {
+    Scratch scratch;
+    PixelFilter<W> filter(scratch, call);
+    if (scratch.has_failed()) return;
+
+    for (i64 task; tasks.take(task);) {
+      const W* const in = plane_of<const W>(call.x, bands.plane(task), 0);
+      W* const out = plane_of<W>(call.y, bands.plane(task), 0);
+      for (i32 row = bands.begin(task), end = bands.end(task); row < end; row++)
+        filter.write_row(in, row, out + row * call.y.row_stride);
+    }
+  });
 }
 
 template <class T>
@@ -21,6 +38,8 @@ Status run(const Upfirdn2dCall& call) {
   const double elements = double(elements_of(x)) + elements_of(y);
   const i32 threads = threads_for(call.target, elements * kCost);
   const Bands bands(x.batch * planes_per_image, y.height, threads);
+  if (kIsSame<T, W> && !call.filter.is_separable && lanes >= PixelFilter<W>::kLeastChannels)
+    return run_by_pixels<W>(call, threads, bands);
 
   return run_tasks(threads, bands.tasks, [&](Tasks& tasks) {
     Scratch scratch;

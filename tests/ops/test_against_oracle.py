@@ -88,6 +88,22 @@ def test_any_layout_of_every_tensor_and_incoming_gradient(name, layout, device):
         judge.check(judge.case(op, dtype, layout, x=(2, 8, 12, 16), **arguments), device)
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@given(rng=st.randoms(use_true_random=False))
+def test_channels_last_with_pixels_of_many_vectors(dtype, device, rng):
+    """The CPU has a kernel for these alone, and few of the fuzzer's cases reach it."""
+    x = rng.randint(1, 2), rng.choice([64, 65, 131]), rng.randint(1, 9), rng.randint(1, 9)
+    f = rng.randint(1, 5), rng.randint(1, 5)
+    up, down = ([rng.randint(1, 3), rng.randint(1, 3)] for _ in range(2))
+    before = rng.randint(-3, 7), rng.randint(-3, 7)
+    padding = []
+    for side, factor, taps, pad in zip(x[:1:-1], up, f[::-1], before):
+        padding += [pad, max(rng.randint(-3, 7), taps - side * factor - pad)]
+    options = {"up": up, "down": down, "padding": padding, "flip_filter": rng.random() < 0.5}
+    case = judge.case("upfirdn2d", dtype, "channels_last", x=x, f=f, gain=-1.5, **options)
+    judge.check(case, device)
+
+
 @pytest.mark.parametrize("first", range(0, 400, 25))
 def test_the_fuzzers_first_cases(first, device):
     for number in range(first, first + 25):

@@ -1,9 +1,10 @@
 """Checks and times one case for each contender."""
 
 import contextlib
+import functools
 import statistics
 import time
-from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple
+from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple, Union
 
 import torch
 from torch import Tensor
@@ -20,7 +21,7 @@ SHARED_BACKWARD_CALLS = 16
 # Relative L2 errors of a value, and of a gradient, which rounding can move across a kink.
 TOLERANCES = {"float32": (1e-5, 3e-3), "float16": (3e-3, 8e-2), "bfloat16": (2e-2, 2.5e-1)}
 
-Action = Callable[[], Sequence[Tensor]]
+Action = Callable[[], Union[Tensor, Sequence[Tensor]]]
 
 
 class WrongResultError(Exception):
@@ -108,7 +109,7 @@ class Trial:
         self, contender: contenders.Contender, x: Tensor, operands: Dict[str, Tensor]
     ) -> Callable[[], Tensor]:
         function, options = contender(self.case.call.op), dict(self.case.call.options, **operands)
-        return lambda: function(x, **options)
+        return functools.partial(function, x, **options)
 
     def _expected(self) -> List[Tensor]:
         """The value and x's gradient in float64, for the last channel of the last image."""
@@ -120,10 +121,9 @@ class Trial:
         return [y.detach(), torch.autograd.grad(y, x, self.dy[-1:, -1:].double())[0]]
 
     def action(self, contender: contenders.Contender) -> Action:
-        """What is timed. It returns the value, then the gradients."""
+        """What is timed. It returns the value, or a list of that and the gradients."""
         if self.case.mode == FORWARD:
-            call = self._bind(contender, self.x, self.operands)
-            return lambda: [call()]
+            return self._bind(contender, self.x, self.operands)
         calls, leaves = [], []
         for _ in range(self.copies):
             operands = dict(self.operands)
@@ -144,8 +144,9 @@ class Trial:
 
     def error(self, action: Action) -> float:
         """The value's relative error. Raises if it, or x's gradient, is wrong."""
-        errors = []
-        for got, want, tolerance in zip(action(), self.expected, TOLERANCES[self.case.dtype]):
+        errors, result = [], action()
+        results = [result] if isinstance(result, Tensor) else result
+        for got, want, tolerance in zip(results, self.expected, TOLERANCES[self.case.dtype]):
             errors.append(float((got.detach()[-1:, -1:].double() - want).norm() / want.norm()))
             if not errors[-1] <= tolerance:
                 raise WrongResultError(f"off by {errors[-1]:.1e}, where {tolerance} is allowed")

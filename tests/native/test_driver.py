@@ -114,6 +114,18 @@ def test_a_first_call_during_graph_capture(driver_path):
     assert driver.library.standin_capture_mode() == 0
 
 
+@pytest.mark.parametrize("op", KERNELS)
+@isolated
+def test_a_repeated_call_raises_a_driver_error_too(op, driver_path):
+    driver = StandIn(driver_path, [SM])
+    layer, x = layer_and_input(op)
+    with tensors_on(0):
+        layer(x)
+        driver.fail("cuLaunchKernel", 700)
+        with pytest.raises(RuntimeError, match=f"{op} failed.*CUDA_ERROR_ILLEGAL_ADDRESS"):
+            layer(x)
+
+
 @pytest.mark.parametrize(
     "function, code, message",
     [

@@ -90,9 +90,32 @@ class Replay:
         for field, source in self._sources:
             fields[field] = tensors[source].data_ptr()
         if self._entry(self._pack(*fields)) != library.OK:
-            raise RuntimeError(f"stylegan_ops.{self._operator} failed: {library.last_error()}")
+            raise self._failure()
         count = len(self._allocators)
         return tensors[-1] if count == 1 else tensors[-count:]
+
+    def fastest_run(self) -> Callable[[Tuple[Any, ...]], Any]:
+        """`run`, without its loops where the call is of the commonest kind."""
+        if self.twins or len(self._sources) != 3 or len(self._allocators) != 1:
+            return self.run
+        (allocate,), entry, pack, device = self._allocators, self._entry, self._pack, self._device
+        (_, i), (_, j), (_, k) = self._sources
+        c0, c1, c2, c3, c4 = self._fields[::2]
+        is_on_gpu = device != devices.CPU
+
+        def run(tensors: Tuple[Any, ...]) -> Tensor:
+            y = allocate(tensors[0]) if allocate else torch.empty_like(tensors[0])
+            tensors += (y,)
+            stream = calls.current_stream(device) if is_on_gpu else 0
+            p1, p2, p3 = tensors[i].data_ptr(), tensors[j].data_ptr(), tensors[k].data_ptr()
+            if entry(pack(c0, stream, c1, p1, c2, p2, c3, p3, c4)) != library.OK:
+                raise self._failure()
+            return y
+
+        return run
+
+    def _failure(self) -> RuntimeError:
+        return RuntimeError(f"stylegan_ops.{self._operator} failed: {library.last_error()}")
 
 
 def record(

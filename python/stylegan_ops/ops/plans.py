@@ -23,22 +23,25 @@ class Plan:
         """`apply` is the primitive's autograd function, if the result needs a history."""
         self.spec = spec
         self.apply = apply
+        self.compute: Callable[[Tuple[Any, ...]], Any] = self._compute_or_record
         self._kernel = kernel
         self._device = device
         self._replay: Optional[replay.Replay] = None
         self._can_replay = True
 
-    def compute(self, tensors: Tuple[Any, ...]) -> Any:
+    def _compute_or_record(self, tensors: Tuple[Any, ...]) -> Any:
         earlier = self._replay
         result = None if earlier is None else earlier.run(tensors)
         if result is not None:
             return result
         if not self._can_replay:
             return self._kernel(self._device, self.spec, *tensors)
-        result, self._replay = replay.record(
+        result, recorded = replay.record(
             lambda: self._kernel(self._device, self.spec, *tensors), self._device, tensors
         )
-        self._can_replay = self._replay is not None
+        self._replay, self._can_replay = recorded, recorded is not None
+        if recorded is not None and not recorded.twins:  # then it serves every call
+            self.compute = recorded.fastest_run()
         return result
 
 

@@ -16,7 +16,6 @@
 namespace sgo {
 namespace {
 
-constexpr i32 kMaxThreads = 256;
 constexpr double kCostWorthAThread = 100e3;  // starting one takes about a third of that
 
 struct Job {

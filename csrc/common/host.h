@@ -31,18 +31,31 @@ SGO_CPU_KERNELS
 
 bool has_avx2();  // with FMA and F16C
 
-// Numbered tasks, which threads take one at a time.
+constexpr i32 kMaxThreads = 256;
+
+// Consecutive tasks that are still to be taken, on a cache line of their own.
+struct alignas(64) Share {
+  i64 next, end;
+};
+
+// One thread's way through numbered tasks: its own share, then what is left of the others'.
+// Neighbouring tasks write to the same huge page. Threads that took them in turn would each fault
+// that page in and clear it, and all but one would throw their work away.
 class Tasks {
  public:
-  explicit Tasks(i64 count) : count_(count) {}
+  SGO_INLINE Tasks(Share* shares, i32 count, i32 own) : shares_(shares), count_(count), own_(own) {}
   SGO_INLINE bool take(i64& task) {
-    task = __atomic_fetch_add(&next_, 1, __ATOMIC_RELAXED);
-    return task < count_;
+    for (; emptied_ < count_; emptied_++) {
+      Share& share = shares_[(own_ + emptied_) % count_];
+      task = __atomic_fetch_add(&share.next, 1, __ATOMIC_RELAXED);
+      if (task < share.end) return true;
+    }
+    return false;
   }
-  SGO_INLINE bool is_finished() const { return next_ >= count_; }
 
  private:
-  i64 count_, next_ = 0;
+  Share* shares_;
+  i32 count_, own_, emptied_ = 0;
 };
 
 // How many threads `cost`, in rough nanoseconds, is worth.
@@ -61,16 +74,23 @@ Status fail_for_memory();
 // Calls worker(tasks) on each thread. One that can't get its scratch memory just returns.
 template <class Worker>
 SGO_INLINE Status run_tasks(i32 threads, i64 count, Worker worker) {
+  threads = i32(max<i64>(1, min<i64>(threads, count)));
+  Share shares[kMaxThreads];
+  for (i32 i = 0; i < threads; i++) shares[i] = {count * i / threads, count * (i + 1) / threads};
   struct Context {
-    Tasks tasks;
+    Share* shares;
+    i32 threads, started;
     Worker& worker;
-  } context{Tasks(count), worker};
+  } context{shares, threads, 0, worker};
   const auto work = [](void* pointer) {
     Context& shared = *static_cast<Context*>(pointer);
-    shared.worker(shared.tasks);
+    const i32 own = __atomic_fetch_add(&shared.started, 1, __ATOMIC_RELAXED);
+    Tasks tasks(shared.shares, shared.threads, own);
+    shared.worker(tasks);
   };
-  run_threads(i32(min<i64>(threads, count)), work, &context);
-  return context.tasks.is_finished() ? kOk : fail_for_memory();
+  run_threads(threads, work, &context);
+  // Any thread that got to work has emptied every share.
+  return shares[0].next >= shares[0].end ? kOk : fail_for_memory();
 }
 
 }  // namespace sgo

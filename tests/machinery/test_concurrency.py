@@ -22,6 +22,19 @@ def check_every_kernel(device="cpu", shape=(2, 3, 7, 9), seed=1):
 LARGE = (4, 3, 150, 150)  # work for several threads
 
 
+@pytest.mark.parametrize("op", KERNELS)
+def test_any_number_of_cpu_threads_gives_the_same_bits(op):
+    layer, x = layer_and_input(op, shape=(7, 3, 401, 397))
+    before, results = torch.get_num_threads(), []
+    try:
+        for threads in 1, 2, 5, 16, 300:
+            torch.set_num_threads(threads)
+            results.append(layer(x))
+    finally:
+        torch.set_num_threads(before)
+    assert all(torch.equal(y, results[0]) for y in results[1:])
+
+
 @isolated
 def test_eight_threads_make_their_first_call_at_once(device):
     torch.set_num_threads(3)

@@ -11,8 +11,9 @@ from . import activations, arguments, gate, layout
 from .activations import ACTIVATIONS, LINEAR, LRELU, RELU, SWISH
 from .gate import Operator, Primitive, Shortcut
 
-# Below this many elements, summing the bias gradient in the same pass saves less than it costs.
-FUSED_SUM_ELEMENTS = 2**24
+# Below this many elements, summing the bias gradient in the same pass saves the GPU less time than
+# it costs the host: that call depends on its pointers' alignment, so it can't be replayed.
+FUSED_SUM_ELEMENTS = 2**25
 # Up to this many elements in all, and in a channel, one launch gives both gradients.
 SMALL_ELEMENTS, SMALL_CHANNEL = 2**21, 2**13
 

@@ -4,6 +4,8 @@ import pytest
 import torch
 from harness.calls import KERNELS, Layer, close, gradients, layer_and_input, noise, r1_gradients
 
+from stylegan_ops.ops import bias_act
+
 
 @pytest.mark.parametrize("impl", ["cuda", "ref"])
 @pytest.mark.parametrize("op", KERNELS)
@@ -38,8 +40,9 @@ def test_autocast_with_a_scaler_through_a_double_backward(network, device):
 @pytest.mark.parametrize("dtype", [torch.float32, torch.float16], ids=str)
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last], ids=str)
 @pytest.mark.parametrize("op", KERNELS)
-def test_deterministic_mode_repeats_bit_for_bit(op, layout, dtype, device):
-    """Large enough for several threads, and for the bias gradient to be summed in the kernel."""
+def test_deterministic_mode_repeats_bit_for_bit(op, layout, dtype, device, monkeypatch):
+    """On several threads, and with the bias gradient summed in the kernel where one can."""
+    monkeypatch.setattr(bias_act, "FUSED_SUM_ELEMENTS", 1)
     layer = Layer(op).to(device)
     x = noise(6, 3, 256, 256, device=device, dtype=dtype).contiguous(memory_format=layout) / 64
     threads = torch.get_num_threads()

@@ -27,6 +27,20 @@ def test_importing_loads_nothing_but_our_own_python():
     processes.python("-c", FOOTPRINT)
 
 
+LAZY_MODULE = """
+import sys, types, torch
+asked = []
+lazy = sys.modules["lazy"] = types.ModuleType("lazy")
+lazy.__getattr__ = lambda name: asked.append(name) or "lazy.py"
+import stylegan_ops
+assert not asked, asked
+"""
+
+
+def test_importing_wakes_no_lazy_module():
+    processes.python("-c", LAZY_MODULE)
+
+
 @pytest.mark.parametrize("version", ["2.5.0a0+872d972e41.nv24.08", "3.0.0.dev20270101+cpu", "odd"])
 def test_torchs_version_plays_no_part(version, package):
     package.python("-c", f"import torch; torch.__version__ = {version!r}\n{CHECK_EVERY_KERNEL}")

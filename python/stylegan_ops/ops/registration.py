@@ -1,5 +1,6 @@
 """Registers a primitive with torch's dispatcher, which is how torch.compile and export see it."""
 
+import inspect
 import threading
 from typing import Any, Callable, Optional, Sequence, Tuple
 
@@ -18,6 +19,10 @@ def _open_library() -> Any:
 
 
 _LIBRARY = _open_library() if IS_POSSIBLE else None
+
+# `register_fake` asks `inspect` for its caller's module, which would look at every loaded module
+# to find it: much of this package's import time, and enough to wake other packages' lazy modules.
+inspect.modulesbyfile[inspect.getabsfile(_open_library)] = __name__
 
 
 class _Thread(threading.local):

@@ -21,7 +21,7 @@ def _open_library() -> Any:
 _LIBRARY = _open_library() if IS_POSSIBLE else None
 
 # `register_fake` asks `inspect` for its caller's module, which would look at every loaded module
-# to find it: much of this package's import time, and enough to wake other packages' lazy modules.
+# to find it. That takes longer the more are loaded, and wakes other packages' lazy modules.
 inspect.modulesbyfile[inspect.getabsfile(_open_library)] = __name__
 
 

@@ -37,3 +37,31 @@ class AuditError(FactoryError):
     """A finished wheel is not what it says."""
 
     exit_code = 5
+
+
+class BadManifest(FactoryError):
+    """A manifest, a report or a wheel cannot be read."""
+
+    exit_code = 6
+
+
+class ReleaseRefused(FactoryError):
+    """Going on would change what is published, or publish what was not verified."""
+
+    exit_code = 7
+
+
+class VerifyFailed(FactoryError):
+    """A wheel did not pass, or could not be tried."""
+
+    exit_code = 8
+
+
+class Unavailable(VerifyFailed):
+    """The Python, torch or emulator that a wheel needs cannot be had. Nothing was run."""
+
+
+class UploadFailed(FactoryError):
+    """A host could not be asked, or did not take a file. The command can be repeated."""
+
+    exit_code = 9

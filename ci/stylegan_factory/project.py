@@ -10,6 +10,9 @@ DISTRIBUTION = "stylegan_ops"
 # The folder of a wheel that holds the library, the device images and the build record.
 BUILT = "stylegan_ops/native/built"
 
+# What the code in a wheel is made from. All wheels of one version must agree in these.
+SOURCES = ("csrc", "python", "pyproject.toml", "setup.py")
+
 CACHE_VARIABLE = "STYLEGAN_FACTORY_CACHE"
 BUILD_CACHE_VARIABLE = "STYLEGAN_FACTORY_BUILD_CACHE"
 

@@ -19,11 +19,6 @@ def digest(*parts: str | bytes) -> str:
     return hashed.hexdigest()[:20]
 
 
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
 def produce(entry: Path, make: Callable[[Path, Path], None]) -> None:
     """See that the folder `entry` exists. If it does not, `make(result, scratch)` fills it.
 

@@ -21,10 +21,10 @@ from release_kit import (
 )
 
 from stylegan_factory import project
+from stylegan_factory.errors import Unavailable
 from stylegan_factory.index import site
 from stylegan_factory.index.checks import Gpu
 from stylegan_factory.verify import environments, hosts, session
-from stylegan_factory.verify.errors import Unavailable
 
 CELL = "pt112cu116-linux_x86_64"
 H100 = {"name": "H100", "sm": 90, "operators": {"bias_act": {"code": "bias_act.compute_86.ptx"}}}

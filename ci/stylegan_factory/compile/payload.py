@@ -6,7 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from stylegan_factory import store
+from stylegan_factory import seal
 from stylegan_factory.cell import PURE, Cell
 from stylegan_factory.compile import ninja, sources
 from stylegan_factory.compile.device import Image
@@ -68,4 +68,4 @@ class Payload:
 
 
 def _described(file: Path) -> dict[str, Any]:
-    return {"file": file.name, "size": file.stat().st_size, "sha256": store.sha256(file)}
+    return {"file": file.name, "size": file.stat().st_size, "sha256": seal.sha256(file)}

@@ -12,7 +12,7 @@ from fnmatch import fnmatch
 from pathlib import Path
 from typing import IO
 
-from stylegan_factory import project, store
+from stylegan_factory import project, seal, store
 from stylegan_factory.errors import ToolchainError
 from stylegan_factory.facts import Pin
 
@@ -53,7 +53,7 @@ class Toolchain:
     def unpack(self, result: Path, scratch: Path) -> None:
         conda = self.pin.build is not None
         archive = self._from_conda(scratch) if conda else self._from_pypi(scratch)
-        if (found := store.sha256(archive)) != self.sha256:
+        if (found := seal.sha256(archive)) != self.sha256:
             raise ToolchainError(
                 f"{archive.name} has the hash {found}, but {self.sha256} is pinned.",
                 "A cut download does this: run the command again. If it lasts, check the mirror.",

@@ -11,8 +11,8 @@ from typing import Any
 
 from stylegan_factory import project
 from stylegan_factory.cell import PURE
+from stylegan_factory.errors import Unavailable, VerifyFailed
 from stylegan_factory.index.checks import Check, Gpu
-from stylegan_factory.verify.errors import Unavailable, VerifyFailed
 from stylegan_factory.verify.interpreter import EXISTING, Interpreter, tail
 
 OVERLAY = Path(__file__).with_name("overlay.py")

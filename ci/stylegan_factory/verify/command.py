@@ -4,8 +4,8 @@ import argparse
 import re
 from pathlib import Path
 
+from stylegan_factory.errors import Unavailable
 from stylegan_factory.index import options
-from stylegan_factory.verify.errors import Unavailable
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from stylegan_factory.verify.errors import Unavailable
+from stylegan_factory.errors import Unavailable
 from stylegan_factory.verify.interpreter import tail
 
 SUBDIRS = {"linux_x86_64": "linux-64", "linux_aarch64": "linux-aarch64", "win_amd64": "win-64"}

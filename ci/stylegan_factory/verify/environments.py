@@ -12,8 +12,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from stylegan_factory import project
+from stylegan_factory.errors import Unavailable
 from stylegan_factory.verify import conda, hosts
-from stylegan_factory.verify.errors import Unavailable
 from stylegan_factory.verify.interpreter import Interpreter, tail
 
 # Tried in this order, so each torch runs on the oldest Python for which PyPI has it.

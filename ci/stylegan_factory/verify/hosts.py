@@ -7,7 +7,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stylegan_factory.verify.errors import Unavailable
+from stylegan_factory.errors import Unavailable
 from stylegan_factory.verify.interpreter import Interpreter, host_platform
 
 AARCH64_LIBC = Path(os.environ.get("QEMU_LD_PREFIX", "/usr/aarch64-linux-gnu"))

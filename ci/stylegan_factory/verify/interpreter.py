@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from stylegan_factory.verify.errors import Unavailable
+from stylegan_factory.errors import Unavailable
 
 TIMEOUT_SECONDS = 1200
 EXISTING = "existing"  # the `torch_source` of an interpreter that we did not make

@@ -5,14 +5,13 @@ This is for a machine that has a GPU. Bring the report back and add it to a buil
 """
 
 import argparse
-import hashlib
 import sys
 from pathlib import Path
 
-from stylegan_factory.errors import FactoryError
+from stylegan_factory import seal
+from stylegan_factory.errors import FactoryError, VerifyFailed
 from stylegan_factory.index.checks import Check, write_report
 from stylegan_factory.verify.check import check, record_of, show
-from stylegan_factory.verify.errors import VerifyFailed
 from stylegan_factory.verify.interpreter import existing
 
 
@@ -38,7 +37,7 @@ def main() -> int:
         for wheel in args.wheels:
             result = check(wheel, [str(wheel.resolve())], python, require_gpu=args.require_gpu)
             show(wheel.name, result)
-            results[hashlib.sha256(wheel.read_bytes()).hexdigest()] = [result]
+            results[seal.sha256(wheel)] = [result]
             write_report(args.report, results)
     except FactoryError as error:
         print(f"error: {error}", file=sys.stderr)

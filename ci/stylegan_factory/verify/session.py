@@ -9,14 +9,13 @@ from pathlib import Path
 from packaging.version import Version
 
 from stylegan_factory.cell import PURE, version_key
-from stylegan_factory.errors import FactoryError
+from stylegan_factory.errors import FactoryError, VerifyFailed
 from stylegan_factory.index import site
 from stylegan_factory.index.checks import Check, read_reports, write_report
 from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, WHEELS, Wheel, select
 from stylegan_factory.matrix.load import load
 from stylegan_factory.verify import environments, stand_in
 from stylegan_factory.verify.check import check, show
-from stylegan_factory.verify.errors import VerifyFailed
 from stylegan_factory.verify.interpreter import Interpreter, existing, host_platform
 from stylegan_factory.verify.server import serving
 

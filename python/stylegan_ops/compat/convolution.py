@@ -1,50 +1,30 @@
-"""The convolutions of both `conv2d_gradfix` modules: torch's own, with upstream's signatures."""
+"""What the `conv2d_gradfix` modules share: ours, and those that the drop-in mends."""
 
 import contextlib
-from typing import Any, Dict, Iterator, Optional
+from typing import Any, Dict, Iterator
 
-from torch import Tensor
-from torch.nn import functional
+from ..ops import convolution
+from ..ops.convolution import conv2d, conv_transpose2d
 
-
-def conv2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Optional[Tensor] = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
-    groups: int = 1,
-) -> Tensor:
-    """`torch.nn.functional.conv2d`."""
-    return functional.conv2d(input, weight, bias, stride, padding, dilation, groups)
-
-
-def conv_transpose2d(
-    input: Tensor,
-    weight: Tensor,
-    bias: Optional[Tensor] = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
-    groups: int = 1,
-    dilation: Any = 1,
-) -> Tensor:
-    """`torch.nn.functional.conv_transpose2d`."""
-    return functional.conv_transpose2d(
-        input, weight, bias, stride, padding, output_padding, groups, dilation
-    )
+__all__ = ["conv2d", "conv_transpose2d", "flag_weight_gradients", "follow_repository"]
 
 
 @contextlib.contextmanager
 def flag_weight_gradients(variables: Dict[str, Any], disable: bool) -> Iterator[None]:
-    """Set `weight_gradients_disabled` among a module's variables for a while.
-
-    As upstream from torch 1.11 on, nothing reads it: it only ever saved work that torch now skips.
-    """
+    """Set `weight_gradients_disabled` among a module's variables for a while."""
     earlier = variables["weight_gradients_disabled"]
     variables["weight_gradients_disabled"] = True if disable else earlier
     try:
         yield
     finally:
         variables["weight_gradients_disabled"] = earlier
+
+
+def follow_repository(variables: Dict[str, Any]) -> None:
+    """Let a repository's own `no_weight_gradients` save work, given its module's variables.
+
+    Where autograd tells which gradients a pass uses, that work is saved anyway. The switch could
+    then only change a result, since the repository itself ignores it on such a torch.
+    """
+    if not convolution.CAN_ASK_AUTOGRAD:
+        convolution.obey_switch(variables)

@@ -3,9 +3,8 @@
 from typing import Any, Optional, Tuple
 
 from torch import Tensor
-from torch.nn import functional
 
-from . import arguments, filters, torch_internals
+from . import arguments, convolution, filters, torch_internals
 from .arguments import Padding
 from .upfirdn2d import upfirdn2d
 
@@ -33,7 +32,7 @@ def conv2d_resample(
     flip_weight  True for correlation, as in `torch.nn.functional.conv2d`; False for convolution
     flip_filter  False for convolution, True for correlation
     """
-    return apply(functional, x, w, f, up, down, padding, groups, flip_weight, flip_filter)
+    return apply(convolution, x, w, f, up, down, padding, groups, flip_weight, flip_filter)
 
 
 def apply(

@@ -1,0 +1,279 @@
+"""Convolutions whose derivatives of every order are cuDNN's three ordinary kernels.
+
+The forward pass, the input gradient and the weight gradient are the derivatives of one form,
+`sum(conv(x, w) * dy)`, by dy, x and w. So the derivatives of each are the other two. torch's own
+double backward instead computes the weight's term as a convolution with an image-sized kernel,
+which can be the larger part of a step with R1 or path-length regularisation.
+
+Calls that need no history, and those that something traces or transforms, are torch's own.
+"""
+
+from typing import Any, Dict, List, Optional, Sequence, Tuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from . import torch_internals as internals
+from .gate import is_plain
+
+# stride, padding, dilation, transposed, output_padding, groups: as `torch.convolution` takes them.
+Geometry = Tuple[Sequence[int], Sequence[int], Sequence[int], bool, Sequence[int], int]
+
+_will_execute = internals.find("_C._will_engine_execute_node")
+_is_whole_pass: Any = torch.autograd._is_checkpoint_valid  # False if the pass names its inputs.
+
+# From torch 1.13, a backward pass can be asked which gradients it will use.
+CAN_ASK_AUTOGRAD = _will_execute is not None
+
+try:
+    _convolution_backward: Any = torch.ops.aten.convolution_backward
+except (AttributeError, RuntimeError):  # Before torch 1.11.
+    _convolution_backward = None
+
+_switches: List[Dict[str, Any]] = []
+
+
+def conv2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Optional[Tensor] = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`torch.nn.functional.conv2d`, with a fast double backward."""
+    if isinstance(padding, str) or not _takes_our_derivatives(input, weight, bias):
+        return functional.conv2d(input, weight, bias, stride, padding, dilation, groups)
+    geometry = _pair(stride), _pair(padding), _pair(dilation), False, (0, 0), groups
+    return _record(input, weight, bias, geometry)
+
+
+def conv_transpose2d(
+    input: Tensor,
+    weight: Tensor,
+    bias: Optional[Tensor] = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    output_padding: Any = 0,
+    groups: int = 1,
+    dilation: Any = 1,
+) -> Tensor:
+    """`torch.nn.functional.conv_transpose2d`, with a fast double backward."""
+    if not _takes_our_derivatives(input, weight, bias):
+        return functional.conv_transpose2d(
+            input, weight, bias, stride, padding, output_padding, groups, dilation
+        )
+    geometry = _pair(stride), _pair(padding), _pair(dilation), True, _pair(output_padding), groups
+    return _record(input, weight, bias, geometry)
+
+
+def forward(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Tensor:
+    return torch.convolution(x, w, b, *geometry)
+
+
+def input_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
+    """The gradient of `forward` by x, which gives only its shape and memory format."""
+    if _convolution_backward is None:
+        wide = forward(dy, w, None, _reversed(x, w, geometry))  # Wider after much output padding.
+        return wide if wide.shape == x.shape else wide[:, :, : x.shape[2], : x.shape[3]].clone()
+    dx: Tensor = _convolution_backward(dy, x, w, None, *geometry, (True, False, False))[0]
+    return dx
+
+
+def weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
+    """The gradient of `forward` by w, which gives only its shape and memory format."""
+    if _convolution_backward is None:
+        return _cudnn_weight_gradient(dy, x, w, geometry)
+    dw: Tensor = _convolution_backward(dy, x, w, None, *geometry, (False, True, False))[1]
+    return dw
+
+
+def obey_switch(variables: Dict[str, Any]) -> None:
+    """From now on, follow `weight_gradients_disabled` among a gradfix module's variables."""
+    if not any(known is variables for known in _switches):
+        _switches.append(variables)
+
+
+def weight_gradients_disabled() -> bool:
+    """True inside `no_weight_gradients()` of any module given to `obey_switch`."""
+    for variables in _switches:  # noqa: SIM110 (a generator costs more than this whole loop)
+        if variables.get("weight_gradients_disabled"):
+            return True
+    return False
+
+
+def asked_for(ctx: Any) -> Sequence[bool]:
+    """`ctx.needs_input_grad`, less the gradients that the running backward pass would discard.
+
+    `autograd.grad(y, x)` uses no weight gradient, though the weights require grad.
+    """
+    needs: Sequence[bool] = ctx.needs_input_grad
+    if not CAN_ASK_AUTOGRAD or internals.is_compiling() or _is_whole_pass():
+        return needs
+    nodes = (node for node, _ in ctx.next_functions if node is not None)
+    return [need and _is_used(next(nodes)) for need in needs]
+
+
+def _is_used(node: Any) -> bool:
+    try:
+        return bool(_will_execute(node))
+    except RuntimeError:  # torch declines to answer for a leaf that `autograd.grad` returns.
+        return True
+
+
+def _skips(w: Tensor) -> bool:
+    """Whether `no_weight_gradients` applies to a gradient that the pass would use.
+
+    It does not if the pass names a tensor from which w was computed. That is how the styles get
+    their gradient through modulated weights, and leaving it out would be silently wrong.
+    """
+    if not weight_gradients_disabled():
+        return False
+    return w.is_leaf or not CAN_ASK_AUTOGRAD or _is_whole_pass()
+
+
+def _pair(value: Any) -> Sequence[int]:
+    if isinstance(value, (tuple, list)):
+        return value * 2 if len(value) == 1 else value
+    return value, value
+
+
+def _takes_our_derivatives(x: Tensor, w: Tensor, b: Optional[Tensor]) -> bool:
+    return (
+        torch.is_grad_enabled()
+        and is_plain((x, w, b))
+        and (x.requires_grad or w.requires_grad)
+        and x.dim() == 4
+        and x.numel() > 0
+        and x.is_floating_point()
+        and (_convolution_backward is not None or _suits_cudnn(x))
+    )
+
+
+def _record(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Tensor:
+    if internals.is_autocast_on(x):
+        # Cast here, where autograd sees it: the gradients need operands of one dtype.
+        x, w, b = _autocast(x), _autocast(w), b if b is None else _autocast(b)
+    y: Tensor = _apply_forward(x, w, b, geometry)
+    return y
+
+
+def _autocast(tensor: Tensor) -> Tensor:
+    if tensor.dtype == torch.float64 or not tensor.is_floating_point():
+        return tensor
+    if hasattr(torch, "get_autocast_dtype"):
+        return tensor.to(torch.get_autocast_dtype(tensor.device.type))
+    getter = internals.find(
+        "get_autocast_gpu_dtype" if tensor.is_cuda else "get_autocast_cpu_dtype"
+    )
+    return tensor.to(getter() if getter else torch.float16)
+
+
+# The three functions again, for use in a backward pass: with history if that pass keeps any.
+
+
+def _forward(x: Tensor, w: Tensor, geometry: Geometry) -> Any:
+    if torch.is_grad_enabled() and is_plain((x, w)):
+        return _record(x, w, None, geometry)
+    return forward(x, w, None, geometry)
+
+
+def _input_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Any:
+    if torch.is_grad_enabled() and is_plain((dy, w)):
+        return _apply_input_gradient(dy, w, x.detach(), geometry)
+    return input_gradient(dy, x, w, geometry)
+
+
+def _weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Any:
+    if torch.is_grad_enabled() and is_plain((dy, x)):
+        return _apply_weight_gradient(dy, x, w.detach(), geometry)
+    return weight_gradient(dy, x, w, geometry)
+
+
+class Convolution(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Tensor:
+        ctx.geometry = geometry
+        ctx.save_for_backward(x, w)
+        return forward(x, w, b, geometry)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Any:
+        x, w = ctx.saved_tensors
+        by_x, by_w, by_b, _ = asked_for(ctx)
+        dx = _input_gradient(dy, x, w, ctx.geometry) if by_x else None
+        dw = _weight_gradient(dy, x, w, ctx.geometry) if by_w and not _skips(w) else None
+        return dx, dw, dy.sum((0, 2, 3)) if by_b else None, None
+
+
+class ConvolutionInputGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, dy: Tensor, w: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
+        ctx.geometry = geometry
+        ctx.save_for_backward(dy, w)
+        return input_gradient(dy, x, w, geometry)
+
+    @staticmethod
+    def backward(ctx: Any, ddx: Tensor) -> Any:
+        dy, w = ctx.saved_tensors
+        by_dy, by_w, _, _ = asked_for(ctx)
+        ddy = _forward(ddx, w, ctx.geometry) if by_dy else None
+        dw = _weight_gradient(dy, ddx, w, ctx.geometry) if by_w and not _skips(w) else None
+        return ddy, dw, None, None
+
+
+class ConvolutionWeightGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
+        ctx.geometry = geometry
+        ctx.save_for_backward(dy, x)
+        return weight_gradient(dy, x, w, geometry)
+
+    @staticmethod
+    def backward(ctx: Any, ddw: Tensor) -> Any:
+        dy, x = ctx.saved_tensors
+        by_dy, by_x, _, _ = asked_for(ctx)
+        ddy = _forward(x, ddw, ctx.geometry) if by_dy else None
+        dx = _input_gradient(dy, x, ddw, ctx.geometry) if by_x else None
+        return ddy, dx, None, None
+
+
+_apply_forward = internals.direct_apply(Convolution)
+_apply_input_gradient = internals.direct_apply(ConvolutionInputGradient)
+_apply_weight_gradient = internals.direct_apply(ConvolutionWeightGradient)
+
+
+# Before torch 1.11 only cuDNN has an operator for the weight gradient alone.
+
+
+def _suits_cudnn(x: Tensor) -> bool:
+    is_acceptable: Any = torch.backends.cudnn.is_acceptable
+    return not internals.IS_ROCM and bool(is_acceptable(x))
+
+
+def _reversed(x: Tensor, w: Tensor, geometry: Geometry) -> Geometry:
+    """The geometry that takes the result back to x's shape."""
+    stride, padding, dilation, transposed, _, groups = geometry
+    if transposed:
+        return stride, padding, dilation, False, (0, 0), groups
+    unread = [
+        (x.shape[2 + i] + 2 * padding[i] - dilation[i] * (w.shape[2 + i] - 1) - 1) % stride[i]
+        for i in range(2)
+    ]
+    return stride, padding, dilation, True, unread, groups
+
+
+def _cudnn_weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
+    stride, padding, dilation, transposed, _, groups = geometry
+    cudnn = torch.backends.cudnn
+    is_deterministic = internals.find("are_deterministic_algorithms_enabled") or bool
+    flags = [cudnn.benchmark, cudnn.deterministic or is_deterministic()]
+    if hasattr(torch._C, "_get_cudnn_allow_tf32"):
+        flags.append(cudnn.allow_tf32)
+    if transposed:  # The same sum, with the two images in each other's place.
+        dy, x = x, dy
+    operator = torch.ops.aten.cudnn_convolution_backward_weight
+    dw: Tensor = operator(w.shape, dy, x, padding, stride, dilation, groups, *flags)
+    return dw

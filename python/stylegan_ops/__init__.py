@@ -1,28 +1,36 @@
-"""StyleGAN's operators for PyTorch, with prebuilt CUDA and CPU kernels."""
+"""StyleGAN's operators for PyTorch, with prebuilt CUDA and CPU kernels.
 
-from typing import Any
+Importing this package does not import torch, so the command line works beside a broken one. The
+operators load as soon as torch has been imported, or at their first use.
+"""
 
-from .native import record as _record
-from .ops.bias_act import bias_act
-from .ops.conv2d_resample import conv2d_resample
-from .ops.filtered_lrelu import filtered_lrelu
-from .ops.filters import downsample2d, filter2d, setup_filter, upsample2d
-from .ops.upfirdn2d import upfirdn2d
+import importlib
+import sys
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, Dict
 
-__all__ = [
-    "__version__",
-    "bias_act",
-    "conv2d_resample",
-    "downsample2d",
-    "filter2d",
-    "filtered_lrelu",
-    "install",
-    "setup_filter",
-    "upfirdn2d",
-    "upsample2d",
-]
+from . import _after_torch
 
-__version__ = _record.version()
+if TYPE_CHECKING:
+    from .ops.bias_act import bias_act as bias_act
+    from .ops.conv2d_resample import conv2d_resample as conv2d_resample
+    from .ops.filtered_lrelu import filtered_lrelu as filtered_lrelu
+    from .ops.filters import downsample2d as downsample2d
+    from .ops.filters import filter2d as filter2d
+    from .ops.filters import setup_filter as setup_filter
+    from .ops.filters import upsample2d as upsample2d
+    from .ops.upfirdn2d import upfirdn2d as upfirdn2d
+
+# The public functions that have no kernels of their own, and their modules.
+_COMPOSED = {
+    "conv2d_resample": "ops.conv2d_resample",
+    "downsample2d": "ops.filters",
+    "filter2d": "ops.filters",
+    "setup_filter": "ops.filters",
+    "upsample2d": "ops.filters",
+}
+# The same for what few programs use. These load only when they are asked for.
+_ON_DEMAND: Dict[str, str] = {}
 
 
 def install(**options: Any) -> None:
@@ -30,3 +38,40 @@ def install(**options: Any) -> None:
     from . import dropin
 
     dropin.install(**options)
+
+
+def _operators() -> Dict[str, str]:
+    from .ops.registry import OPERATORS
+
+    return {**{name: "ops." + name for name in OPERATORS}, **_COMPOSED}
+
+
+def _load(modules: Dict[str, str]) -> None:
+    for name, module in modules.items():
+        globals()[name] = getattr(importlib.import_module("." + module, __name__), name)
+
+
+def _find(name: str) -> Any:
+    if name == "__version__":
+        from .native import record
+
+        return record.version()
+    if name == "__all__":
+        return sorted(["__version__", "install", *_operators(), *_ON_DEMAND])
+    if name in _ON_DEMAND:
+        _load({name: _ON_DEMAND[name]})
+    elif name in _operators():
+        _load(_operators())
+    else:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return globals()[name]
+
+
+if sys.version_info < (3, 7):  # a module's own `__getattr__` is newer
+    _methods = {"__getattr__": staticmethod(_find)}
+    sys.modules[__name__].__class__ = type("module", (ModuleType,), _methods)
+else:
+    __getattr__ = _find
+
+# Loading registers the operators with torch, which a program saved by `torch.export` needs.
+_after_torch.call(lambda: _load(_operators()))

@@ -3,13 +3,13 @@
 Callers pass checked arguments and allocated results, on a device that `devices.is_ready` passed.
 """
 
-import os
 import struct
 from typing import Callable, Optional, Tuple
 
 import torch
 from torch import Tensor
 
+from .. import switches
 from . import library
 from .devices import entries
 
@@ -25,7 +25,7 @@ FORWARD, GRADIENT_FROM_OUTPUT, GRADIENT_FROM_INPUT = range(3)
 NO_SIGNS, WRITE_SIGNS, READ_SIGNS = range(3)
 
 # Keeps filtered_lrelu off the tensor cores, whose intermediates have 16 bits.
-precise = os.environ.get("STYLEGAN_OPS_PRECISE", "") not in ("", "0")
+precise = switches.is_on("STYLEGAN_OPS_PRECISE")
 
 
 def _find_stream_getter() -> Callable[[int], int]:

@@ -1,8 +1,9 @@
 """What can go wrong in the native layer, and how users hear of it."""
 
-import os
 import warnings
 from typing import Dict
+
+from .. import switches
 
 
 class KernelsUnavailableError(RuntimeError):
@@ -25,7 +26,7 @@ _reported: Dict[str, object] = {}
 
 
 def is_strict() -> bool:
-    return os.environ.get("STYLEGAN_OPS_STRICT", "").lower() not in ("", "0", "false", "no", "off")
+    return switches.is_on("STYLEGAN_OPS_STRICT")
 
 
 def report(error: KernelsUnavailableError) -> None:

@@ -1,0 +1,64 @@
+"""Has the operators loaded once torch has been imported, without importing it."""
+
+import contextlib
+import sys
+from importlib import util
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Callable, Optional
+
+
+class _Finder:
+    """Lets the other finders find torch, and follows its loader with the function."""
+
+    def __init__(self, function: Callable[[], None]) -> None:
+        self._function = function
+        self._is_searching = False
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Optional[ModuleSpec]:
+        if name != "torch" or self._is_searching:
+            return None
+        self._is_searching = True
+        try:
+            spec: Any = util.find_spec(name)
+        finally:
+            self._is_searching = False
+        if spec is not None and hasattr(spec.loader, "exec_module"):
+            spec.loader = _Loader(spec, self._function)
+        return spec  # type: ignore[no-any-return]
+
+
+class _Loader:
+    def __init__(self, spec: Any, function: Callable[[], None]) -> None:
+        self._spec, self._loader, self._function = spec, spec.loader, function
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(object.__getattribute__(self, "_loader"), name)
+
+    def exec_module(self, module: ModuleType) -> None:
+        module.__loader__ = self._spec.loader = self._loader
+        self._loader.exec_module(module)
+        if any(map(_is_importing, filter(_is_part_of_operators, list(sys.modules)))):
+            return  # One of their own modules imported torch, and is only halfway through.
+        # Our faults must not fail `import torch`. They are raised again when an operator is used.
+        with contextlib.suppress(Exception):
+            self._function()
+
+
+def _is_importing(name: str) -> bool:
+    return bool(getattr(getattr(sys.modules[name], "__spec__", None), "_initializing", False))
+
+
+def _is_part_of_operators(name: str) -> bool:
+    return name.startswith((f"{__package__}.ops.", f"{__package__}.native."))
+
+
+def call(function: Callable[[], None]) -> None:
+    """Call `function` now if torch is there, or else right after its import.
+
+    In the middle of torch's own import, neither is possible.
+    """
+    if sys.modules.get("torch") is None:
+        sys.meta_path.insert(0, _Finder(function))
+    elif not _is_importing("torch"):
+        function()

@@ -7,21 +7,27 @@ import os
 import shutil
 import subprocess
 import zipfile
-from urllib.parse import unquote, urljoin
+from urllib.parse import unquote
 
 import pytest
 import requests
 from filelock import FileLock
+from pypi_simple import RepositoryPage
 
 from stylegan_factory import cli, project
 from stylegan_factory.index import site
 from stylegan_factory.index.checks import Check
-from stylegan_factory.publish.repository import _Links
 from stylegan_factory.verify import conda, environments
 
-LINUX, WINDOWS = "linux_x86_64", "win_amd64"
+LINUX, WINDOWS, ARM = "linux_x86_64", "win_amd64", "linux_aarch64"
 VERSION = project.version()
-TAGS = {LINUX: "manylinux2014_x86_64.manylinux_2_17_x86_64", WINDOWS: WINDOWS, "any": "any"}
+REPOSITORY = "https://github.example/owner/stylegan-ops"
+TAGS = {
+    LINUX: "manylinux2014_x86_64.manylinux_2_17_x86_64",
+    ARM: "manylinux2014_aarch64.manylinux_2_17_aarch64",
+    WINDOWS: WINDOWS,
+    "any": "any",
+}
 CELLS = {
     "pt112cu116": ("1.12", "11.6"),
     "pt112cu116.slim": ("1.12", "11.6"),
@@ -54,20 +60,25 @@ def write_wheel(folder, name, version, platform, files, metadata=""):
     return wheel
 
 
-def make_wheel(folder, identifier, version=VERSION, files=None):
-    """A wheel with the real name, metadata and build record, and no code but `files`."""
+def make_wheel(folder, identifier, version=VERSION, files=None, source="5" * 20, sms=(86,)):
+    """A wheel with the real name, metadata and build record, and no code but `files`.
+
+    Its record lists a cubin for each of `sms`, and PTX for the last.
+    """
     tag, platform = identifier.split("-")
     torch, cuda = CELLS[tag]
     version += f"+{tag}" if torch else ""
-    images = [{"kind": kind, "sm": 86, "specific": False} for kind in ("ptx", "cubin")]
+    targets = [("ptx", sms[-1]), *(("cubin", sm) for sm in sms)]
+    images = [{"kind": kind, "sm": sm, "specific": False} for kind, sm in targets]
     record = {"version": version, "platform": platform, "torch": torch, "cuda": cuda}
-    record |= {"library": None, "images": [] if platform == "any" else images}
+    record |= {"source": source, "library": None, "images": [] if platform == "any" else images}
     files = {
         "stylegan_ops/__init__.py": "",
         f"{project.BUILT}/record.json": json.dumps(record),
         **(files or {}),
     }
     metadata = "Requires-Python: >=3.6\nRequires-Dist: torch>=1.6\n"
+    metadata += f"Project-URL: Repository, {REPOSITORY}\n"
     return write_wheel(folder, "stylegan_ops", version, platform, files, metadata)
 
 
@@ -81,10 +92,10 @@ def a_check(torch="1.12.1", **changes):
     return Check(**{**usual, "pip": "24.0", "host": "native", "torch": torch, **changes})
 
 
-def make_build(out, *identifiers, version=VERSION, verified=True, files=None):
+def make_build(out, *identifiers, version=VERSION, verified=True, **options):
     """A folder as `build` leaves it, and then `verify`."""
     staging = out.with_name(out.name + "-staging")
-    site.add_wheels(out, [make_wheel(staging, each, version, files) for each in identifiers])
+    site.add_wheels(out, [make_wheel(staging, each, version, **options) for each in identifiers])
     if verified:
         wheels = site.read(out).values()
         site.add_checks(out, {w.sha256: [a_check(f"{w.torch or '2.13'}.1")] for w in wheels})
@@ -108,15 +119,10 @@ def snapshot(folder):
 
 def wheels_linked(page):
     """The names of the wheels that a page links, having fetched each and checked its hash."""
-    hrefs = []
-
-    class Hrefs(_Links):
-        def handle_starttag(self, tag, attrs):
-            hrefs.extend(value for key, value in attrs if key == "href" and ".whl" in value)
-
-    Hrefs().feed(requests.get(page, timeout=30).text)
+    links = RepositoryPage.from_html(requests.get(page, timeout=30).text, page).links
+    hrefs = [link.url for link in links if ".whl" in link.url]
     for href in hrefs:
-        url, sha256 = urljoin(page, href).split("#sha256=")
+        url, sha256 = href.split("#sha256=")
         assert hashlib.sha256(requests.get(url, timeout=30).content).hexdigest() == sha256
         assert requests.get(url + ".metadata", timeout=30).text.startswith("Metadata-Version")
     return sorted(unquote(href.split("#")[0].rsplit("/", 1)[1]) for href in hrefs)

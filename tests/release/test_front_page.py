@@ -1,15 +1,28 @@
-"""The front page, in a real browser."""
+"""The front page and the tags' pages, in a real browser."""
 
 import os
 from dataclasses import replace
 
 import pytest
-from release_kit import CELLS, VERSION, a_check, entry, make_build, program
+from release_kit import (
+    ARM,
+    CELLS,
+    LINUX,
+    REPOSITORY,
+    VERSION,
+    WINDOWS,
+    a_check,
+    entry,
+    make_build,
+    program,
+)
 from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 from selenium.webdriver.support.ui import Select, WebDriverWait
 
+from stylegan_factory import project
+from stylegan_factory.builder import Builder
 from stylegan_factory.index import site
 from stylegan_factory.index.checks import Gpu
 from stylegan_factory.verify.server import serving
@@ -17,117 +30,261 @@ from stylegan_factory.verify.server import serving
 MARKUP = '</script><img id="injected" src="x"><a href="a-9+evil-py3-none-any.whl">&amp;'
 FLAGS = """--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking
     --disable-component-update --disable-sync --disable-dev-shm-usage"""
+UP_TO_86 = (50, 60, 70, 75, 80, 86)
+
+
+def write_site(out):
+    """All platforms, with checks, a waiver, a yanked cell and a yanked universal wheel."""
+    for sms, cells in {
+        UP_TO_86: [*(f"{tag}-{LINUX}" for tag in CELLS), f"pt112cu116-{WINDOWS}"],
+        (80, 86): [f"pt112cu116.slim-{LINUX}"],
+        (*UP_TO_86, 90, 100, 120): [f"universal-{LINUX}", f"universal-{WINDOWS}", "universal-any"],
+        (75, 80, 87, 90, 100, 110, 120): [f"universal-{ARM}", f"pt210cu128-{ARM}"],
+    }.items():
+        make_build(out, *cells, sms=sms, verified=False)
+    gpu = a_check(gpus=[Gpu(MARKUP, 90, "13.0", ["bias_act.compute_86.ptx"])])
+    image = Builder("docker", "quay.io/manylinux_cuda/manylinux_2_28_x86_64_cuda12_9")
+    changes = {
+        f"pt112cu116-{LINUX}": {"checks": [gpu, a_check(stand_in=True)], "builder": image},
+        f"pt112cu116-{WINDOWS}": {"checks": [a_check(host="wine")]},
+        f"pt210cu128-{ARM}": {"waiver": "torch has no such build yet"},
+        f"pt29cu130-{LINUX}": {"yanked": MARKUP},
+        f"universal-{WINDOWS}": {"yanked": "wrong signs"},
+    }
+    wheels = [replace(entry(out, cell), **change) for cell, change in changes.items()]
+    site.write(out, site.read(out) | {wheel.file: wheel for wheel in wheels})
+
+
+def start_browser(*flags):
+    options = webdriver.ChromeOptions()
+    options.binary_location = program("google-chrome", "chromium")
+    for flag in (*FLAGS.split(), *flags):
+        options.add_argument(flag)
+    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
+    if os.geteuid() == 0:
+        options.add_argument("--no-sandbox")
+    return webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver")))
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     root = tmp_path_factory.mktemp("front")
-    cells = [f"{tag}-linux_x86_64" for tag in CELLS]
-    others = ["universal-any", "universal-win_amd64", "pt112cu116-win_amd64"]
-    out = make_build(root / "project", *cells, *others, verified=False)
-    gpu = a_check(gpus=[Gpu(MARKUP, 90, "13.0", ["bias_act.compute_86.ptx"])])
-    site.add_checks(out, {entry(out, "pt112cu116-linux_x86_64").sha256: [gpu]})
-    manifest = site.read(out)
-    for cell in ("pt29cu130-linux_x86_64", "universal-win_amd64"):
-        wheel = entry(out, cell)
-        manifest[wheel.file] = replace(wheel, yanked=MARKUP)
-    site.write(out, manifest)
+    write_site(root / "project")
     with serving(root) as address:
         yield f"{address}/project/"
 
 
 @pytest.fixture(scope="module")
 def browser():
-    options = webdriver.ChromeOptions()
-    options.binary_location = program("google-chrome", "chromium")
-    for flag in FLAGS.split():
-        options.add_argument(flag)
-    options.add_argument("--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1")
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(program("chromedriver"))) as driver:
+    # Without its cache of whole pages, Back loads the page anew, which is the hard case.
+    with start_browser("--disable-features=BackForwardCache") as driver:
         yield driver
 
 
 @pytest.fixture
 def page(browser, url):
+    browser.get("about:blank")  # Loading the same address again would keep the fields.
     browser.get(url)
     yield lambda name: browser.find_element(By.ID, name)
     assert browser.get_log("browser") == []
 
 
-@pytest.mark.parametrize(
-    ("pasted", "tag"),
-    [
-        ("1.12.1+cu116", "pt112cu116/"),
-        (" '1.12.0+cu113' ", "pt112cu113/"),
-        ("torch==2.10.0+cu128", "pt210cu128/"),
-        ("2.10.0.dev20251101+cu128", "pt210cu128/"),
-        ("1.12.1 11.6", "pt112cu116/"),
-        ("1.12.1+cu116 11.6", "pt112cu116/"),
-        ("pytorch 1.12.1 py3.7_cuda11.6_cudnn8.3.2_0", "pt112cu116/"),
-        ("2.1.0+cu128", ""),
-        ("1.6.0", ""),
-        ("1.7.1+cu110", ""),
-        ("1.12.1+cu102", ""),
-        ("1.12.1+cpu", ""),
-        ("+cpu", ""),
-        ("2.10.0+rocm12.8", ""),
-        ("2.9.1+cu130", ""),  # its only wheel is yanked
-        ("<b>nonsense", ""),
+def paste(page, text):
+    page("version").parent.execute_script(
+        "arguments[0].select(); document.execCommand('insertText', false, arguments[1])",
+        page("version"),
+        text,
+    )
+
+
+def pick(page, **choices):
+    for name, value in choices.items():
+        Select(page(name)).select_by_value(value)
+
+
+COLLECT_ENV = """PyTorch version: 1.12.1 Is debug build: False CUDA used to build PyTorch: 11.3
+    ROCM used to build PyTorch: N/A Python version: 3.8.10 CUDA runtime version: 12.2.140
+    CPU: x86"""
+PASTES = {
+    ("torch 1.12, CUDA 11.6", "pt112cu116/"): [
+        "1.12.1+cu116",
+        "1.12.1 11.6",
+        "1.12.1+cu116 11.6",
+        "pytorch==1.12.1 cudatoolkit=11.6",
+        "Python 3.8, torch 1.12.1+cu116",
+        "Python 3.10, CUDA 11.6, PyTorch 1.12",
+        "Ubuntu 20.04, 1.12.1, CUDA 11.6.2",
+        "pytorch 1.12.1 py3.7_cuda11.6_cudnn8.3.2_0",
+        "numpy==1.21.0 torchvision==0.13.1+cu116 torch==1.12.1+cu116",
+        "pytorch-lightning==1.7.0 pytorch=1.12 pytorch-cuda=11.6",
+        "pip install torch==1.12.1 --extra-index-url https://example.org/whl/cu116",
+        "torch-1.12.1%2Bcu116-cp38-cp38-linux_x86_64.whl",
+        "CUDA Version: 12.2, torch.__version__ = '1.12.1+cu116'",
     ],
-)
-def test_a_pasted_version_gives_its_command(page, url, pasted, tag):
-    page("version").send_keys(pasted, Keys.ENTER)
-    assert page("command").text == f"pip install stylegan-ops -f {url}{tag}"
-    assert page("wheel").text.startswith(f"{VERSION}+{tag[:-1]}," if tag else f"{VERSION},")
-    assert page("simple").text == f"{url}{tag}simple/"
+    ("torch 1.12, CUDA 11.3", "pt112cu113/"): [" '1.12.0+cu113' ", COLLECT_ENV],
+    ("torch 2.10, CUDA 12.8", "pt210cu128/"): [
+        "torch==2.10.0+cu128",
+        "2.10.0.dev20251101+cu128",
+        "pytorch 2.10.0 cuda128_mkl_py311_h1234_300",
+    ],
+    ("torch 2.1, CUDA 12.8", ""): ["2.1.0+cu128"],
+    ("torch 1.7, CUDA 11.0", ""): ["1.7.1+cu110"],
+    ("torch 1.7, CUDA 9.2", ""): ["1.7.1+cu92"],
+    ("torch 1.12, no CUDA version", ""): ["1.12.1", "torch 1.12.1 on Python 3.10"],
+    ("torch 1.12, a CPU build", ""): ["1.12.1+cpu", "1.12.1 None", "pytorch=1.12 cpuonly"],
+    ("torch 2.10, a ROCm build", ""): ["2.10.0+rocm12.8"],
+    ("torch 2.9, CUDA 13.0", ""): ["2.9.1+cu130"],  # Its only wheel is yanked.
+    (None, ""): ["+cpu", "<b>nonsense", "Python 3.8", "CUDA 11.6", "torchaudio 2.10.0+cu128"],
+}
+
+
+def test_a_paste_is_read_back_and_gives_its_command(page, url):
+    for (read, tag), pastes in PASTES.items():
+        for pasted in pastes:
+            paste(page, pasted)
+            said = f"Read: {read}." if read else "No torch version was found in that."
+            assert page("read").text == said, pasted
+            assert page("command").text == f"pip install stylegan-ops -f {url}{tag}", pasted
+        assert page("wheel").text.startswith(f"{VERSION}+{tag[:-1]}," if tag else f"{VERSION},")
+        assert page("simple").text == f"{url}{tag}simple/"
+        assert page("switch").text.endswith(f"--no-deps stylegan-ops -f {url}{tag}")
+
+
+def test_it_names_errors_that_the_docs_explain_and_links_pages_that_exist(page):
+    docs = project.ROOT / "docs"
+    cures = page("cures").text.splitlines()
+    assert len(cures) > 3
+    assert all(error in (docs / "troubleshooting.md").read_text() for error in cures)
+    links = [link.get_attribute("href") for link in page("docs").find_elements(By.TAG_NAME, "a")]
+    names = {link.removeprefix(f"{REPOSITORY}/blob/HEAD/docs/") for link in links}
+    assert "dropin.md" in names and names <= {path.name for path in docs.iterdir()}
+
+
+def test_each_copy_button_fills_the_clipboard(page, browser, url):
+    for button, command in {
+        "copy": f"pip install stylegan-ops -f {url}",
+        "copy-run": "stylegan-ops run train.py",
+        "copy-notebook": "import stylegan_ops; stylegan_ops.install()",
+        "copy-doctor": "stylegan-ops doctor",
+        "copy-switch": f"pip install --force-reinstall --no-deps stylegan-ops -f {url}",
+    }.items():
+        page(button).click()
+        WebDriverWait(browser, 30, 0.02).until(lambda _, name=button: page(name).text == "Copied")
+        page("version").send_keys(Keys.CONTROL, "a", "v")
+        assert page("version").get_attribute("value") == command
 
 
 def test_picking_a_version_a_list_and_a_system(page, url):
-    known = Select(page("known"))
-    assert [option.text for option in known.options[1:]] == [
-        "2.10+cu128",
-        "1.12+cu116",
-        "1.12+cu113",
-        "1.7+cu111",
-    ]
-    known.select_by_value("1.12+cu116")
+    known = [option.text for option in Select(page("known")).options[1:]]
+    assert known == ["2.10+cu128", "1.12+cu116", "1.12+cu113", "1.7+cu111"]
+    pick(page, known="1.12+cu116")
     assert page("command").text.endswith("/pt112cu116/")
-    Select(page("list")).select_by_visible_text("slim")
+    pick(page, list="slim")
     assert page("command").text.endswith("/pt112cu116.slim/")
-    Select(page("platform")).select_by_value("win_amd64")
+    pick(page, platform=WINDOWS)
     assert page("command").text.endswith("/pt112cu116/")
     assert not page("list").is_displayed()
-    Select(page("platform")).select_by_value("any")
+    pick(page, platform="any")
     assert page("command").text.endswith(url)
-    assert "plain PyTorch" in page("images").text
+
+
+def test_it_says_whether_the_wheel_covers_a_card(page):
+    assert all(name in page("cards").text for name in ("RTX 3090", "RTX 4090", "RTX 5090", "T4"))
+    pick(page, card="RTX 5090")
+    assert page("covered").text == "It covers the RTX 5090 (sm_120)."
+    pick(page, known="1.12+cu116")
+    assert "through PTX" in page("covered").text
+    pick(page, card="RTX 4090")
+    assert page("covered").text == "It covers the RTX 4090 (sm_89)."
+    assert not page("warning").is_displayed()
+
+    pick(page, list="slim")
+    dropped = "drops these cards: GTX 980, P100, GTX 1080, V100, T4, RTX 2080."
+    assert page("warning").text == f"The slim list {dropped}"
+    pick(page, card="T4")
+    assert "no code for the T4 (sm_75). The universal wheel covers it" in page("warning").text
+    assert page("covered").text == ""
+
+    pick(page, platform=ARM, card="Jetson Orin")
+    assert page("covered").text == "It covers the Jetson Orin (sm_87)."
+    pick(page, card="Jetson Xavier")
+    assert "no code for the Jetson Xavier (sm_72). The operators still" in page("warning").text
+
+
+def test_it_says_plainly_what_gets_no_kernels(page):
+    pick(page, platform="any")
+    assert page("warning").text.startswith("This system gets no kernels. The operators still")
+    pick(page, platform=WINDOWS)  # Its universal wheel is yanked, so pip takes the pure one.
+    assert page("warning").text.startswith("This system gets no kernels. Its wheel with kernels")
+    pick(page, platform=LINUX)
+    paste(page, "2.10.0+rocm7.0")
+    assert page("warning").text.startswith("A ROCm device gets no kernels.")
 
 
 def test_too_old_a_torch_is_told_so(page):
-    page("version").send_keys("1.4.0")
+    page("version").send_keys("1.4.0", Keys.ENTER)
     assert "needs torch 1.6" in page("why").text
 
 
-def test_copy_fills_the_clipboard(page, browser):
-    command = page("command").text
-    page("copy").click()
-    WebDriverWait(browser, 30).until(lambda _: page("copy").text == "Copied")
-    page("version").send_keys(Keys.CONTROL, "v")
-    assert page("version").get_attribute("value") == command
+def test_after_back_the_menus_and_the_command_agree(page, browser, url):
+    pick(page, known="1.12+cu116", list="slim", card="A100")
+    page("table").click()
+    browser.find_element(By.LINK_TEXT, "pt17cu111").click()
+    browser.back()
+    values = [page(name).get_attribute("value") for name in ("version", "known", "list", "card")]
+    assert values == ["1.12+cu116", "1.12+cu116", "slim", "A100"]
+    assert page("command").text.endswith(f"{url}pt112cu116.slim/")
+
+    pick(page, platform=WINDOWS)
+    browser.get(f"{url}pt17cu111/")
+    browser.back()
+    assert page("platform").get_attribute("value") == WINDOWS
+    assert page("command").text.endswith(f"{url}pt112cu116/")
 
 
-def test_it_shows_what_ran_as_text(page, browser):
+def test_a_tags_page_has_the_command_and_a_way_back(page, browser, url):
+    browser.get(f"{url}pt29cu130/")
+    assert page("warning").text.startswith("Every wheel here is yanked.")
+    assert browser.find_elements(By.ID, "command") == []
+    browser.get(f"{url}pt112cu116.slim/index.html")
+    assert page("command").text == f"pip install stylegan-ops -f {url}pt112cu116.slim/"
+    assert page("copy").is_displayed()
+    assert "No code for: K80, GTX 980" in browser.find_element(By.TAG_NAME, "table").text
+    page("back").click()
+    assert page("command").text == f"pip install stylegan-ops -f {url}"
+
+
+def test_it_shows_checks_waivers_and_yanks_as_text(page, browser):
     assert page("verified").text.startswith("Audit only")
-    page("version").send_keys("1.12.1+cu116")
-    assert page("verified").text.startswith(
-        f"CPU and {MARKUP} (compute_86.ptx) beside torch 1.12.1"
-    )
+    paste(page, "1.12.1+cu116")
+    assert page("verified").text.startswith(f"CPU and {MARKUP} (compute_86.ptx) beside torch")
+    paste(page, "2.9.1+cu130")
+    assert f"yanked ({MARKUP})" in page("why").text
+    page("table").click()
+    for text in ("Waived: torch has no such", f"Yanked: {MARKUP}", "Built in quay.io/", "Wine"):
+        assert text in page("table").text
     assert browser.find_elements(By.ID, "injected") == []
 
 
+def test_it_fits_a_phone(page, browser, url):
+    phone = {"width": 360, "height": 740, "deviceScaleFactor": 1, "mobile": True}
+    browser.execute_cdp_cmd("Emulation.setDeviceMetricsOverride", phone)
+    measure = """
+        const widths = [...document.querySelectorAll("td.long")].map((cell) => cell.offsetWidth);
+        return [document.documentElement.scrollWidth, Math.min(...widths)]"""
+    try:
+        pick(page, known="1.12+cu116", list="slim")
+        page("table").click()
+        sizes = [browser.execute_script(measure)]
+        browser.get(f"{url}pt112cu116/")
+        sizes.append(browser.execute_script(measure))
+    finally:
+        browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
+    assert all(whole == 360 and narrowest_text > 300 for whole, narrowest_text in sizes)
+
+
 def test_it_links_no_local_version_and_loads_nothing(page, browser):
-    page("version").send_keys("1.12.1+cu116")
+    paste(page, "1.12.1+cu116")
     links = browser.execute_script("return [...document.links].map((link) => link.pathname)")
-    assert sorted(link.split("-")[1] for link in links if ".whl" in link) == [VERSION] * 3
+    assert sorted(link.split("-")[1] for link in links if ".whl" in link) == [VERSION] * 4
     assert browser.execute_script("return performance.getEntriesByType('resource')") == []

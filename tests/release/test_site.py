@@ -16,9 +16,9 @@ from release_kit import (
     wheels_linked,
 )
 
+from stylegan_factory.errors import BadManifest
 from stylegan_factory.index import manifest, site
 from stylegan_factory.index.checks import Gpu, merged
-from stylegan_factory.index.errors import BadManifest
 
 CELL = "pt112cu116-linux_x86_64"
 
@@ -83,7 +83,7 @@ def test_a_full_disk_leaves_a_whole_site(tmp_path, serve, monkeypatch):
     url = serve(out)
     assert wheels_linked(url + "/") == []
     assert len(wheels_linked(url + "/pt112cu116/")) == 1
-    assert not list(out.rglob(".partial"))
+    assert not list(out.rglob("*.partial"))
     make_build(out, "universal-any", files={"stylegan_ops/new.py": ""})
     assert len(wheels_linked(url + "/")) == 1
 

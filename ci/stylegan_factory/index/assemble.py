@@ -1,19 +1,20 @@
 """Work out the next manifest from the published one. Nothing here touches a file."""
 
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import replace
 from urllib.parse import quote
 
+from stylegan_factory.errors import ReleaseRefused
 from stylegan_factory.index import gate
 from stylegan_factory.index.checks import merged
-from stylegan_factory.index.errors import ReleaseRefused
-from stylegan_factory.index.manifest import Manifest, Wheel, select
+from stylegan_factory.index.manifest import Manifest, Wheel, now, select
 
 
-def combine(published: Manifest, built: Sequence[Wheel]) -> Manifest:
-    """Both together. A published wheel keeps its address and its yank, and gains new checks."""
+def combine(published: Manifest, others: Iterable[Wheel]) -> Manifest:
+    """Both together. A published wheel keeps its address, and learns what its copy knows."""
     manifest = dict(published)
-    for wheel in built:
+    for wheel in others:
         known = manifest.setdefault(wheel.file, wheel)
         if known.sha256 != wheel.sha256:
             where = "is already published" if wheel.file in published else "is in two builds"
@@ -23,8 +24,36 @@ def combine(published: Manifest, built: Sequence[Wheel]) -> Manifest:
                 "A published name never changes its content: lock files hold the hash. "
                 "Raise the version, or leave this wheel out.",
             )
-        manifest[wheel.file] = replace(known, checks=merged(known.checks, wheel.checks))
+        manifest[wheel.file] = replace(
+            with_later_yank(known, wheel), checks=merged(known.checks, wheel.checks)
+        )
     return manifest
+
+
+def with_later_yank(wheel: Wheel, copy: Wheel) -> Wheel:
+    """`wheel`, yanked or not as it was last decided. If the order is unknown, a yank wins."""
+    later = max(wheel, copy, key=lambda each: (each.yank_revision, each.yanked is not None))
+    return replace(wheel, yanked=later.yanked, yank_revision=later.yank_revision)
+
+
+def require_one_source(manifest: Manifest, releases: Container[str]) -> None:
+    """Each of these releases must come from one state of the code."""
+    by_release: dict[str, dict[str | None, list[str]]] = defaultdict(lambda: defaultdict(list))
+    for wheel in manifest.values():
+        if wheel.release in releases:
+            by_release[wheel.release][wheel.source].append(wheel.identifier)
+    for release, by_source in by_release.items():
+        if len(by_source) > 1:
+            lines = [
+                f"source {source or 'not recorded'}: {', '.join(cells[:4])}"
+                + (f" and {len(cells) - 4} more" if len(cells) > 4 else "")
+                for source, cells in by_source.items()
+            ]
+            raise ReleaseRefused(
+                "\n    ".join([f"The wheels of {release} come from different code:", *lines]),
+                "Build them all again from one checkout. If some are published, build the others "
+                "from the release's tag, or raise VERSION.",
+            )
 
 
 def admit(
@@ -50,11 +79,14 @@ def admit(
     manifest = {file: combined[file] for file in published}
     for wheel in released:
         url = f"{base_url.rstrip('/')}/{quote(wheel.file)}" if base_url else wheel.url
-        manifest[wheel.file] = replace(wheel, url=url)
+        manifest[wheel.file] = replace(wheel, url=url, uploaded=now())
     return manifest, held
 
 
 def yank(manifest: Manifest, patterns: Sequence[str], reason: str | None) -> Manifest:
     """Mark the matching wheels as yanked, or with no reason, as not yanked."""
     chosen = select(list(manifest.values()), patterns) if patterns else []
-    return manifest | {wheel.file: replace(wheel, yanked=reason) for wheel in chosen}
+    return manifest | {
+        wheel.file: replace(wheel, yanked=reason, yank_revision=wheel.yank_revision + 1)
+        for wheel in chosen
+    }

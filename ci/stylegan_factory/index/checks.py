@@ -1,14 +1,15 @@
-"""What one run of `verify` found, and the report files that carry it between machines."""
+"""What one run of `verify` found, and the report files that carry it between machines.
+
+ci/verify-offline imports this, and has the standard library alone.
+"""
 
 import json
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
-from stylegan_factory.index.errors import BadManifest
-
-REPORT_FORMAT = 1
+from stylegan_factory.errors import BadManifest
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,6 @@ class Check:
     stand_in: bool = False  # the launch path ran against the stand-in driver, not a GPU
     probes: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
-
-    @classmethod
-    def from_json(cls, data: Mapping[str, Any]) -> "Check":
-        check = cls(**{**data, "gpus": [Gpu(**gpu) for gpu in data["gpus"]]})
-        if not isinstance(check.passed, bool) or not isinstance(check.torch, str):
-            raise TypeError("a check needs a boolean 'passed' and a text 'torch'")
-        return check
 
     @property
     def torch_minor(self) -> str:
@@ -72,6 +66,12 @@ class Check:
         return f"{' and '.join(ran)} {setting}"
 
 
+@dataclass(frozen=True)
+class _Report:
+    format: Literal[1]
+    checks: Mapping[str, Sequence[Check]]  # by the sha256 of their wheel
+
+
 def merged(earlier: Sequence[Check], later: Iterable[Check]) -> list[Check]:
     checks = list(earlier)
     for check in later:
@@ -81,10 +81,9 @@ def merged(earlier: Sequence[Check], later: Iterable[Check]) -> list[Check]:
 
 def write_report(path: Path, checks: Mapping[str, Sequence[Check]]) -> None:
     """Save checks, keyed by the sha256 of their wheel."""
-    wheels = {sha256: [asdict(check) for check in found] for sha256, found in checks.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(path.name + ".partial")
-    partial.write_text(json.dumps({"format": REPORT_FORMAT, "checks": wheels}, indent=1) + "\n")
+    partial.write_text(json.dumps(asdict(_Report(1, dict(checks))), indent=1) + "\n")
     partial.replace(path)
 
 
@@ -102,14 +101,13 @@ def read_reports(paths: Iterable[Path], known: Container[str]) -> dict[str, list
     return checks
 
 
-def _read_report(path: Path) -> dict[str, list[Check]]:
+def _read_report(path: Path) -> Mapping[str, Sequence[Check]]:
+    from stylegan_factory.index import reading
+
     try:
-        data = json.loads(path.read_bytes())
-        if data["format"] != REPORT_FORMAT:
-            raise ValueError(f"its format is {data['format']!r}, not {REPORT_FORMAT}")
-        return {key: [Check.from_json(c) for c in found] for key, found in data["checks"].items()}
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        return reading.parse(_Report, reading.from_file(path)).checks
+    except (OSError, ValueError) as error:
         raise BadManifest(
-            f"{path} is not a verification report: {error!r}",
+            f"{path} is not a verification report: {error}",
             "Give a file written by `ci/factory verify --report` or `ci/verify-offline`.",
         ) from error

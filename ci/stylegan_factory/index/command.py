@@ -1,11 +1,12 @@
 """`ci/factory index`."""
 
 import argparse
+import re
 from dataclasses import fields
 from pathlib import Path
 
+from stylegan_factory.errors import ReleaseRefused
 from stylegan_factory.index import options
-from stylegan_factory.index.errors import ReleaseRefused
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -13,8 +14,8 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
         "index",
         help="write the site of a release",
         description="Write the static site that holds every wheel published so far plus the "
-        "verified wheels of the given builds. With --mirror, --yank or --unyank, no build is "
-        "taken unless one is named.",
+        "verified wheels of the given builds. With --mirror, --merge, --yank or --unyank, no "
+        "build is taken unless one is named.",
     )
     options.add_builds(parser)
     parser.set_defaults(builds=[])
@@ -23,6 +24,7 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
     options.add_matrix(parser, "with the index's address and the waivers")
     add("--previous", metavar="URL|DIR", help="the published site (default: matrix's index-url)")
     add("--first-release", action="store_true", help="go on if no manifest was ever published")
+    add("--merge", metavar="URL|FILE", help="also take in this copy of a release's manifest")
     where = parser.add_mutually_exclusive_group()
     where.add_argument(
         "--base-url", type=_url, metavar="URL", help="link the new wheels there, not in the site"
@@ -54,13 +56,13 @@ def handler(args: argparse.Namespace) -> int:
         raise ReleaseRefused(
             "--yank and --reason go together.", "Say what is wrong: pip shows it to users."
         )
-    if not (args.builds or args.mirror or args.yank or args.unyank):
+    if not (args.builds or args.mirror or args.merge or args.yank or args.unyank):
         args.builds = [Path("dist")]
     release.write(release.Request(*(getattr(args, f.name) for f in fields(release.Request))))
     return 0
 
 
 def _url(text: str) -> str:
-    if not text.startswith(("http://", "https://")) or set(text) & set("?# "):
+    if not re.fullmatch(r"https?://[^\s#?/][^\s#?]*", text):
         raise argparse.ArgumentTypeError(f"{text!r} is not the http(s) address of a folder")
     return text

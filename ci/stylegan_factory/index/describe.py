@@ -3,19 +3,15 @@
 import hashlib
 import json
 import zipfile
-from email.parser import BytesHeaderParser
 from pathlib import Path
 
+from packaging.metadata import parse_email
 from packaging.utils import parse_wheel_filename
 
-from stylegan_factory import project
-from stylegan_factory.index.errors import BadManifest
-from stylegan_factory.index.manifest import UNIVERSAL, Wheel, site_url
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+from stylegan_factory import project, seal
+from stylegan_factory.builder import Builder
+from stylegan_factory.errors import BadManifest
+from stylegan_factory.index.manifest import UNIVERSAL, Wheel, now, site_url
 
 
 def metadata_of(path: Path) -> bytes:
@@ -24,21 +20,22 @@ def metadata_of(path: Path) -> bytes:
         return archive.read(name)
 
 
-def describe(path: Path) -> Wheel:
+def describe(path: Path, builder: Builder | None = None) -> Wheel:
     """The entry of a wheel that has passed the audit."""
     try:
         _, version, _, _ = parse_wheel_filename(path.name)
         metadata = metadata_of(path)
+        fields, _ = parse_email(metadata)
         with zipfile.ZipFile(path) as archive:
             record = json.loads(archive.read(f"{project.BUILT}/record.json"))
         targets = {(i["kind"] == "ptx", i["sm"], i["specific"]) for i in record["images"]}
         return Wheel(
             file=path.name,
             url=site_url(path.name),
-            sha256=sha256_of(path),
+            sha256=seal.sha256(path),
             size=path.stat().st_size,
             metadata_sha256=hashlib.sha256(metadata).hexdigest(),
-            requires_python=BytesHeaderParser().parsebytes(metadata).get("Requires-Python", ""),
+            requires_python=fields.get("requires_python", ""),
             version=str(version),
             tag=version.local or UNIVERSAL,
             platform=record["platform"],
@@ -49,6 +46,10 @@ def describe(path: Path) -> Wheel:
                 for ptx, sm, specific in sorted(targets)
             ],
             audited=True,
+            source=record.get("source"),
+            builder=builder,
+            repository=fields.get("project_urls", {}).get("Repository", "").rstrip("/") or None,
+            uploaded=now(),
         )
     except (zipfile.BadZipFile, KeyError, ValueError) as error:
         raise BadManifest(

@@ -2,44 +2,65 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass, field
 from fnmatch import fnmatchcase
-from typing import Any
-from urllib.parse import quote, urlsplit
+from typing import Annotated, Final, Literal
+from urllib.parse import quote, unquote
 
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
+from pydantic import FailFast, Field
 
-from stylegan_factory.errors import MatrixError
+from stylegan_factory.builder import Builder
+from stylegan_factory.errors import BadManifest, MatrixError
+from stylegan_factory.index import reading
 from stylegan_factory.index.checks import Check
-from stylegan_factory.index.errors import BadManifest
 
-FORMAT = 1
-PROJECT = "stylegan-ops"
+PROJECT: Final = "stylegan-ops"
 MANIFEST = "manifest.json"
 WHEELS = "wheels"  # not the site's root, where `pip -f FOLDER` would see every local version
 UNIVERSAL = "universal"
 
 
+# These become paths, links and numbers, so a manifest is refused unless they have this form.
+FileName = Annotated[str, Field(pattern=r"^stylegan_ops-[A-Za-z0-9_.+!-]{1,200}$")]
+Tag = Annotated[str, Field(pattern=r"^(universal|pt[0-9]+cu[0-9][a-z0-9.]*)$")]
+Minor = Annotated[str, Field(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}$")]
+Image = Annotated[str, Field(pattern=r"^(sm|compute)_[0-9]{2,4}a?$")]
+Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
+Address = Annotated[str, Field(pattern=r"^https?://[^\s#?]+$")]
+Time = Annotated[str, Field(pattern=r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}Z$")]
+Count = Annotated[int, Field(ge=0, lt=2**31)]
+
+
 @dataclass(frozen=True)
 class Wheel:
-    file: str
+    file: FileName
     url: str  # absolute, or relative to the site's root
-    sha256: str
-    size: int
-    metadata_sha256: str  # of `url` + ".metadata" (PEP 658)
+    sha256: Sha256
+    size: Count
+    metadata_sha256: Sha256  # of `url` + ".metadata" (PEP 658)
     requires_python: str
     version: str
-    tag: str
+    tag: Tag
     platform: str
-    torch: str | None
-    cuda: str | None
-    images: list[str]  # "sm_86", "compute_86"
+    torch: Minor | None
+    cuda: Minor | None
+    images: Annotated[list[Image], FailFast()]  # "sm_86", "compute_86"
     audited: bool
-    checks: list[Check] = field(default_factory=list)  # none means: audit only
+    checks: Annotated[list[Check], FailFast()] = field(default_factory=list)  # none: audit only
     waiver: str | None = None  # why it was released without a passing check
     yanked: str | None = None  # the reason (PEP 592)
+
+    # The factory of version 0.1.0 wrote none of these.
+    yank_revision: Count = 0  # how often `yanked` was set: of two copies, the higher is the later
+    source: str | None = None  # a digest of the code that it was built from
+    builder: Builder | None = None
+    repository: Address | None = None  # where its docs are
+    uploaded: Time | None = None  # when it entered the index
+    released: bool = False  # `index` took it, so its bytes and its address are final
 
     @property
     def identifier(self) -> str:
@@ -63,8 +84,19 @@ class Wheel:
 Manifest = dict[str, Wheel]  # by file name
 
 
+@dataclass(frozen=True)
+class _Document:
+    format: Literal[1]
+    project: Literal["stylegan-ops"]
+    wheels: Annotated[list[Wheel], FailFast()]
+
+
 def site_url(file: str) -> str:
     return f"{WHEELS}/{quote(file)}"
+
+
+def now() -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
 
 
 def select(wheels: Sequence[Wheel], patterns: Sequence[str]) -> list[Wheel]:
@@ -80,39 +112,32 @@ def select(wheels: Sequence[Wheel], patterns: Sequence[str]) -> list[Wheel]:
 
 
 def dumps(manifest: Manifest) -> str:
-    wheels = [asdict(manifest[file]) for file in sorted(manifest)]
-    return json.dumps({"format": FORMAT, "project": PROJECT, "wheels": wheels}, indent=1) + "\n"
+    document = _Document(1, PROJECT, [manifest[file] for file in sorted(manifest)])
+    return json.dumps(asdict(document), indent=1) + "\n"
 
 
 def loads(text: bytes, origin: str) -> Manifest:
-    """Parse a manifest. Its names become paths and links, so each is checked here."""
+    manifest: Manifest = {}
     try:
-        data = json.loads(text)
-        if data["format"] != FORMAT:
-            raise BadManifest(
-                f"{origin} has format {data['format']!r}, and this factory reads format {FORMAT}.",
-                "Use a checkout at least as new as the one that wrote it.",
-            )
-        if data["project"] != PROJECT:
-            raise ValueError(f"it describes {data['project']!r}")
-        wheels = [_wheel(entry) for entry in data["wheels"]]
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        for wheel in reading.parse(_Document, text).wheels:
+            _require_consistent(wheel)
+            if manifest.setdefault(wheel.file, wheel) is not wheel:
+                raise ValueError(f"it lists {wheel.file} twice")
+    except ValueError as error:
         raise BadManifest(
-            f"{origin} is not a manifest of {PROJECT}: {error!r}",
-            f"Check the address. Each GitHub release holds a copy of its {MANIFEST}.",
+            f"{origin} is not a manifest of {PROJECT} that this factory can read: {error}",
+            "Check the address, and use a checkout at least as new as the one that wrote it. "
+            f"Each GitHub release holds a copy of its {MANIFEST}.",
         ) from error
-    return {wheel.file: wheel for wheel in wheels}
+    return manifest
 
 
-def _wheel(entry: dict[str, Any]) -> Wheel:
-    wheel = Wheel(**{**entry, "checks": [Check.from_json(check) for check in entry["checks"]]})
-    if not re.fullmatch(r"[\w.+!-]+", wheel.file):
-        raise ValueError(f"{wheel.file!r} is not a plain file name")
+def _require_consistent(wheel: Wheel) -> None:
     _, version, _, _ = parse_wheel_filename(wheel.file)
     if (wheel.version, wheel.tag) != (str(version), version.local or UNIVERSAL):
         raise ValueError(f"the version or tag of {wheel.file} disagrees with its name")
-    if not wheel.lives_in_site and urlsplit(wheel.url).scheme not in ("http", "https"):
-        raise ValueError(f"{wheel.url!r} is not an address for {wheel.file}")
-    if not all(re.fullmatch("[0-9a-f]{64}", h) for h in (wheel.sha256, wheel.metadata_sha256)):
-        raise ValueError(f"{wheel.file} has a malformed sha256")
-    return wheel
+    if not (wheel.tag == UNIVERSAL) == (wheel.torch is None) == (wheel.cuda is None):
+        raise ValueError(f"the torch or CUDA of {wheel.file} disagrees with its tag")
+    elsewhere = re.fullmatch(r"https?://[^\s#?]+/([^\s#?/]+)", wheel.url)
+    if not (wheel.lives_in_site or (elsewhere and unquote(elsewhere[1]) == wheel.file)):
+        raise ValueError(f"{wheel.url!r:.200} is not an address for {wheel.file}")

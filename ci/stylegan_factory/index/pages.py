@@ -4,18 +4,15 @@ pip sorts local versions as text and takes the greatest, so a page links the whe
 only. The front page is the universal wheels' page.
 """
 
-from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from packaging.version import Version
 
-from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, Manifest, Wheel
-
-SIMPLE_PROJECT = f"simple/{PROJECT}/index.html"
-FILES = ("index.html", "simple/index.html", SIMPLE_PROJECT)
+from stylegan_factory.index import cards, offers
+from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, Manifest
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
@@ -27,59 +24,53 @@ _TEMPLATES = jinja2.Environment(
 )
 
 
+@dataclass(frozen=True)
+class Page:
+    tag: str
+    path: str  # in the site
+    template: str
+    title: str  # It never changes, since the factory knows its own pages by it.
+
+
+def tags(manifest: Manifest) -> set[str]:
+    return {UNIVERSAL, *(wheel.tag for wheel in manifest.values())}
+
+
+def of(tags: Iterable[str]) -> list[Page]:
+    """Each tag has a page for people and `pip install -f`, and a PEP 503 index of two pages."""
+    pages = []
+    for tag in sorted(tags):
+        title = f"{PROJECT}: {tag}"
+        if tag == UNIVERSAL:
+            folder = ""
+            pages.append(Page(tag, "index.html", "front.html", f"{PROJECT} wheels"))
+        else:
+            folder = f"{tag}/"
+            pages.append(Page(tag, f"{folder}index.html", "tag.html", title))
+        pages += (
+            Page(tag, f"{folder}simple/index.html", "projects.html", f"Simple index: {tag}"),
+            Page(tag, f"{folder}simple/{PROJECT}/index.html", "simple.html", title),
+        )
+    return pages
+
+
 def render(manifest: Manifest) -> dict[str, str]:
     """Every page, by its path in the site."""
-    by_tag: dict[str, list[Wheel]] = defaultdict(list, {UNIVERSAL: []})
-    for wheel in sorted(manifest.values(), key=_newest_first, reverse=True):
-        by_tag[wheel.tag].append(wheel)
-
-    files = {}
-    for tag, wheels in by_tag.items():
-        folder = "" if tag == UNIVERSAL else f"{tag}/"
-        front = "front.html" if tag == UNIVERSAL else "links.html"
-        for name, template in zip(FILES, (front, "projects.html", "links.html"), strict=True):
-            files[folder + name] = _TEMPLATES.get_template(template).render(
-                project=PROJECT,
-                tag=tag,
-                wheels=wheels,
-                root="../" * (folder + name).count("/"),
-                cells=_cells(manifest.values()) if template == "front.html" else None,
-            )
-    return files
-
-
-def _newest_first(wheel: Wheel) -> tuple[Version, str]:
-    return Version(wheel.release), wheel.file
-
-
-def _cells(wheels: Iterable[Wheel]) -> list[dict[str, Any]]:
-    """For each cell, the wheel that pip would take. It carries no link to the file."""
-
-    def preference(wheel: Wheel) -> tuple[bool, Version]:
-        version = Version(wheel.release)
-        return not version.is_prerelease, version
-
-    def order(wheel: Wheel) -> tuple[bool, Version, Version, int, str]:
-        torch, cuda = (Version(text or "0") for text in (wheel.torch, wheel.cuda))
-        return wheel.tag == UNIVERSAL, torch, cuda, -len(wheel.tag), wheel.platform
-
-    live = sorted((wheel for wheel in wheels if wheel.yanked is None), key=preference)
-    chosen = {wheel.identifier: wheel for wheel in live}
-    return [
-        {
-            "tag": wheel.tag,
-            "platform": wheel.platform,
-            "torch": wheel.torch,
-            "cuda": wheel.cuda,
-            "version": wheel.version,
-            "size": wheel.size,
-            "images": wheel.images,
-            "verified": _verified(wheel),
-        }
-        for wheel in sorted(chosen.values(), key=order, reverse=True)
-    ]
-
-
-def _verified(wheel: Wheel) -> list[str]:
-    lines = [check.summary() for check in wheel.checks] or ["Audit only: this file was never run"]
-    return lines + ([f"Waived: {wheel.waiver}"] if wheel.waiver else [])
+    wheels = sorted(manifest.values(), key=lambda w: (Version(w.release), w.file), reverse=True)
+    repository = next((wheel.repository for wheel in wheels if wheel.repository), None)
+    shared = {
+        "project": PROJECT,
+        "docs": repository and f"{repository}/blob/HEAD/docs",
+        "systems": offers.SYSTEMS,
+        "cards": {system: list(map(asdict, cards.of(system))) for system in offers.SYSTEMS},
+        "offers": list(map(asdict, offers.of(wheels))),
+    }
+    return {
+        page.path: _TEMPLATES.get_template(page.template).render(
+            shared,
+            page=page,
+            wheels=[wheel for wheel in wheels if wheel.tag == page.tag],
+            root="../" * page.path.count("/"),
+        )
+        for page in of(tags(manifest))
+    }

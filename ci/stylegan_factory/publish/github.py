@@ -8,8 +8,8 @@ from pathlib import Path
 from packaging.version import Version
 
 from stylegan_factory import project
+from stylegan_factory.errors import UploadFailed
 from stylegan_factory.index.manifest import MANIFEST, Wheel
-from stylegan_factory.publish.errors import UploadFailed
 from stylegan_factory.publish.uploads import send_missing
 
 

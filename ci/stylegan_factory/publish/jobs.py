@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from stylegan_factory import project
-from stylegan_factory.index.errors import ReleaseRefused
+from stylegan_factory.errors import ReleaseRefused
 
 RUNNERS = {
     "linux_x86_64": "ubuntu-24.04",

@@ -4,8 +4,8 @@ import argparse
 import json
 from pathlib import Path
 
+from stylegan_factory.errors import BadManifest
 from stylegan_factory.index import options
-from stylegan_factory.index.errors import BadManifest
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:

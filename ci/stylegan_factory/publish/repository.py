@@ -14,10 +14,9 @@ from urllib.parse import unquote, urlsplit
 
 import requests
 
-from stylegan_factory.index.errors import ReleaseRefused
+from stylegan_factory.errors import ReleaseRefused, UploadFailed
 from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, Wheel, select
-from stylegan_factory.index.previous import TIMEOUT_SECONDS
-from stylegan_factory.publish.errors import UploadFailed
+from stylegan_factory.index.reading import MOST_SECONDS as TIMEOUT_SECONDS
 from stylegan_factory.publish.uploads import send_missing
 
 # The hosts that refuse local versions, and the index of each.

@@ -3,11 +3,10 @@
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
-from stylegan_factory import project
+from stylegan_factory import project, seal
 from stylegan_factory.cell import PURE
+from stylegan_factory.errors import ReleaseRefused
 from stylegan_factory.index import gate, site
-from stylegan_factory.index.describe import sha256_of
-from stylegan_factory.index.errors import ReleaseRefused
 from stylegan_factory.index.manifest import WHEELS, Wheel
 
 
@@ -47,7 +46,7 @@ def send_missing(
 ) -> None:
     """`present` has the sha256 of each file on the host. A conflict stops the first upload."""
     for path in paths:
-        if path.name in present and present[path.name] != sha256_of(path):
+        if path.name in present and present[path.name] != seal.sha256(path):
             raise ReleaseRefused(
                 f"{host} already has a {path.name} with other bytes "
                 f"(sha256 {present[path.name] or 'not given'}).",

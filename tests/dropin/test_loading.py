@@ -213,7 +213,7 @@ def test_verbose_reports_each_replacement_once(eager):
         enter(eager, verbose=True)
         importlib.import_module("op")
         stylegan_ops.install()
-    assert said == [
+    assert [line for line in said if str(eager) in line] == [
         f"stylegan-ops: served the plugin 'fused' of {eager / 'op'}",
         f"stylegan-ops: rebound fused_leaky_relu in {eager / 'op/fused_act.py'}",
         f"stylegan-ops: served the plugin 'upfirdn2d' of {eager / 'op'}",

@@ -3,13 +3,14 @@
 import inspect
 import pickle
 import sys
+import types
 
 import pytest
 import torch
 from dropin_kit import enter, fake_compiler, isolated, output
 from harness import oracle
 
-from stylegan_ops.dropin import dialects, fingerprints
+from stylegan_ops.dropin import dialects, extensions, fingerprints, plugins, replacements
 
 
 def draw(*shapes):
@@ -85,12 +86,18 @@ def test_a_plain_pytorch_copy_is_left_alone(tmp_path):
     assert (fused_leaky_relu(0, 0), compiled) == ("theirs", [])
 
 
+def built(entry):
+    module = types.ModuleType("fork")
+    return getattr(dialects, entry.build.partition(":")[2])(module, None)
+
+
 X, B, K, TAPS = draw((2, 3, 6, 5), (3,), (3, 4), (4,))
 SIDES = (1, 2, 3, 0)
 MEANINGS = {
     "rosinality.upfirdn2d": ((X, K, (2, 1), 1, SIDES), oracle.upfirdn2d(X, K, (2, 1), 1, SIDES)),
     "rosinality-early.upfirdn2d": ((X, K, 2, 1, SIDES), oracle.upfirdn2d(X, K, 2, 1, (1, 2, 1, 2))),
     "gpen.upfirdn2d": ((X, K, 1, 2, SIDES, "cuda"), oracle.upfirdn2d(X, K, 1, 2, (1, 2, 1, 2))),
+    "anycost.fused_act": ((X[:, :2], B, 0.1, 2), oracle.bias_act(X, B, 1, "lrelu", 0.1, 2)[:, :2]),
     "gpen.fused_act": ((X, B, 0.1, 2, "cuda"), oracle.bias_act(X, B, 1, "lrelu", 0.1, 2)),
     "alias-free.upfirdn2d": (
         (X, TAPS, 2, 1, (1, 2), True, 4),
@@ -106,17 +113,19 @@ MEANINGS = {
 @pytest.mark.parametrize("dialect", sorted(MEANINGS))
 def test_each_dialect_has_its_own_meaning(dialect):
     arguments, expected = MEANINGS[dialect]
-    (function,) = dialects.DIALECTS[dialect].values()
-    result = function(*arguments)
+    result = built(replacements.by_name()[dialect])(*arguments)
     assert result.shape == expected.shape and torch.allclose(result, expected)
 
 
-def test_the_packaged_table_names_only_what_exists():
-    from stylegan_ops.dropin import plugins, recognition
+@pytest.mark.parametrize("entry", replacements.OPERATORS, ids=lambda entry: entry.name)
+def test_each_operator_has_the_parameters_of_what_it_replaces(entry):
+    assert tuple(inspect.signature(built(entry)).parameters) == entry.parameters
 
+
+def test_the_packaged_table_names_only_what_exists():
     table = fingerprints.read(fingerprints.PACKAGED)
-    assert set(table.modules) == set(dialects.DIALECTS)
-    assert set(table.plugins) == set(recognition.FAMILIAR_NAMES.values())
+    assert set(table.functions) == {entry.name for entry in replacements.OPERATORS}
+    assert set(table.plugins) == set(extensions.FAMILIAR_NAMES.values())
     assert all(plugins.build(plugin, "name").__name__ == "name" for plugin in table.plugins)
-    known = [digest for digests in table.modules.values() for digest in digests]
-    assert len(known) == len(set(known))
+    known = [digest for digests in table.functions.values() for digest in digests]
+    assert len(known) == len(set(known)) and not table.modules

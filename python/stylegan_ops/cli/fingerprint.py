@@ -12,10 +12,16 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "fingerprint",
         help="add a fork's copies of the ops to the table of recognised files",
-        description="Add a fork's plugin sources and op modules to the table of recognised files. "
+        description="Add a fork's plugin sources and operators to the table of recognised code. "
         "By running this you vouch that they compute what the usual ones do.",
     )
-    parser.add_argument("path", metavar="PATH", help="the fork's folder")
+    parser.add_argument("path", metavar="PATH", help="the fork's folder, or one file")
+    parser.add_argument(
+        "--as",
+        dest="entry",
+        metavar="NAME",
+        help="add only the function that this replacement is for, such as a layer's `forward`",
+    )
     parser.add_argument(
         "--origin", metavar="NAME", help="how to credit the files (default: the folder's name)"
     )
@@ -40,8 +46,8 @@ def handler(args: argparse.Namespace) -> int:
     lines = []
     try:
         is_new = not os.path.exists(args.table)
-        table = fingerprints.Table({}, {}) if is_new else fingerprints.read(args.table)
-        for addition in learning.additions(args.path, args.plugins_only):
+        table = fingerprints.Table({}, {}, {}) if is_new else fingerprints.read(args.table)
+        for addition in learning.additions(args.path, args.plugins_only, args.entry):
             known = getattr(table, addition.section).setdefault(addition.name, {})
             if addition.digest not in known:
                 known[addition.digest] = f"{origin}: {addition.file}"

@@ -10,6 +10,7 @@ import sysconfig
 from typing import Any, List, Optional
 
 from ..dropin import environment, fingerprints, settings
+from . import options
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # As in a shell.
 
@@ -18,15 +19,12 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "run",
         allow_abbrev=False,
-        usage="%(prog)s [--trust] [--verbose] (SCRIPT | -m MODULE | PROGRAM) [ARGUMENT ...]",
+        usage="%(prog)s [OPTION ...] (SCRIPT | -m MODULE | PROGRAM) [ARGUMENT ...]",
         help="run an unmodified StyleGAN repository on the prebuilt kernels",
         description="Run a Python script, a module, or a program such as torchrun or jupyter, "
         "with the drop-in on in it and in every Python process that it starts.",
     )
-    parser.add_argument(
-        "--trust", action="store_true", help="serve familiar plugins even from unfamiliar sources"
-    )
-    parser.add_argument("--verbose", action="store_true", help="report what is replaced or mended")
+    options.add_to(parser)
     parser.add_argument("-m", dest="module", action="store_true", help="run a module, like python")
     parser.add_argument(
         "target", nargs=argparse.REMAINDER, help="what to run, followed by its own arguments"
@@ -82,7 +80,7 @@ def handler(args: argparse.Namespace) -> int:
         fingerprints.current()
     except ValueError as error:
         return _fail(str(error), 2)
-    settings.update(trust=args.trust or None, verbose=args.verbose or None)
+    settings.update(**options.given(args))
     environment.reach_children()
     try:
         return _become(command)

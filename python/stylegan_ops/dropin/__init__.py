@@ -1,17 +1,24 @@
 """Runs unmodified StyleGAN repositories on the prebuilt operators; see docs/dropin.md.
 
-The start-up hook imports this package the moment torch has been imported, which can be halfway
-through ``import stylegan_ops``. So nothing here imports the operators until a repository asks.
+The start-up hook imports this package while Python starts. So nothing here imports torch, or much
+else, until a repository asks.
 """
 
 from typing import Optional
 
-from . import environment, hooks, settings
+from . import settings
 
 __all__ = ["install"]
 
 
-def install(*, trust: Optional[bool] = None, verbose: Optional[bool] = None) -> None:
+def install(
+    *,
+    trust: Optional[bool] = None,
+    verbose: Optional[bool] = None,
+    ops_only: Optional[bool] = None,
+    graphs: Optional[bool] = None,
+    device: Optional[str] = None,
+) -> None:
     """Turn the drop-in on, for this process and for the Python processes that it starts.
 
     It may be called any number of times, also after a repository has been imported or has failed
@@ -20,7 +27,12 @@ def install(*, trust: Optional[bool] = None, verbose: Optional[bool] = None) -> 
     Args:
         trust: also serve plugins that have a familiar name but unfamiliar sources.
         verbose: report each replacement and mend on standard error.
+        ops_only: replace only the operators of what is imported from now on, and no layers.
+        graphs: replay generators as CUDA graphs.
+        device: "cpu" runs on the CPU what names CUDA.
     """
-    settings.update(trust=trust, verbose=verbose)
+    from . import environment, hooks
+
+    settings.update(trust=trust, verbose=verbose, ops_only=ops_only, graphs=graphs, device=device)
     environment.reach_children()
     hooks.activate()

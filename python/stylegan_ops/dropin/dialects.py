@@ -1,18 +1,21 @@
-"""Our functions in the signature of each family of forks, by the names that fingerprints use."""
+"""Our operators in the signature of each family of forks: a builder for each of `OPERATORS`."""
 
 from types import ModuleType
-from typing import Any, Callable, Dict, List, Optional, Sequence
+from typing import Callable, Dict, Optional, Sequence, Tuple
 
 from torch import Tensor
 
-from ..compat import nvlabs, rosinality
+from ..compat import activation_table, convolution, nvlabs, rosinality
 from ..compat.rosinality.upfirdn2d import four_sides
 from ..ops import conv2d_resample as _conv2d_resample
 from ..ops.arguments import Padding, Scaling
 from ..ops.filtered_lrelu import filtered_lrelu as _filtered_lrelu
 from ..ops.upfirdn2d import upfirdn2d as _upfirdn2d
 
-Functions = Dict[str, Callable[..., Tensor]]
+Function = Callable[..., Tensor]
+Builder = Callable[[ModuleType, Function], Function]
+
+_activations: Dict[ModuleType, activation_table.LookUp] = {}
 
 # The functions below have no defaults, since each takes those of the function that it replaces.
 
@@ -22,6 +25,11 @@ def _fused_with_device(
 ) -> Tensor:
     """GPEN's string only chose between two ways to the same result."""
     return rosinality.fused_leaky_relu(input, bias, negative_slope, scale)
+
+
+def _fused_sliced(input: Tensor, bias: Tensor, negative_slope: float, scale: float) -> Tensor:
+    """Anycost GAN runs a layer on its first channels alone."""
+    return rosinality.fused_leaky_relu(input, bias[: input.shape[1]], negative_slope, scale)
 
 
 def _upfirdn2d_early(
@@ -65,8 +73,9 @@ def _alias_free_lrelu(
     )
 
 
-def _through(convolutions: Any) -> Callable[..., Tensor]:
-    """conv2d_resample on the repository's own conv2d_gradfix, which matters before torch 1.11."""
+def nvlabs_conv2d_resample(module: ModuleType, original: Function) -> Function:
+    """It calls the repository's conv2d_gradfix, which may have kept its own code."""
+    convolutions = getattr(module, "conv2d_gradfix", convolution)
 
     def conv2d_resample(
         x: Tensor,
@@ -86,35 +95,66 @@ def _through(convolutions: Any) -> Callable[..., Tensor]:
     return conv2d_resample
 
 
-def _named(module: ModuleType, *names: str) -> Functions:
-    return {name: getattr(module, name) for name in names}
+def nvlabs_bias_act(module: ModuleType, original: Function) -> Function:
+    if not hasattr(module, "activation_funcs"):
+        return nvlabs.bias_act.bias_act
+    look_up = _activations[module] = activation_table.watch(vars(module))
+
+    def bias_act(
+        x: Tensor,
+        b: Optional[Tensor],
+        dim: int,
+        act: str,
+        alpha: Optional[float],
+        gain: Optional[float],
+        clamp: Optional[float],
+        impl: str,
+    ) -> Tensor:
+        usual = look_up(act)
+        if usual is None:
+            return original(x, b, dim, act, alpha, gain, clamp, impl)
+        alpha = float(usual[1]) if alpha is None else alpha  # Without `float`, torch.compile fails.
+        gain = float(usual[2]) if gain is None else gain
+        return nvlabs.bias_act.bias_act(x, b, dim, usual[0], alpha, gain, clamp, impl)
+
+    return bias_act
 
 
-DIALECTS: Dict[str, Functions] = {
-    "rosinality.fused_act": {"fused_leaky_relu": rosinality.fused_leaky_relu},
-    "rosinality.upfirdn2d": {"upfirdn2d": rosinality.upfirdn2d},
-    "rosinality-early.upfirdn2d": {"upfirdn2d": _upfirdn2d_early},
-    "gpen.fused_act": {"fused_leaky_relu": _fused_with_device},
-    "gpen.upfirdn2d": {"upfirdn2d": _upfirdn2d_with_device},
-    "alias-free.upfirdn2d": {"upfirdn2d": _upfirdn2d_with_flip},
-    "alias-free.filtered_lrelu": {"filtered_lrelu": _alias_free_lrelu},
-    "nvlabs.bias_act": _named(nvlabs.bias_act, "bias_act"),
-    "nvlabs.upfirdn2d": _named(
-        nvlabs.upfirdn2d, "upfirdn2d", "filter2d", "upsample2d", "downsample2d"
-    ),
-    "nvlabs.filtered_lrelu": _named(nvlabs.filtered_lrelu, "filtered_lrelu"),
-    "nvlabs.conv2d_resample": {"conv2d_resample": _through(nvlabs.conv2d_gradfix)},
-    "nvlabs.fma": _named(nvlabs.fma, "fma"),
-}
+def activation_defaults(module: ModuleType, act: str) -> Optional[Tuple[float, float]]:
+    """The alpha and gain that a rebound bias_act module now gives `act` by default.
+
+    None if its `activation_funcs` no longer holds the usual function under that name.
+    """
+    usual = _activations[module](act) if module in _activations else None
+    return usual and usual[1:]
 
 
-def functions(dialect: str, module: ModuleType) -> Functions:
-    """What replaces each function of a module that speaks `dialect`."""
-    if dialect == "nvlabs.conv2d_resample" and hasattr(module, "conv2d_gradfix"):
-        return {"conv2d_resample": _through(module.conv2d_gradfix)}
-    return DIALECTS.get(dialect, {})  # A table of a later release may know more of them.
+def _always(function: Function) -> Builder:
+    return lambda module, original: function
 
 
-def parameters(function: Callable[..., Any]) -> List[str]:
-    code = function.__code__
-    return list(code.co_varnames[: code.co_argcount])
+def _gradfix(function: Function) -> Builder:
+    def build(module: ModuleType, original: Function) -> Function:
+        convolution.follow_repository(vars(module))
+        return function
+
+    return build
+
+
+rosinality_fused_act = _always(rosinality.fused_leaky_relu)
+rosinality_upfirdn2d = _always(rosinality.upfirdn2d)
+rosinality_early_upfirdn2d = _always(_upfirdn2d_early)
+anycost_fused_act = _always(_fused_sliced)
+gpen_fused_act = _always(_fused_with_device)
+gpen_upfirdn2d = _always(_upfirdn2d_with_device)
+alias_free_upfirdn2d = _always(_upfirdn2d_with_flip)
+alias_free_filtered_lrelu = _always(_alias_free_lrelu)
+imaginaire_bias_act = nvlabs_bias_act
+nvlabs_upfirdn2d = _always(nvlabs.upfirdn2d.upfirdn2d)
+nvlabs_filter2d = _always(nvlabs.upfirdn2d.filter2d)
+nvlabs_upsample2d = _always(nvlabs.upfirdn2d.upsample2d)
+nvlabs_downsample2d = _always(nvlabs.upfirdn2d.downsample2d)
+nvlabs_filtered_lrelu = _always(nvlabs.filtered_lrelu.filtered_lrelu)
+nvlabs_fma = _always(nvlabs.fma.fma)
+nvlabs_conv2d = rosinality_conv2d = _gradfix(convolution.conv2d)
+nvlabs_conv_transpose2d = rosinality_conv_transpose2d = _gradfix(convolution.conv_transpose2d)

@@ -1,7 +1,7 @@
-"""Digests of source files that ignore comments, white space and line endings.
+"""Digests of whole files that ignore comments, white space and line endings.
 
-The scanners are our own since `tokenize` and `ast` differ between versions of Python, and a digest
-has to be the same on all of them.
+Python is recognised by function (see `syntax`). Its files are digested only for the sake of users'
+tables that have a "modules" section.
 """
 
 import hashlib
@@ -41,7 +41,7 @@ def c_tokens(text: str) -> Iterator[str]:
             yield token
 
 
-def python_statements(text: str) -> Iterator[List[str]]:
+def _python_statements(text: str) -> Iterator[List[str]]:
     """The logical lines of Python source, without docstrings.
 
     Each starts with its nesting depth. Strings are written in double quotes, after their prefix.
@@ -76,4 +76,4 @@ def of_source(text: str) -> str:
 
 def of_module(text: str) -> str:
     """The digest of a Python file; docstrings and the style of quotes do not count either."""
-    return _digest(" ".join(line) for line in python_statements(text))
+    return _digest(" ".join(line) for line in _python_statements(text))

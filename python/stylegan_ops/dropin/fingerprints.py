@@ -1,4 +1,4 @@
-"""The table of files that we know: plugin sources, and the Python modules that wrap them."""
+"""The tables of the code that we know: plugin sources and Python functions, by their digests."""
 
 import functools
 import json
@@ -7,17 +7,20 @@ from typing import Dict, NamedTuple, Optional, Set, Tuple
 
 from . import files, settings
 
-PACKAGED = os.path.join(os.path.dirname(os.path.abspath(__file__)), "fingerprints.json")
+_HERE = os.path.dirname(os.path.abspath(__file__))
+PACKAGED = os.path.join(_HERE, "fingerprints.json")
+PACKAGED_LAYERS = os.path.join(_HERE, "layers.json")
 FORMAT = 1
 
 Section = Dict[str, Dict[str, str]]
 
 
 class Table(NamedTuple):
-    """Both sections map a name to ``{digest: where the file was first seen}``."""
+    """Each section maps a name to ``{digest: where the code was first seen}``."""
 
     plugins: Section  # By plugin: its C++ and CUDA files.
-    modules: Section  # By dialect: the Python modules that speak it.
+    modules: Section  # By operator: whole Python files. The first release wrote these.
+    functions: Section  # By the name of a replacement: the functions that it may replace.
 
     def plugins_with(self, digest: str) -> Set[str]:
         return {plugin for plugin, known in self.plugins.items() if digest in known}
@@ -33,16 +36,13 @@ def read(path: str) -> Table:
             data = json.load(file)
         if data["format"] != FORMAT:
             raise ValueError(f"its format is {data['format']!r}, and this release reads {FORMAT}")
-        plugins, modules = (
-            {name: dict(known) for name, known in data[section].items()}
-            for section in Table._fields
-        )
+        sections = data["plugins"], data["modules"], data.get("functions", {})
+        return Table(*({name: dict(known) for name, known in each.items()} for each in sections))
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ValueError(
             f"cannot read the fingerprint table {path} ({type(error).__name__}: {error}). "
             f"`stylegan-ops fingerprint` writes such tables; {settings.FINGERPRINTS} lists them."
         ) from None
-    return Table(plugins, modules)
 
 
 def write(path: str, table: Table) -> None:
@@ -52,13 +52,13 @@ def write(path: str, table: Table) -> None:
 
 
 def current() -> Table:
-    """The packaged table, together with those that the environment names."""
-    return _merged((PACKAGED, *settings.extra_tables()))
+    """The packaged tables, together with those that the environment names."""
+    return _merged((PACKAGED, PACKAGED_LAYERS, *settings.extra_tables()))
 
 
 @functools.lru_cache(maxsize=None)
 def _merged(paths: Tuple[str, ...]) -> Table:
-    merged = Table({}, {})
+    merged = Table({}, {}, {})
     for path in paths:
         for into, section in zip(merged, read(path)):
             for name, known in section.items():

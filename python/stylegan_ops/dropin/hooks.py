@@ -1,41 +1,85 @@
-"""Watches imports, and applies the loaders, the rebinding and the mends where they are due."""
+"""What the import hook does once it is awake: it follows up on modules, and supplies missing ones.
 
+This module is loaded while Python starts. It leaves the rest of the drop-in unloaded until a module
+turns up that may hold StyleGAN code.
+"""
+
+import functools
 import sys
-import threading
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
-from typing import Any, Optional, Sequence
+from typing import Any, List, Optional, Tuple
 
-from . import digests, loaders, mends, rebinding, recognition
-from .startup._stylegan_ops_startup import find_elsewhere, is_watched, run_after
+from . import mends, settings
+from .startup import _stylegan_ops_startup as startup
 
 _CPP_EXTENSION = "torch.utils.cpp_extension"
-_lock = threading.RLock()
+_PLUGIN_NAMES = ("fused", "upfirdn2d", "bias_act", "filtered_lrelu")  # How they begin.
 
 
-def _concerns_us(name: str) -> bool:
-    return name == _CPP_EXTENSION or name in mends.LIBRARY_MODULES or is_watched(name)
+def _adapt_sources(modules: List[Tuple[ModuleType, str]]) -> None:
+    """Do all that is due to modules of a repository, each given with its text."""
+    from . import loaders, rebinding, recognition, repairs
+
+    readings = []
+    for module, text in modules:
+        reading = recognition.Reading(vars(module).get("__file__"), text)
+        readings.append((module, reading))
+        loaders.intercept_get_plugin(module)
+        if reading.verdict is not None and loaders.accept(reading.verdict):
+            loaders.forget_failure(module, reading.source, reading.verdict)
+    rebinding.rebind(readings)
+    for module, text in modules:
+        repairs.apply(module, text)
+        _watch_pickles(module)
+
+
+def adapt_source(module: ModuleType, text: str) -> None:
+    """Rebind in a module that has been made by executing `text`."""
+    if startup.concerns(text):
+        _adapt_sources([(module, text)])
+
+
+def _watch_pickles(persistence: ModuleType) -> None:
+    """NVlabs' pickles carry the source of their networks, which `_src_to_module` executes."""
+    original, made = map(vars(persistence).get, ("_src_to_module", "_src_to_module_dict"))
+    if not callable(original) or not isinstance(made, dict):
+        return
+    for text, module in list(made.items()):
+        adapt_source(module, text)
+    if hasattr(original, "__wrapped__"):
+        return
+
+    @functools.wraps(original)
+    def _src_to_module(src: str) -> Any:
+        is_new = src not in made
+        module = original(src)
+        if is_new:
+            adapt_source(module, src)
+        return module
+
+    vars(persistence)["_src_to_module"] = _src_to_module
+
+
+def _is_library(name: str) -> bool:
+    return name == _CPP_EXTENSION or name in mends.LIBRARY_MODULES
+
+
+def _adapt_library(module: ModuleType) -> None:
+    if module.__name__ == _CPP_EXTENSION:
+        from . import loaders
+
+        loaders.intercept_load(module)
+    if module.__name__ in mends.LIBRARY_MODULES:
+        mends.mend_library(module)
 
 
 def adapt(module: ModuleType) -> None:
     """Do all that is due to a module that has run. Doing it again changes nothing."""
-    if module.__name__ == _CPP_EXTENSION:
-        loaders.intercept_load(module)
-    elif module.__name__ in mends.LIBRARY_MODULES:
-        mends.mend_library(module)
-    else:
-        path = vars(module).get("__file__") or ""
-        try:
-            text = digests.read(path) if path.endswith(".py") else ""
-        except OSError:  # It came from an archive.
-            text = ""
-        loaders.intercept_get_plugin(module)
-        mends.mend_repository(module, text)
-        verdict, dialect = recognition.plan(path, text)
-        if verdict is not None and loaders.accept(verdict):
-            loaders.forget_failure(module, text, verdict)
-        if dialect is not None:
-            rebinding.rebind(module, dialect)
+    _adapt_library(module)
+    text = startup.text_of(module.__name__, vars(module).get("__file__"))
+    if text:
+        _adapt_sources([(module, text)])
 
 
 class _Ready:
@@ -51,55 +95,46 @@ class _Ready:
         pass
 
 
-def _spec_for(name: str, module: Optional[ModuleType]) -> Optional[ModuleSpec]:
-    loader: Any = None if module is None else _Ready(module)
-    return loader and ModuleSpec(name, loader, origin="stylegan-ops")
+def answer(name: str, spec: Optional[ModuleSpec]) -> Optional[ModuleSpec]:
+    """What to import for `name`, given what the other finders have found."""
+    if spec is not None and _is_library(name):
+        return startup.run_after(spec, adapt)
+    module = None
+    is_compiled = spec is None or isinstance(spec.loader, ExtensionFileLoader)
+    if is_compiled and name.rpartition(".")[2].startswith(_PLUGIN_NAMES):
+        from . import loaders
+
+        module = loaders.answer_import(name, is_missing=spec is None)
+    if spec is None and module is None:
+        module = mends.stand_in(name)
+    loader: Any = module and _Ready(module)
+    return ModuleSpec(name, loader, origin="stylegan-ops") if loader else spec
 
 
-class _Watcher:
-    """The first finder: it lets the others find a module, and follows up on it."""
-
-    def find_spec(
-        self, name: str, path: Optional[Sequence[str]] = None, target: Optional[ModuleType] = None
-    ) -> Optional[ModuleSpec]:
-        if not _concerns_us(name):
-            return None
-        spec = find_elsewhere(self, name, path, target)
-        stem = name.rpartition(".")[2]
-        is_python = spec is not None and not isinstance(spec.loader, ExtensionFileLoader)
-        if recognition.is_prebuilt_name(stem) and path and not is_python:
-            verdict = recognition.judge_prebuilt(stem, next(iter(path)))
-            return _spec_for(name, loaders.serve(stem, verdict)) or spec
-        return spec and run_after(spec, adapt)
-
-
-class _LastResort:
-    """The last finder. It sees only imports that would fail, so it can shadow nothing."""
-
-    def find_spec(
-        self, name: str, path: Optional[Sequence[str]] = None, target: Optional[ModuleType] = None
-    ) -> Optional[ModuleSpec]:
-        module = loaders.served.get(name) or mends.stand_in(name)
-        if module is None or find_elsewhere(self, name, path, target):
-            return None
-        return _spec_for(name, module)
-
-
-_watcher, _last_resort = _Watcher(), _LastResort()
-
-
-def _is_running(module: ModuleType) -> bool:
-    """Whether its import is under way. The start-up hook follows up on such a module."""
-    return bool(getattr(module.__spec__, "_initializing", False))
+def _has_run(module: Any) -> bool:
+    """False also while its import is under way."""
+    if not issubclass(type(module), ModuleType):
+        return False
+    spec = ModuleType.__getattribute__(module, "__dict__").get("__spec__")
+    return not getattr(spec, "_initializing", False)
 
 
 def activate() -> None:
     """Watch imports from now on, and catch up on the modules that have been imported."""
-    with _lock:
-        if _watcher not in sys.meta_path:
-            sys.meta_path.insert(0, _watcher)
-        if _last_resort not in sys.meta_path:
-            sys.meta_path.append(_last_resort)
+    if settings.is_off():
+        return
+    startup.arm().hooks = sys.modules[__name__]
+    mends.start()
+    sources = []
     for name, module in list(sys.modules.items()):
-        if _concerns_us(name) and isinstance(module, ModuleType) and not _is_running(module):
-            adapt(module)
+        if not _has_run(module) or name in ("__main__", "__mp_main__"):
+            continue
+        if _is_library(name):
+            _adapt_library(module)
+        # Not `vars`, which would make a lazy module load.
+        path = ModuleType.__getattribute__(module, "__dict__").get("__file__")
+        text = startup.text_of(name, path)
+        if text:
+            sources.append((module, text))
+    if sources:
+        _adapt_sources(sources)

@@ -1,56 +1,64 @@
-"""Adds a fork's files to a fingerprint table."""
+"""Finds what a fork would add to a fingerprint table."""
 
-import ast
+import os
 import re
-from typing import Iterator, NamedTuple, Optional
+from typing import Iterator, List, NamedTuple, Optional, Tuple
 
-from . import dialects, digests, fingerprints, recognition, survey
-
-# These load no plugin. Any other module must, or it is a plain PyTorch copy with its own meaning.
-_WITHOUT_PLUGIN = ("nvlabs.conv2d_resample", "nvlabs.fma")
+from . import digests, extensions, fingerprints, recognition, replacements, survey
+from .replacements import Replacement
 
 
 class Addition(NamedTuple):
-    section: str  # Of the table: "plugins" or "modules".
-    name: str  # The plugin or the dialect.
+    section: str  # Of the table: "plugins" or "functions".
+    name: str  # Of the plugin or the replacement.
     digest: str
     file: str
 
 
-def _dialect(text: str) -> Optional[str]:
-    """The dialect whose functions a module defines, each with the same parameters."""
-    try:
-        body = ast.parse(text).body
-    except (SyntaxError, ValueError):
-        return None
-    defined = {
-        node.name: [parameter.arg for parameter in node.args.args]
-        for node in body
-        if isinstance(node, ast.FunctionDef)
-        and not (node.args.vararg or node.args.kwonlyargs or node.args.kwarg)
-    }
-    for dialect, functions in dialects.DIALECTS.items():
-        if dialect == "rosinality.upfirdn2d" and not re.search(r"len\(\s*pad\s*\)", text):
+def _operators(reading: recognition.Reading) -> Iterator[Replacement]:
+    """The operators whose functions a module defines, each with the same parameters."""
+    plugin = reading.verdict and reading.verdict.plugin
+    taken = {entry.target for entry in reading.matches}
+    for entry in reading.candidates:
+        definition = reading.source.definition(entry.target)
+        if definition is None or entry.target in taken or not entry.parameters:
+            continue
+        arguments = definition.args
+        if arguments.vararg or arguments.kwonlyargs or arguments.kwarg:
+            continue
+        if (entry.plugin or "upfirdn2d" in entry.needs) and not plugin:
+            continue  # A plain PyTorch copy has a meaning of its own.
+        if entry.name == "rosinality.upfirdn2d" and not re.search(r"len\(\s*pad\b", reading.text):
             continue  # The early form has the same parameters, and never counts its paddings.
-        if all(defined.get(name) == dialects.parameters(ours) for name, ours in functions.items()):
-            return dialect
-    return None
+        if tuple(argument.arg for argument in arguments.args) == entry.parameters:
+            taken.add(entry.target)
+            yield entry
 
 
-def additions(root: str, plugins_only: bool) -> Iterator[Addition]:
-    """The files of the repository at `root` that no table knows yet."""
-    table = fingerprints.current()
-    for module in survey.modules(root):
-        verdict = module.plan().verdict
-        plugin = verdict and verdict.plugin
-        if verdict and plugin:
-            for path in verdict.unfamiliar:
-                if verdict.sources[path] != recognition.MISSING:
-                    yield Addition(
-                        "plugins", plugin, verdict.sources[path], survey.relative(path, root)
-                    )
-        dialect = _dialect(module.text) if module.is_watched and not plugins_only else None
-        if dialect and (plugin or dialect in _WITHOUT_PLUGIN):
-            digest = digests.of_module(module.text)
-            if table.dialect_of(digest) is None:
-                yield Addition("modules", dialect, digest, module.name)
+def _files(path: str) -> List[Tuple[str, str, str]]:
+    """The path, the name and the text of one file, or of each below a folder."""
+    if os.path.isfile(path):
+        return [(os.path.abspath(path), os.path.basename(path), digests.read(path))]
+    return [(module.path, module.name, module.text) for module in survey.modules(path)]
+
+
+def additions(root: str, plugins_only: bool, entry: Optional[str] = None) -> Iterator[Addition]:
+    """The plugin sources and operators at `root` that no table knows yet.
+
+    Given the name of an entry, they are instead all the functions that have its target's name.
+    """
+    known = replacements.by_name()
+    if entry is not None and entry not in known:
+        raise ValueError(f"there is no replacement named {entry!r}; there are: {', '.join(known)}")
+    for path, name, text in _files(root):
+        reading = recognition.Reading(path, text)
+        verdict = reading.verdict
+        if entry is None and verdict and verdict.plugin:
+            for source in verdict.unfamiliar:
+                digest = verdict.sources[source]
+                if digest != extensions.MISSING:
+                    yield Addition("plugins", verdict.plugin, digest, survey.relative(source, root))
+        for each in [] if plugins_only else [known[entry]] if entry else _operators(reading):
+            function = each.digest(reading.source)
+            if function and function not in fingerprints.current().functions.get(each.name, ()):
+                yield Addition("functions", each.name, function, name)

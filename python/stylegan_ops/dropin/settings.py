@@ -2,34 +2,68 @@
 
 import os
 import sys
-from typing import Hashable, List, Optional, Set
+from typing import Hashable, List, Optional, Set, Union
+
+from ..switches import is_on
 
 TRUST = "STYLEGAN_OPS_TRUST"
 VERBOSE = "STYLEGAN_OPS_VERBOSE"
+OPS_ONLY = "STYLEGAN_OPS_OPS_ONLY"
+GRAPHS = "STYLEGAN_OPS_GRAPHS"
+DEVICE = "STYLEGAN_OPS_DEVICE"
+OFF = "STYLEGAN_OPS_OFF"
 FINGERPRINTS = "STYLEGAN_OPS_FINGERPRINTS"
+
+#: The variable behind each option of `install`, `run` and `enable`.
+VARIABLES = {
+    "trust": TRUST,
+    "verbose": VERBOSE,
+    "ops_only": OPS_ONLY,
+    "graphs": GRAPHS,
+    "device": DEVICE,
+}
+DEVICES = ("cpu", "cuda")
 
 _said: Set[Hashable] = set()
 
 
-def update(trust: Optional[bool] = None, verbose: Optional[bool] = None) -> None:
-    """Set the options that are not None."""
-    for variable, value in ((TRUST, trust), (VERBOSE, verbose)):
+def update(**options: Union[bool, str, None]) -> None:
+    """Set the options that are not None. Raises ValueError, and sets none, for a bad device."""
+    if options.get("device") not in (None, *DEVICES):
+        raise ValueError(f"device must be 'cpu' or 'cuda', got {options['device']!r}")
+    for name, value in options.items():
         if value:
-            os.environ[variable] = "1"
+            os.environ[VARIABLES[name]] = str(value) if name == "device" else "1"
         elif value is not None:
-            os.environ.pop(variable, None)
-
-
-def _is_on(variable: str) -> bool:
-    return os.environ.get(variable, "").lower() in ("1", "true", "yes", "on")
+            os.environ.pop(VARIABLES[name], None)
 
 
 def trust() -> bool:
-    return _is_on(TRUST)
+    return is_on(TRUST)
+
+
+def ops_only() -> bool:
+    return is_on(OPS_ONLY)
+
+
+def graphs() -> bool:
+    return is_on(GRAPHS)
+
+
+def is_off() -> bool:
+    return is_on(OFF)
+
+
+def device() -> Optional[str]:
+    """Returns "cpu" if what names CUDA is to run on the CPU, and otherwise None."""
+    word = os.environ.get(DEVICE, "").strip().lower()
+    if word not in ("", *DEVICES):
+        tell(f"{DEVICE}={os.environ[DEVICE]} is not understood, and is ignored. Use cpu or cuda.")
+    return "cpu" if word == "cpu" else None
 
 
 def extra_tables() -> List[str]:
-    """The fingerprint tables to read beside the packaged one."""
+    """The fingerprint tables to read beside the packaged ones."""
     return [path for path in os.environ.get(FINGERPRINTS, "").split(os.pathsep) if path]
 
 
@@ -47,5 +81,5 @@ def tell(message: str, key: Optional[Hashable] = None) -> None:
 
 def report(message: str) -> None:
     """Print a message once, in verbose mode only."""
-    if _is_on(VERBOSE):
+    if is_on(VERBOSE):
         tell(message)

@@ -29,10 +29,8 @@ class Module(NamedTuple):
     is_watched: bool  # Whether the drop-in reads it when it is imported.
 
     def plan(self) -> recognition.Plan:
-        if self.is_watched:
+        if recognition.concerns(self.text) or _NAMES_AN_EXTENSION.search(self.text):
             return recognition.plan(self.path, self.text)
-        if _NAMES_AN_EXTENSION.search(self.text):
-            return recognition.Plan(recognition.judge_wrapper(self.path, self.text), None)
         return recognition.Plan(None, None)
 
 
@@ -73,10 +71,10 @@ def survey(path: str) -> List[Dict[str, Any]]:
     """
     folders: Dict[str, List[Dict[str, Any]]] = {}
     for module in modules(path):
-        verdict, dialect = plan = module.plan()
+        plan = module.plan()
+        verdict, dialect = plan.verdict, plan.dialect
         outcome = _outcome(module, plan)
-        signs = mends.signs_in(module.text)
-        names = [mend.name for mend in signs if module.is_watched or not mend.in_repository]
+        names = [*plan.mends, *(mend.name for mend in mends.signs_in(module.text))]
         if outcome or names:
             folder, _, name = module.name.rpartition("/")
             unfamiliar = verdict.unfamiliar if verdict and verdict.plugin else []

@@ -6,21 +6,19 @@ Every mend is a row of `MENDS`. It leaves alone whatever works without it.
 import functools
 import re
 from types import ModuleType
-from typing import Any, Callable, List, NamedTuple, Optional
+from typing import Any, List, NamedTuple, Optional
 
 from .. import settings
-from . import imports, libraries, repository
+from . import imports, libraries
 
 
 class Mend(NamedTuple):
-    """One fault and its remedy. Exactly one of the last three fields is set."""
+    """One fault and its remedy. Exactly one of the last two fields is set."""
 
     name: str
     #: Matches the source of a file that carries the fault. None if that file is torch's own.
     sign: Optional[str]
-    #: Changes a repository's module that bears the sign. Its second argument says that it acted.
-    in_repository: Optional[Callable[[ModuleType, Callable[[], None]], None]] = None
-    #: Changes a library's module, likewise.
+    #: Changes a library's module.
     in_library: Optional[libraries.Patch] = None
     #: Answers imports of a module that is gone.
     in_import: Optional[imports.Offers] = None
@@ -34,17 +32,6 @@ MENDS = (
     Mend("distutils", r"from distutils\.(util|version) import", in_import=imports.DISTUTILS),
     Mend("setuptools", None, in_import=imports.SETUPTOOLS),
     Mend("functional-tensor", r"\.functional_tensor import", in_import=imports.FUNCTIONAL_TENSOR),
-    Mend("grid-sample", r"grid_sampler_2d_backward", in_repository=repository.grid_sample),
-    Mend(
-        "conv2d-gradfix",
-        r"cudnn_convolution_backward_weight|aten\.convolution_backward",
-        in_repository=repository.convolutions,
-    ),
-    Mend(
-        "cuda-version",
-        r"def is_custom_kernel_supported\b",
-        in_repository=repository.cuda_version_check,
-    ),
     Mend("sampler", r"super\(.*\)\.__init__\(dataset\)", in_library=libraries.SAMPLER),
     Mend("adam-betas", r"betas\s*=\s*[\[(]\s*0\s*,", in_library=libraries.ADAM),
     Mend("image-range", r"\brange\s*=\s*\(-1", in_library=libraries.IMAGE_RANGE),
@@ -76,10 +63,8 @@ def mend_library(module: ModuleType) -> None:
             patch.apply(module, functools.partial(mend.announce, module.__name__))
 
 
-def mend_repository(module: ModuleType, text: str) -> None:
-    for mend in signs_in(text):
-        if mend.in_repository and _is_new(module, mend):
-            mend.in_repository(module, functools.partial(mend.announce, str(module.__file__)))
+def start() -> None:
+    """Called whenever the drop-in is turned on, perhaps before torch has been imported."""
 
 
 def stand_in(name: str) -> Optional[ModuleType]:

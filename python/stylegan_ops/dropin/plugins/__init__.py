@@ -47,5 +47,7 @@ def build(plugin: str, name: str) -> ModuleType:
     """The module that compiling `plugin` under `name` would have given."""
     module = ModuleType(name, f"The plugin '{plugin}', served by stylegan-ops.")
     for title, function in _entry_points(plugin).items():
+        if name == f"{title}_cuda":  # imaginaire's are named for their module.
+            title = name
         setattr(module, title, _like_compiled(f"{name}.{title}", function))
     return module

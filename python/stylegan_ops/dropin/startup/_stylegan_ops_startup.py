@@ -1,4 +1,4 @@
-"""Turns the drop-in on once a program imports torch, and costs next to nothing until then.
+"""The drop-in's import hook. It costs next to nothing in a program that has no use for it.
 
 This runs while Python starts: from sitecustomize.py beside it, or as the copy that
 `stylegan-ops enable` puts into site-packages. So it stands alone, and imports only what Python
@@ -12,22 +12,52 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
     from types import ModuleType
-    from typing import Any, Callable, Optional
+    from typing import Any, Callable, Optional, Set
 
-# NVlabs' scripts import dnnlib before torch, and from Python 3.12 on it needs a mend itself.
-_WAKE_BEFORE = ("dnnlib",) if sys.version_info >= (3, 12) else ()
-_STEMS = (
-    *("fused_act", "bias_act", "upfirdn2d", "filtered_lrelu", "conv2d_resample"),
-    *("custom_ops", "gradfix", "non_leaking"),
+# Under `enable`, the rest of the drop-in is loaded before the first import of one of these.
+_WAKE_BEFORE = (
+    *("torch", "torchvision", "numpy", "PIL", "scipy", "skimage", "matplotlib"),
+    *("pkg_resources", "distutils", "imp", "dnnlib"),
 )
+# A file is looked at only if it has one of these words. Its syntax then decides what happens.
+_WORDS = (
+    *("upfirdn2d", "bias_act", "fused_leaky_relu", "FusedLeakyReLU", "filtered_lrelu", "def fma("),
+    *("odulatedConv", "modulated_conv", "_src_to_module", "def get_plugin", "def load_ext"),
+    *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
+    "def is_custom_kernel_supported",
+)
+# Of an installed package, only the modules with one of these in their dotted name are read.
+_INSTALLED = (
+    *("gan", "networks", "torch_utils", "fused_", "bias_act", "upfirdn2d", "filtered_lrelu"),
+    *("conv2d_resample", "custom_ops", "gradfix", "non_leaking", "ext_loader"),
+)
+_STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", None) or os.devnull) + os.sep
+
+
+def concerns(text: str) -> bool:
+    """Whether a module's text may hold something for the drop-in."""
+    return any(map(text.__contains__, _WORDS))
+
+
+def text_of(name: str, path: "Any") -> str:
+    """The text of a module that may hold something for the drop-in, and otherwise nothing."""
+    if not isinstance(path, str) or not path.endswith(".py"):
+        return ""
+    if name.partition(".")[0] in ("torch", "stylegan_ops", "_stylegan_ops_startup"):
+        return ""
+    is_installed = "-packages" + os.sep in path or path.startswith(_STANDARD_LIBRARY)
+    if is_installed and not any(map(name.lower().__contains__, _INSTALLED)):
+        return ""
+    try:
+        with open(path, encoding="utf-8", errors="replace") as file:
+            text = file.read().lstrip("\ufeff")
+    except OSError:  # It comes from an archive.
+        return ""
+    return text if concerns(text) else ""
 
 
 def is_watched(name: str) -> bool:
-    """Whether a module is read once it has run. Its content then decides what happens to it."""
-    if name.startswith(("torch.", "stylegan_ops.")):
-        return False
-    stem = name.rpartition(".")[2]
-    return stem == "fma" or name.endswith("util.util") or any(map(stem.__contains__, _STEMS))
+    return any(map(name.lower().__contains__, _INSTALLED)) or name.endswith((".fma", "util.util"))
 
 
 class _RunAfter:
@@ -54,57 +84,50 @@ def run_after(spec: "ModuleSpec", callback: "Callable[[ModuleType], None]") -> "
     return spec
 
 
-def find_elsewhere(finder: object, name: str, path: "Any", target: "Any") -> "Optional[ModuleSpec]":
-    """Ask the finders that come after `finder`."""
-    finders: Any = list(sys.meta_path)
-    for other in finders[finders.index(finder) + 1 if finder in finders else 0 :]:
-        spec: Optional[ModuleSpec] = None
-        if hasattr(other, "find_spec"):
-            spec = other.find_spec(name, path, target)
-        if spec is not None:
-            return spec
-    return None
+def _ask(finder: "Any", name: str, path: "Any", target: "Any") -> "Any":
+    if hasattr(finder, "find_spec"):
+        return finder.find_spec(name, path, target)
+    loader = finder.find_module(name, path) if sys.version_info < (3, 12) else None
+    return loader and sys.modules["_frozen_importlib"].spec_from_loader(name, loader)
 
 
-class _Sleeper:
-    """A finder that waits for torch."""
+class StyleganOpsFinder:
+    """The first finder. It lets the others look for a module, and follows up on what they say."""
 
     def __init__(self, package: "Optional[str]") -> None:
+        self.hooks: Any = None  # The module `dropin.hooks`, once it is active.
         self._package = package
-        self._awake = False
-        self._adapt: Optional[Callable[[ModuleType], None]] = None
+        self._has_woken = False
+        self._searching: Set[str] = set()  # Another finder may ask all the others too.
 
-    def find_spec(
-        self, name: str, path: "Any" = None, target: "Any" = None
-    ) -> "Optional[ModuleSpec]":
-        if self._awake:
+    def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
+        if name in self._searching or self not in sys.meta_path:
             return None
-        if name == "torch":
-            spec = find_elsewhere(self, name, path, target)
-            return spec and run_after(spec, lambda _: self.wake())
-        if name.rpartition(".")[2] in _WAKE_BEFORE:
+        if name in _WAKE_BEFORE or (name == "argparse" and "LOCAL_RANK" in os.environ):
             self.wake()
-        elif is_watched(name):  # It may be the very module that imports torch.
-            spec = find_elsewhere(self, name, path, target)
-            return spec and run_after(spec, self._follow_up)
-        return None
-
-    def _follow_up(self, module: "ModuleType") -> None:
-        if self._adapt is not None:
-            self._adapt(module)
+        self._searching.add(name)
+        try:
+            others = sys.meta_path[sys.meta_path.index(self) + 1 :]
+            spec = next(filter(None, (_ask(each, name, path, target) for each in others)), None)
+        finally:
+            self._searching.discard(name)
+        if spec is not None and text_of(name, spec.origin):
+            self.wake()
+            return run_after(spec, self.hooks.adapt) if self.hooks else spec
+        return self.hooks.answer(name, spec) if self.hooks else spec
 
     def wake(self) -> None:
-        # It stays in sys.meta_path: taking it out could make an import under way skip a finder.
-        if self._awake:
+        """Load the rest of the drop-in, once."""
+        if self._has_woken or self.hooks:
             return
-        self._awake = True
+        self._has_woken = True
         try:
             if self._provide_package():
                 from stylegan_ops.dropin import hooks
 
                 hooks.activate()
-                self._adapt = hooks.adapt
         except Exception as error:  # The program may have no use for us, so it must go on.
+            self.hooks = None
             sys.stderr.write(
                 f"stylegan-ops: the drop-in could not start ({type(error).__name__}: {error}). "
                 "Run `stylegan-ops doctor` to see why, or `stylegan-ops disable`.\n"
@@ -129,11 +152,13 @@ class _Sleeper:
         return True
 
 
-def arm(package: "Optional[str]" = None) -> None:
-    """Start waiting. `package` is the folder to take stylegan_ops from if this Python has none."""
-    if any(isinstance(finder, _Sleeper) for finder in sys.meta_path):
-        return
-    sleeper = _Sleeper(package)
-    sys.meta_path.insert(0, sleeper)
-    if "torch" in sys.modules:
-        sleeper.wake()
+def arm(package: "Optional[str]" = None) -> "Any":
+    """Put the finder in place, if it is not, and return it.
+
+    `package` is the folder to take stylegan_ops from if this Python has none.
+    """
+    for finder in sys.meta_path:  # By name, since this file may have been loaded twice.
+        if type(finder).__name__ == StyleganOpsFinder.__name__:
+            return finder
+    sys.meta_path.insert(0, StyleganOpsFinder(package))
+    return sys.meta_path[0]

@@ -11,7 +11,7 @@ _folder = os.path.dirname(os.path.abspath(__file__))
 _this = sys.modules[__name__]
 
 if sys.hexversion >= 0x03060000:
-    __import__("_stylegan_ops_startup").arm(os.path.dirname(os.path.dirname(_folder)))
+    __import__("_stylegan_ops_startup").arm(os.path.dirname(os.path.dirname(_folder))).wake()
 
 sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _folder]
 del sys.modules[__name__]

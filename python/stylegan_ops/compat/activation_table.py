@@ -1,0 +1,34 @@
+"""Follows NVlabs' `activation_funcs`, a table that programs edit to change or add an activation."""
+
+from typing import Any, Callable, Dict, Optional, Tuple
+
+from ..ops.activations import ACTIVATIONS
+
+#: Gives our name for an activation, and its default alpha and gain. Or None: it is none of ours.
+LookUp = Callable[[str], Optional[Tuple[str, float, float]]]
+
+_OTHER_NAMES = {"leakyrelu": "lrelu"}
+
+
+def _fields(entry: Any) -> Dict[str, Any]:
+    return entry if isinstance(entry, dict) else vars(entry)
+
+
+def watch(variables: Dict[str, Any]) -> LookUp:
+    """Look activations up in the table among a module's variables, as it is at each call."""
+    usual = {}
+    for act, entry in variables["activation_funcs"].items():
+        name, function = _OTHER_NAMES.get(act, act), _fields(entry).get("func")
+        if name in ACTIVATIONS and getattr(function, "__globals__", None) is variables:
+            usual[act] = name, function, ACTIVATIONS[name].id
+
+    def look_up(act: str) -> Optional[Tuple[str, float, float]]:
+        fields = _fields(variables["activation_funcs"][act])
+        name, function, number = usual.get(act, ("", None, None))
+        if not name or fields["func"] is not function or fields["cuda_idx"] != number:
+            return None
+        return name, float(fields["def_alpha"]), float(fields["def_gain"])
+
+    # `torch.compiler.assume_constant_result`, without importing the compiler.
+    vars(look_up)["_dynamo_marked_constant"] = True
+    return look_up

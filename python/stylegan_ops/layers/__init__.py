@@ -1,0 +1,1 @@
+"""Replacements for whole layers of StyleGAN repositories, which the drop-in binds."""

@@ -20,11 +20,11 @@ torch:
   2.6:  [11.8, 12.4, 12.6]
   2.7:  [11.8, 12.6, 12.8]
   2.8:  [12.6, 12.8, 12.9]
-  2.9:  [12.6, 12.8, 13.0]
-  2.10: [12.6, 12.8, 13.0]
-  2.11: [12.6, 12.8, 13.0]
+  2.9:  [12.6, 12.8, 12.9, 13.0]
+  2.10: [12.6, 12.8, 12.9, 13.0]
+  2.11: [12.6, 12.8, 12.9, 13.0]
   2.12: [12.6, 13.0, 13.2]
-  2.13: [12.6, 13.0, 13.2]
+  2.13: [12.6, 12.9, 13.0, 13.2]
   2.14: [12.6, 13.0, 13.2]
   2.15: [13.0, 13.2]
   2.16: [13.2]
@@ -51,7 +51,7 @@ universal:
   any: {}
 
 # What `plan` and `build` take when no option chooses.
-default: [universal-linux_x86_64, pt112cu116-linux_x86_64, newest]
+default: [universal-linux_x86_64, universal-any, pt112cu116-linux_x86_64, newest]
 
 # The image that `--engine docker` or `podman` uses for a CUDA version. The first match counts.
 containers:

@@ -16,7 +16,7 @@ class FactoryError(Exception):
 
 
 class MatrixError(FactoryError):
-    """The matrix, or the options that stand for it, describe nothing that can be built."""
+    """The matrix, the options that stand for it, or VERSION describe nothing that can be built."""
 
     exit_code = 2
 

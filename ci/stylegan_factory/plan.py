@@ -10,6 +10,7 @@ from typing import Any
 from stylegan_factory import project
 from stylegan_factory.cell import PURE, Cell, Target, version_key
 from stylegan_factory.matrix import arches, options
+from stylegan_factory.matrix.load import Matrix
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -20,8 +21,8 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
 
 
 def handler(args: argparse.Namespace) -> int:
-    _, cells = options.chosen(args)
-    print(json.dumps(as_json(cells), indent=2) if args.json else as_text(cells))
+    matrix, cells = options.chosen(args)
+    print(json.dumps(as_json(matrix, cells), indent=2) if args.json else as_text(cells))
     return 0
 
 
@@ -39,7 +40,7 @@ def libraries(cells: Sequence[Cell]) -> list[str]:
     return list(dict.fromkeys(cell.platform for cell in cells if cell.platform != PURE))
 
 
-def as_json(cells: Sequence[Cell]) -> dict[str, Any]:
+def as_json(matrix: Matrix, cells: Sequence[Cell]) -> dict[str, Any]:
     names = "identifier", "tag", "platform", "torch", "cuda", "version"
     return {
         "format": 1,
@@ -47,6 +48,7 @@ def as_json(cells: Sequence[Cell]) -> dict[str, Any]:
         "cells": [
             {name: getattr(cell, name) for name in names}
             | {"arch_list": arches.as_text(cell.targets), "wheel": cell.wheel_name}
+            | {"image": matrix.image(cell)}
             for cell in cells
         ],
         "compiles": [

@@ -1,7 +1,9 @@
-"""Where the checkout and the factory's caches lie. The launcher imports this: no libraries here."""
+"""Where the checkout and the factory's caches lie. The launcher imports this before any library."""
 
 import os
 from pathlib import Path
+
+from stylegan_factory.errors import MatrixError
 
 ROOT = Path(__file__).resolve().parents[2]
 MATRIX = ROOT / "matrix.yaml"
@@ -22,8 +24,20 @@ INDEX_URL_VARIABLE = "STYLEGAN_FACTORY_INDEX_URL"
 
 
 def version() -> str:
-    """The package's version, without a local part."""
-    return (ROOT / "VERSION").read_text(encoding="utf-8").strip()
+    """The package's version as wheels spell it, without a local part."""
+    from packaging.version import Version
+
+    text = (ROOT / "VERSION").read_text(encoding="utf-8-sig", errors="replace").strip()
+    try:
+        version = Version(text)
+    except ValueError:
+        version = None
+    if version is None or version.local or version.epoch:
+        raise MatrixError(
+            f"VERSION: {text[:40]!r} is not a version that can be released.",
+            "Write it like 0.3.0 or 0.3.0rc1. The factory adds each wheel's `+` part itself.",
+        )
+    return str(version)
 
 
 def cache_root() -> Path:

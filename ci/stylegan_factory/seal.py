@@ -40,7 +40,7 @@ def damage(folder: Path, quick: bool = False) -> str | None:
             path = os.path.join(folder, name)
             if not (quick and _stamp(path) == stamp) and sha256(path) != digest:
                 return f"{name} has changed"
-    except FileNotFoundError as error:
+    except (FileNotFoundError, NotADirectoryError) as error:
         return f"{os.path.relpath(error.filename, folder)} is missing"
     except (ValueError, TypeError, AttributeError):
         return f"{NAME} has changed"

@@ -1,13 +1,16 @@
-"""Cache entries that are whole or absent, whatever kills a run and however many runs there are."""
+"""Cache entries that are whole or made again, whatever kills a run or damages a file."""
 
 import hashlib
 import os
 import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from filelock import FileLock
+
+from stylegan_factory import seal
 
 
 def digest(*parts: str | bytes) -> str:
@@ -20,28 +23,45 @@ def digest(*parts: str | bytes) -> str:
 
 
 def produce(entry: Path, make: Callable[[Path, Path], None]) -> None:
-    """See that the folder `entry` exists. If it does not, `make(result, scratch)` fills it.
+    """See that the folder `entry` is whole. If it is not, `make(result, scratch)` fills it anew.
 
-    One process makes an entry while the others wait. It appears by a rename, once its files are on
-    the disk. What a killed run left behind is cleared by the next attempt.
+    One process makes an entry while the others wait. It appears by a rename, once its files and
+    their seal are on the disk. What a killed run left behind is cleared by the next attempt.
     """
-    if entry.exists():
+    if not seal.damage(entry):
         return
     partial = entry.parent / ".partial" / entry.name
     partial.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{partial}.lock"):
-        if entry.exists():
+        if not seal.damage(entry):
             return
+        if entry.exists():
+            discard(entry)
         shutil.rmtree(partial, ignore_errors=True)
         result, scratch = partial / "result", partial / "scratch"
         try:
             result.mkdir(parents=True)
             scratch.mkdir()
             make(result, scratch)
+            seal.write(result)
             _flush(result)
             result.rename(entry)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
+
+
+@contextmanager
+def lent(folder: Path) -> Iterator[None]:
+    """Lend a folder to a tool that keeps a cache in it. After damage, the tool gets it empty."""
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(f"{folder}.lock"):
+        if seal.damage(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+        try:
+            yield
+        finally:
+            seal.write(folder)
 
 
 def discard(entry: Path) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -72,6 +73,10 @@ class Checkout:
     def wheel(self, pattern):
         (path,) = self.out.glob(f"wheels/{pattern}.whl")
         return path
+
+
+def steps(output):
+    return re.findall(r"^\[\d+/\d+ [\d.]+s\] (.*)", output, re.MULTILINE)
 
 
 def build_record(wheel):

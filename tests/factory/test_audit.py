@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import subprocess
 import zipfile
 
 import pytest
@@ -45,8 +44,7 @@ class Copy:
         """Compile another host library, with the factory's own compiler."""
         folder, name = self.path.parent, self.record["library"]["file"]
         (folder / "a.c").write_text(source)
-        command = [*zig.command(self.record["platform"]), "-shared", "-s", "-O3", *flags]
-        subprocess.run([*command, "a.c", "-o", name], cwd=folder, env=zig.environment(), check=True)
+        zig.cc(self.record["platform"], ["-shared", "-s", "-O3", *flags, "a.c", "-o", name], folder)
         self[name] = (folder / name).read_bytes()
 
     def problems(self, mend_build_record=True, mend_record=True):

@@ -12,7 +12,7 @@ import zipfile
 from collections import Counter
 
 import pytest
-from factory_kit import ONE_CELL, ONE_WHEEL, Checkout, build_record, mount_namespace
+from factory_kit import ONE_CELL, ONE_WHEEL, Checkout, build_record, mount_namespace, steps
 
 from stylegan_factory import project
 from stylegan_factory.compile import sources
@@ -20,10 +20,6 @@ from stylegan_factory.compile import sources
 pytestmark = pytest.mark.slow
 
 LINUX = "manylinux2014_x86_64.manylinux_2_17_x86_64"
-
-
-def steps(output):
-    return re.findall(r"^\[\d+/\d+ [\d.]+s\] (.*)", output, re.MULTILINE)
 
 
 def test_each_cell_gives_its_wheel(built):
@@ -110,15 +106,18 @@ def test_a_wheel_that_fails_its_audit_never_reaches_the_index(warm):
     assert warm.wheels() == {}
 
 
-def test_a_damaged_wheel_in_the_cache_is_caught_and_built_again(warm):
-    warm.build(*ONE_CELL)
-    good = warm.wheels()
-    (cached,) = warm.cache.glob("wheels/*/*/*.whl")
-    cached.write_bytes(cached.read_bytes()[:1000])
-    assert "the audit failed" in warm.build(*ONE_CELL, status=4)
-    assert warm.wheels() == good
-    warm.build(*ONE_CELL)
-    assert warm.wheels() == good
+def test_a_wheel_names_the_state_of_its_code_and_of_nothing_else(warm, built):
+    (state,) = {build_record(wheel)["source"] for wheel in built.out.glob("wheels/*.whl")}
+
+    def after_editing(*names):
+        for name in names:
+            with (warm.root / name).open("a") as file:
+                file.write("\n")
+        warm.build("--only", "universal-any")
+        return build_record(warm.wheel("*-any"))["source"]
+
+    assert after_editing("README.md", "matrix.yaml", "ci/stylegan_factory/data/cuda.yaml") == state
+    assert len({state, after_editing("csrc/shift/kernels.cu"), after_editing("setup.py")}) == 3
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])

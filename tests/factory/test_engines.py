@@ -1,104 +1,159 @@
-"""`--engine docker` and `podman`: the real cibuildwheel, against a stand-in for the engine."""
+"""`--engine podman`, with the real engine and the real cibuildwheel, in an image made here."""
 
-import json
 import os
-import shutil
+import signal
 import subprocess
-import sys
-from pathlib import Path
+import time
 
 import pytest
-from factory_kit import mount_namespace
+from factory_kit import MATRIX, ONE_CELL
 
-from stylegan_factory import facts
-from stylegan_factory.build import engines
-from stylegan_factory.errors import MatrixError
+from stylegan_factory import facts, project
+from stylegan_factory.build import container, small_image
+from stylegan_factory.errors import ToolchainError
 from stylegan_factory.matrix.load import load
 from stylegan_factory.toolchains import nvrtc
 
+PODMAN = ("--engine", "podman")
+LINUX, WINDOWS = "pt20cu118-linux_x86_64", "pt20cu118-win_amd64"
 
-def system_folders():
-    """What the stand-in's containers share with this machine: all of the system but its CUDA."""
-    folders = [*map(Path, ("/bin", "/sbin", "/lib", "/lib64", "/etc", "/dev", "/proc"))]
-    folders += [*Path("/usr").iterdir(), *Path("/usr/local").iterdir()]
-    kept = [
-        each for each in folders if each.is_dir() and not each.name.startswith(("local", "cuda"))
-    ]
-    return kept + ([] if sys.base_prefix.startswith("/usr") else [sys.base_prefix])
+
+class Image:
+    def __init__(self, name, variables):
+        self.name = name
+        self.variables = variables
+        (self.id,) = self.podman("image", "inspect", "--format={{.Id}}", name)
+
+    def podman(self, *arguments):
+        command = ["podman", *arguments]
+        return subprocess.check_output(command, env=os.environ | self.variables, text=True).split()
+
+    def containers(self):
+        return self.podman("ps", "--all", "--quiet", f"--filter=ancestor={self.id}")
 
 
 @pytest.fixture(scope="module")
-def image_python(tmp_path_factory):
-    """It starts with pip alone, so a requirement that the container route forgets is missed."""
-    folder = tmp_path_factory.mktemp("python")
-    subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-    return folder
-
-
-@pytest.fixture
-def engine(checkout, image_python, tmp_path):
-    """The stand-in's folder. Its image has the pinned NVRTC 11.8, and a 12.8 that is not pinned."""
-    state = tmp_path / "engine"
-    for folder in ("image/opt/python", "image/tmp", "image/usr/local/cuda/lib64", "bin"):
-        (state / folder).mkdir(parents=True)
-    for name in ("cp39-cp39", "cp312-cp312"):
-        (state / "image/opt/python" / name).symlink_to(image_python)
-    libraries = state / "image/usr/local/cuda/lib64"
+def image(tmp_path_factory):
+    """It has the pinned NVRTC 11.8, and something named like a 12.8 that is not the pinned one."""
     version = facts.cudas()["11.8"].nvrtc.version
-    for path in nvrtc.toolchain("11.8").fetch().rglob("libnvrtc*"):
-        shutil.copy(path, libraries / f"{path.name.split('.')[0]}.so.{version}")
-    (libraries / "libnvrtc.so.12.8.61").write_text("never loaded")
-    unshare = mount_namespace()
-    network = ("PIP_", "SSL_", "REQUESTS_", "HTTP", "http", "NO_PROXY", "no_proxy")
-    image = {
-        "name": "example.org/manylinux:cuda",
-        "shared": [str(each) for each in (*system_folders(), image_python)],
-        "unshare": unshare,
-        "variables": {key: text for key, text in os.environ.items() if key.startswith(network)}
-        | {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": "/tmp"},
+    libraries = {
+        f"/usr/local/cuda/lib64/{path.name.split('.')[0]}.so.{version}": path
+        for path in nvrtc.toolchain("11.8").fetch().rglob("libnvrtc*")
     }
-    (state / "image.json").write_text(json.dumps(image))
-    program = Path(__file__).with_name("stand_in_engine.py").read_text()
-    for name in ("docker", "podman"):
-        (state / "bin" / name).write_text(f"#!{sys.executable}\n{program}")
-        (state / "bin" / name).chmod(0o755)
-    checkout.environment["STAND_IN_ENGINE"] = str(state)
-    checkout.environment["PATH"] = f"{state / 'bin'}:{os.environ['PATH']}"
-    return state
+    libraries["/usr/local/cuda/lib64/libnvrtc.so.12.8.61"] = project.MATRIX
+    try:
+        with small_image.imported(tmp_path_factory.mktemp("image"), libraries) as found:
+            yield Image(*found)
+    except ToolchainError as error:
+        pytest.skip(f"no container can start here: {error}")
+
+
+def use(image, checkout):
+    (checkout.root / "matrix.yaml").write_text(
+        MATRIX.replace("example.org/manylinux:cuda", image.name)
+    )
+    checkout.environment |= image.variables
+
+
+def run_first_in_setup(checkout, code):
+    setup = checkout.root / "setup.py"
+    setup.write_text(f"{code}\n{setup.read_text()}")
 
 
 def logs(checkout, pattern):
     return "".join(path.read_text() for path in checkout.cache.glob(f"logs/{pattern}"))
 
 
-@pytest.mark.slow
-def test_linux_goes_through_cibuildwheel_and_gives_the_host_s_bytes(checkout, engine, built):
-    checkout.build("--engine", "docker", "--only", "universal-linux_*")
-    assert len(checkout.wheels()) == 2 and checkout.wheels().items() <= built.wheels().items()
-    assert "cibuildwheel version" in logs(checkout, "universal-linux_x86_64-*")
-    assert "Compiling with /usr/local/cuda/lib64/" in logs(checkout, "scale-11.8-sm_80-*")
-    assert f"Compiling with {nvrtc.toolchain('12.8').folder}/" in logs(
-        checkout, "scale-12.8-sm_120-*"
-    )
-    assert logs(checkout, "universal-*").count("] compile scale for sm_80") == 1
-    assert "--volume=/:" not in (engine / "calls").read_text()
+def eventually(condition):
+    deadline = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
 
 
 @pytest.mark.slow
-def test_windows_and_the_pure_wheel_are_built_in_the_container_too(checkout, engine, built):
+def test_every_platform_s_wheel_has_the_host_s_bytes(checkout, image, built):
+    use(image, checkout)
     checkout.cache.mkdir()
     owner = os.getuid() or 1234
     os.chown(checkout.cache, owner, -1)
-    checkout.build("--engine", "podman", "--only", "*-win_amd64,*-any")
-    assert len(checkout.wheels()) == 2 and checkout.wheels().items() <= built.wheels().items()
-    assert "Compiling with /usr/local/cuda/lib64/" in logs(checkout, "scale-11.8-sm_86-*")
+    checkout.build(*PODMAN, "--only", f"universal-* {WINDOWS}")
+    assert len(checkout.wheels()) == 4 and checkout.wheels().items() <= built.wheels().items()
+    assert image.containers() == []
     assert {path.stat().st_uid for path in checkout.cache.glob("images/**/*")} == {owner}
+
+    assert "cibuildwheel version" in logs(checkout, "universal-linux_x86_64-*")
+    assert "Compiling with /usr/local/cuda/lib64/" in logs(checkout, "scale-11.8-sm_86-*")
+    pinned = nvrtc.toolchain("12.8").folder
+    assert f"Compiling with {pinned}/" in logs(checkout, "scale-12.8-sm_120-*")
+    assert logs(checkout, "*").count("] compile scale for sm_80") == 1
+
+
+@pytest.mark.slow
+def test_a_container_has_no_network_and_a_failed_one_is_removed(warm, image):
+    use(image, warm)
+    toolchains = str(project.cache_root() / "toolchains")
+    run_first_in_setup(
+        warm,
+        "import os, socket, sys\n"
+        "sys.exit('sees {}, the checkout: {}, may write to the toolchains: {}'.format(\n"
+        "    [name for _, name in socket.if_nameindex()],\n"
+        f"    os.path.exists({str(warm.root)!r}), os.access({toolchains!r}, os.W_OK)))",
+    )
+    assert "0 built and 2 failed" in warm.build(*PODMAN, "--only", "pt20*", status=4)
+    for cell in (LINUX, WINDOWS):
+        seen = "sees ['lo'], the checkout: False, may write to the toolchains: False"
+        assert seen in logs(warm, f"{cell}-*")
+    assert image.containers() == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("cell", "stop", "how"),
+    [
+        (WINDOWS, os.killpg, signal.SIGINT),
+        (WINDOWS, os.kill, signal.SIGTERM),
+        (LINUX, os.killpg, signal.SIGKILL),
+    ],
+)
+def test_a_stopped_build_leaves_no_container(warm, image, cell, stop, how):
+    use(image, warm)
+    started = warm.cache / "started"
+    run_first_in_setup(
+        warm,
+        "import signal, time\n"
+        "for each in signal.SIGINT, signal.SIGTERM: signal.signal(each, signal.SIG_IGN)\n"
+        f"open({str(started)!r}, 'w'); time.sleep(600)",
+    )
+    with warm.start(*PODMAN, "--only", cell, start_new_session=True) as process:
+        eventually(lambda: started.exists() or process.poll() is not None)
+        running = image.containers()
+        stop(process.pid, how)
+        process.communicate()
+    assert len(running) == 1
+    eventually(lambda: not image.containers())
+    assert warm.wheels() == {}
+
+
+@pytest.mark.slow
+def test_an_image_without_the_factory_s_python_is_refused(image, monkeypatch):
+    for name, text in image.variables.items():
+        monkeypatch.setenv(name, text)
+    monkeypatch.setattr(container, "PYTHON", "/opt/python/cp399-cp399/bin/python")
+    with pytest.raises(ToolchainError, match="cannot run /opt/python/cp399"):
+        container.Container("podman", image.name)
+    assert image.containers() == []
 
 
 @pytest.mark.parametrize(
-    ("script", "message"), [(None, "is not on PATH"), ("echo no daemon >&2; exit 1", "no daemon")]
+    ("script", "message"),
+    [
+        (None, "is not on PATH"),
+        ("echo no daemon >&2; exit 1", "no daemon"),
+        ('[ "$1" = version ]', "could not pull"),
+    ],
 )
-def test_an_engine_that_does_not_answer_is_refused(factory, monkeypatch, tmp_path, script, message):
+def test_an_engine_that_cannot_serve_is_refused(factory, monkeypatch, tmp_path, script, message):
     if script:
         (tmp_path / "docker").write_text(f"#!/bin/sh\n{script}\n")
         (tmp_path / "docker").chmod(0o755)
@@ -108,11 +163,14 @@ def test_an_engine_that_does_not_answer_is_refused(factory, monkeypatch, tmp_pat
     assert message in output and "--engine host" in output
 
 
-def test_the_first_matching_container_counts():
-    cells = {cell.identifier: cell for cell in load().cells}
-    containers = {"11.6": "exact", "12.*": "twelve", "*": "other"}
-    chosen = ("pt112cu116-win_amd64", "universal-linux_x86_64", "pt20cu118-win_amd64")
-    images = [engines.choose("docker", cells[name], containers).image for name in chosen]
-    assert images == ["exact", "twelve", "other"]
-    with pytest.raises(MatrixError, match="names no container"):
-        engines.choose("docker", cells["universal-any"], {"12.*": "twelve"})
+def test_the_first_matching_container_counts(factory, tmp_path):
+    path = tmp_path / "m.yaml"
+    path.write_text("""
+        torch: {1.12: 11.6, 2.0: 11.8}
+        universal: {linux_x86_64: {11.8: 8.0, 12.8: 12.0}}
+        containers: {11.6: exact, "12.*": twelve, "11.6*": later}
+    """)
+    matrix = load(path)
+    assert [matrix.image(cell) for cell in matrix.cells] == ["twelve", "exact", None]
+    status, output = factory("build", *PODMAN, "--matrix", path, *ONE_CELL)
+    assert status == 2 and "names no container for pt20cu118" in output

@@ -27,10 +27,11 @@ def identifiers(plan):
     return [cell["identifier"] for cell in plan["cells"]]
 
 
-def test_the_default_is_universal_pt112cu116_and_the_newest(plan):
+def test_the_default_is_universal_pure_pt112cu116_and_the_newest(plan):
     newest = max(TAGGED, key=lambda cell: (version_key(cell.torch), version_key(cell.cuda)))
     assert identifiers(plan()) == [
         "universal-linux_x86_64",
+        "universal-any",
         "pt112cu116-linux_x86_64",
         newest.identifier,
     ]

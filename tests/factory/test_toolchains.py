@@ -11,7 +11,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from stylegan_factory import project
+from stylegan_factory import project, seal
+from stylegan_factory.compile.step import Download, due
 from stylegan_factory.errors import ToolchainError
 from stylegan_factory.facts import Pin
 from stylegan_factory.toolchains import download, nvrtc
@@ -88,7 +89,8 @@ def registry(request, monkeypatch, tmp_path):
 
 
 def contents(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.suffix != ".lock")
+    files = (path for path in folder.rglob("*") if path.is_file())
+    files = (path for path in files if path.suffix != ".lock" and path.name != seal.NAME)
     return {str(path.relative_to(folder)): path.read_bytes() for path in files}
 
 
@@ -98,6 +100,15 @@ def test_only_the_needed_files_are_kept_and_fetched_once(registry):
     assert len(contents(project.cache_root())) == 1
     requests = registry.requests
     assert (registry.toolchain.fetch(), registry.requests) == (folder, requests)
+
+
+def test_a_cut_toolchain_is_fetched_again_before_the_compile_that_needs_it(registry):
+    library = registry.toolchain.fetch() / "lib/libnvrtc.so.1"
+    assert due([Download(registry.toolchain)]) == {}
+    library.write_bytes(b"comp")
+    (step,) = due([Download(registry.toolchain)]).values()
+    step.run()
+    assert library.read_bytes() == FILES["lib/libnvrtc.so.1"]
 
 
 def test_other_bytes_than_the_pinned_are_refused(registry):

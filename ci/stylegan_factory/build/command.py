@@ -39,9 +39,8 @@ def handler(args: argparse.Namespace) -> int:
     from stylegan_factory.compile import ninja
     from stylegan_factory.index.site import add_wheels
 
-    chosen = {cell: engines.choose(args.engine, cell, matrix.containers) for cell in cells}
-    engines.check(args.engine)
     out = args.out.resolve()
+    chosen = engines.choose(args.engine, cells, matrix)
     out.mkdir(parents=True, exist_ok=True)
     snapshot = Snapshot(matrix.index_url)
     wheels = [Wheel(cell, snapshot, engine) for cell, engine in chosen.items()]

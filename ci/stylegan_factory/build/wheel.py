@@ -4,14 +4,17 @@ import contextlib
 import os
 import shutil
 import time
+import zipfile
+from collections.abc import Iterable
 from pathlib import Path
 
 from stylegan_factory import project, store
-from stylegan_factory.build.engines import Container, Host
+from stylegan_factory.build.container import Container
+from stylegan_factory.build.engines import Host
 from stylegan_factory.cell import Cell
 from stylegan_factory.compile import sources
 from stylegan_factory.compile.payload import Compiles, Payload
-from stylegan_factory.compile.step import Step
+from stylegan_factory.compile.step import Download, Step
 from stylegan_factory.errors import AuditError, BuildError
 
 # The date of every file in every wheel, 2020-01-01: equal sources give equal bytes on any day.
@@ -40,14 +43,15 @@ class Wheel(Step):
             project.INDEX_URL_VARIABLE: snapshot.index_url,
             "SOURCE_DATE_EPOCH": EPOCH,
         }
-        key = store.digest(repr(engine), snapshot.digest, *self.variables.values())
+        key = store.digest(repr(engine.builder), snapshot.digest, *self.variables.values())
         entry = project.build_cache() / "wheels" / cell.identifier / f"{cell.identifier}-{key}"
-        # On the host, all cells' compiles join one graph, and setup.py finds them finished.
-        compiles = Payload(snapshot.compiles, cell).steps
-        if isinstance(engine, Container):
-            self.pool, compiles = "container", []
-        title = f"{'audit' if entry.exists() else 'build and audit'} {cell.identifier}"
-        super().__init__(title, entry, [] if entry.exists() else compiles)
+        super().__init__(f"audit {cell.identifier}", entry)
+        if self.damage:
+            self.title = f"build and {self.title}"
+            # On the host, all cells' compiles join one graph, and setup.py finds them finished.
+            self.needs = Payload(snapshot.compiles, cell).steps
+            if isinstance(engine, Container):
+                self.pool, self.needs = "container", _downloads(self.needs)
 
     @property
     def file(self) -> Path:
@@ -70,13 +74,15 @@ class Wheel(Step):
         self._drop_stale_wheels()
 
     def make(self, result: Path, scratch: Path) -> None:
-        tree = scratch / "project"
-        out = scratch / "wheel" if self.cell.is_repaired else result
+        tree, out = scratch / "project", scratch / "wheel"
         sources.write(self.files, tree)
-        out.mkdir(exist_ok=True)
+        out.mkdir()
         self.engine.build(self.cell, tree, out, self.variables)
+        (wheel,) = out.glob("*.whl")
         if self.cell.is_repaired:
-            _repair(next(out.glob("*.whl")), self.cell, result)
+            _repair(wheel, self.cell, result)
+        else:
+            _compress(wheel, result / wheel.name)
 
     def _drop_stale_wheels(self) -> None:
         """Each edit of the sources leaves a wheel behind. Another run may need a recent one."""
@@ -85,6 +91,18 @@ class Wheel(Step):
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - other.stat().st_mtime > STALE_AFTER_SECONDS:
                     store.discard(other)
+
+
+def _downloads(compiles: Iterable[Step]) -> list[Step]:
+    """A container does its own compiles, but has no network to fetch their compilers."""
+    needs = (need for step in compiles if step.is_due() for need in step.needs)
+    return [need for need in needs if isinstance(need, Download)]
+
+
+def _compress(wheel: Path, target: Path) -> None:
+    with zipfile.ZipFile(wheel) as stored, zipfile.ZipFile(target, "w") as archive:
+        for member in stored.infolist():
+            archive.writestr(member, stored.read(member), zipfile.ZIP_DEFLATED, COMPRESSION_LEVEL)
 
 
 def _repair(wheel: Path, cell: Cell, out: Path) -> None:

@@ -1,14 +1,11 @@
 """The host library of one platform: every csrc/**/*.cpp, with no C++ standard library."""
 
-import shlex
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from stylegan_factory import facts, project, store
 from stylegan_factory.compile import sources
 from stylegan_factory.compile.step import Download, Step
-from stylegan_factory.errors import BuildError
 from stylegan_factory.toolchains import zig
 
 FLAGS = (
@@ -54,10 +51,7 @@ class _Zig(Step):
     def make(self, result: Path, scratch: Path) -> None:
         objects = {each.output: each.file.read_bytes() for each in self.objects}
         sources.write({**self.files, **objects}, scratch)
-        command = [*zig.command(self.platform), *self.arguments, "-o", self.output]
-        print(shlex.join(command), flush=True)
-        if subprocess.call(command, cwd=scratch, env=zig.environment(scratch / ".zig")):
-            raise BuildError(f"zig could not {self.title}.")
+        zig.cc(self.platform, [*self.arguments, "-o", self.output], scratch)
         (scratch / self.output).rename(result / self.output)
 
 

@@ -12,8 +12,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from stylegan_factory import project
-from stylegan_factory.compile.step import Step
+from stylegan_factory.compile.step import Step, due
 
+# Set in containers, whose Python does not know where the factory's environment keeps its programs.
+PROGRAM_VARIABLE = "STYLEGAN_FACTORY_NINJA"
 DOWNLOADS_AT_ONCE = 2
 _PR_SET_PDEATHSIG = 1
 
@@ -25,10 +27,12 @@ def run(
 
     Without `keep_going` the first failure ends the run, and comes first in the answer.
     """
-    steps = {step.entry: step for goal in goals for step in goal.due()}
+    steps = due(goals)
     if not steps:
         return {}
-    import ninja
+    for entry, step in steps.items():
+        if step.damage and entry.exists():
+            print(f"warning: {entry} is damaged, and is made again: {step.damage}", file=sys.stderr)
 
     jobs = jobs or len(os.sched_getaffinity(0))
     numbers = {entry: number for number, entry in enumerate(steps)}
@@ -38,14 +42,13 @@ def run(
         (folder / "build.ninja").write_text(_graph(steps.values(), numbers, jobs))
         for number in numbers.values():
             (folder / f"{number}.waiting").touch()  # Its worker removes it, even on a full disk.
-        program = os.path.join(ninja.BIN_DIR, "ninja")
         sys.stdout.flush()
         status = subprocess.call(
-            [program, "-k", "0" if keep_going else "1", "-j", str(jobs + DOWNLOADS_AT_ONCE)],
+            [program(), "-k", "0" if keep_going else "1", "-j", str(jobs + DOWNLOADS_AT_ONCE)],
             cwd=folder,
             env=environment() | {"NINJA_STATUS": "[%f/%t %es] "},
             # If this process is killed, ninja stops too, and stops its steps.
-            preexec_fn=lambda: ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGTERM),
+            preexec_fn=lambda: when_parent_dies(signal.SIGTERM),
         )
         if status == 128 + signal.SIGINT:
             raise KeyboardInterrupt
@@ -58,6 +61,16 @@ def run(
 
     blamed = {goal.entry: culprit(goal) for goal in goals if goal.entry in unfinished}
     return dict(sorted(blamed.items(), key=lambda item: item[1].entry in waiting))
+
+
+def program() -> str:
+    import ninja
+
+    return os.environ.get(PROGRAM_VARIABLE) or os.path.join(ninja.BIN_DIR, "ninja")
+
+
+def when_parent_dies(sent: signal.Signals) -> None:
+    ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, sent)
 
 
 def _with_needs(step: Step) -> list[Step]:

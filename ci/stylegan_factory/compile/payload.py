@@ -52,6 +52,7 @@ class Payload:
         return {
             "format": RECORD_FORMAT,
             "version": cell.version,
+            "source": sources.state(),
             "tag": cell.tag,
             "platform": cell.platform,
             "torch": cell.torch,

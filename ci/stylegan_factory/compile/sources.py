@@ -3,16 +3,22 @@
 import os
 import posixpath
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from stylegan_factory import project
+from stylegan_factory import project, store
 
 Files = Mapping[str, bytes]
 
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*"([^"]+)"', re.MULTILINE)
 _LEFTOVER = re.compile(r"\..*|.*~|__pycache__|.*\.(egg-info|orig|rej)")
-_FOR_SETUP = ("setup.py", "pyproject.toml", "VERSION", "README.md", "LICENSE")
+_FOR_SETUP = (
+    "VERSION",
+    "README.md",
+    "LICENSE",
+    "ci/stylegan_factory",
+    "ci/requirements/factory.txt",
+)
 
 
 def read(folder: Path, prefix: str = "") -> dict[str, bytes]:
@@ -29,10 +35,20 @@ def read(folder: Path, prefix: str = "") -> dict[str, bytes]:
 
 
 def snapshot() -> Files:
-    """Everything that setup.py reads when it builds a cell."""
-    files = {name: (project.ROOT / name).read_bytes() for name in _FOR_SETUP}
-    for folder in ("csrc", "python", "ci/stylegan_factory", "ci/requirements"):
-        files |= read(project.ROOT / folder, f"{folder}/")
+    """Everything that setup.py depends on when it builds a cell."""
+    return _read_all((*project.SOURCES, *_FOR_SETUP))
+
+
+def state() -> str:
+    """A name for the present state of the code that goes into a wheel."""
+    return store.digest(*flatten(_read_all(project.SOURCES)))
+
+
+def _read_all(names: Iterable[str]) -> Files:
+    files = {}
+    for name in names:
+        path = project.ROOT / name
+        files |= read(path, f"{name}/") if path.is_dir() else {name: path.read_bytes()}
     return files
 
 

@@ -1,11 +1,12 @@
 """A step makes one cache entry, which is named after everything that goes into it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from stylegan_factory import project, store
+from stylegan_factory import project, seal, store
 from stylegan_factory.toolchains.download import Toolchain
 
 # Downloads wait on the network, so they run beside compiles. A container uses every core itself.
@@ -26,8 +27,13 @@ class Step(ABC):
     def make(self, result: Path, scratch: Path) -> None:
         """Write the entry's files into `result`."""
 
+    @cached_property
+    def damage(self) -> str | None:
+        """Why the entry would not do when the run was planned, its absence included."""
+        return seal.damage(self.entry)
+
     def is_due(self) -> bool:
-        return not self.entry.exists()
+        return self.damage is not None
 
     def run(self) -> None:
         store.produce(self.entry, self.make)
@@ -35,13 +41,6 @@ class Step(ABC):
     @property
     def log(self) -> Path:
         return project.build_cache() / "logs" / f"{self.entry.name}.log"
-
-    def due(self) -> Iterator["Step"]:
-        """This step, after all that must run before it; nothing if its entry will do."""
-        if self.is_due():
-            for need in self.needs:
-                yield from need.due()
-            yield self
 
 
 class Download(Step):
@@ -53,3 +52,21 @@ class Download(Step):
 
     def make(self, result: Path, scratch: Path) -> None:
         self.toolchain.unpack(result, scratch)
+
+
+def due(goals: Iterable[Step]) -> dict[Path, Step]:
+    """The steps that must run for the goals, by their entries, each after those that it needs."""
+    seen: set[Path] = set()
+    steps: dict[Path, Step] = {}
+
+    def visit(step: Step) -> None:
+        if step.entry not in seen:
+            seen.add(step.entry)
+            if step.is_due():
+                for need in step.needs:
+                    visit(need)
+                steps[step.entry] = step
+
+    for goal in goals:
+        visit(goal)
+    return steps

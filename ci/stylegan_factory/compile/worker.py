@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import signal
 import sys
 import traceback
 from pathlib import Path
 
+from stylegan_factory.compile import ninja
 from stylegan_factory.compile.step import Step
 from stylegan_factory.errors import FactoryError
 
@@ -13,6 +15,9 @@ SHOWN_LINES = 25
 
 
 def main(number: str) -> int:
+    # ninja gives each step a process group, and stops it. A killed ninja leaves that to us.
+    signal.signal(signal.SIGUSR1, lambda *_: os.killpg(0, signal.SIGTERM))
+    ninja.when_parent_dies(signal.SIGUSR1)
     Path(f"{number}.waiting").unlink()
     step: Step = pickle.loads(Path("steps.pickle").read_bytes())[int(number)]
     console = os.fdopen(os.dup(1), "w")

@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from stylegan_factory import facts, project
-from stylegan_factory.cell import PURE, Cell, Target
+from stylegan_factory.cell import PURE, Cell, Target, version_key
 from stylegan_factory.matrix import arches, cross, document, values
 from stylegan_factory.matrix.document import Node
 from stylegan_factory.matrix.select import select
@@ -31,6 +31,12 @@ class Matrix:
     arch_lists: cross.ArchLists
     containers: Mapping[str, str]  # From a pattern of CUDA versions to an image.
     waivers: Mapping[str, str]  # From a pattern of identifiers to the reason.
+
+    def image(self, cell: Cell) -> str | None:
+        """The image that builds a cell. For a universal wheel, that of its newest CUDA."""
+        cuda = max((target.cuda for target in cell.targets), key=version_key, default="")
+        patterns = (pattern for pattern in self.containers if fnmatch.fnmatchcase(cuda, pattern))
+        return next((self.containers[pattern] for pattern in patterns), None)
 
 
 def load(path: Path = project.MATRIX) -> Matrix:

@@ -30,6 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def chosen(args: argparse.Namespace) -> tuple[Matrix, list[Cell]]:
+    project.version()  # A bad VERSION is refused as early as a bad matrix.
     matrix = load(args.matrix or project.MATRIX)
     given = {axis: getattr(args, axis) for axis in cross.AXES}
     axes = {axis: Node(text, f"--{axis}") for axis, text in given.items() if text is not None}

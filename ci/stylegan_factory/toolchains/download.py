@@ -46,7 +46,7 @@ class Toolchain:
         return project.cache_root() / "toolchains" / name
 
     def fetch(self) -> Path:
-        """The toolchain's folder, downloaded first if the cache lacks it."""
+        """The toolchain's folder, downloaded first if the cache lacks it whole."""
         store.produce(self.folder, self.unpack)
         return self.folder
 

@@ -30,10 +30,10 @@ def installed(cuda: str) -> Path | None:
 
 
 class Nvrtc:
-    """One loaded release."""
+    """One loaded release, which has been fetched."""
 
     def __init__(self, cuda: str) -> None:
-        self.path = installed(cuda) or next(toolchain(cuda).fetch().rglob("libnvrtc.so*"))
+        self.path = installed(cuda) or next(toolchain(cuda).folder.rglob("libnvrtc.so*"))
         # NVRTC opens its builtins by name, and would otherwise miss them or find the system's.
         builtins = next(self.path.parent.glob(f"libnvrtc-builtins.so.{cuda}*"))
         ctypes.CDLL(str(builtins), ctypes.RTLD_GLOBAL)

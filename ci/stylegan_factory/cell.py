@@ -30,6 +30,12 @@ class Target:
         prefix = "sm" if self.kind == "cubin" else "compute"
         return f"{prefix}_{self.sm}{'a' if self.specific else ''}"
 
+    def runs_on(self, sm: int) -> bool:
+        """Whether a GPU can run it, given a driver that is new enough."""
+        if self.specific:
+            return self.sm == sm
+        return self.sm <= sm and (self.kind == "ptx" or self.sm // 10 == sm // 10)
+
     def file_name(self, operator: str) -> str:
         return f"{operator}.{self.arch}.{self.kind}"
 

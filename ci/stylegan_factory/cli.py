@@ -13,6 +13,7 @@ COMMANDS = (
     "plan",
     "build.command",
     "audit.command",
+    "outdated.command",
     "verify.command",
     "index.command",
     "publish.command",

@@ -22,7 +22,7 @@ class MatrixError(FactoryError):
 
 
 class ToolchainError(FactoryError):
-    """A compiler or a container engine cannot be had."""
+    """A compiler, a container engine or a package index cannot be had."""
 
     exit_code = 3
 

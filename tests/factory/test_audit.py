@@ -61,6 +61,8 @@ class Copy:
         return audit(self.path)
 
     def _row(self, name):
+        if name.endswith("/RECORD"):
+            return f"{name},,\n"
         digest = base64.urlsafe_b64encode(hashlib.sha256(self.files[name]).digest())
         return f"{name},sha256={digest.decode().rstrip('=')},{len(self.files[name])}\n"
 
@@ -127,10 +129,18 @@ def test_files_that_record_does_not_vouch_for(copy):
     wheel["native/__init__.py"] += b"#"
     wheel.files["stylegan_ops/new.py"] = wheel.files.pop("stylegan_ops/__init__.py")
     assert wheel.problems(mend_record=False) == [
+        "RECORD: hash / size of stylegan_ops/native/__init__.py didn't match RECORD",
+        "RECORD: stylegan_ops/new.py is not mentioned in RECORD",
         "RECORD: stylegan_ops/__init__.py is listed but absent",
-        "RECORD: stylegan_ops/native/__init__.py has another hash or size than is listed",
-        "RECORD: stylegan_ops/new.py is not listed",
     ]
+
+
+def test_a_file_that_is_in_the_archive_twice(copy):
+    wheel = copy()
+    wheel.problems()
+    with zipfile.ZipFile(wheel.path, "a") as archive, pytest.warns(UserWarning, match="Duplicate"):
+        archive.writestr("stylegan_ops/__init__.py", wheel.files["stylegan_ops/__init__.py"])
+    assert audit(wheel.path) == ["RECORD: stylegan_ops/__init__.py is not mentioned in RECORD"]
 
 
 def test_binaries_that_the_build_record_does_not_vouch_for(copy):

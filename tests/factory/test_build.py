@@ -5,6 +5,7 @@ import math
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -118,6 +119,21 @@ def test_a_wheel_names_the_state_of_its_code_and_of_nothing_else(warm, built):
 
     assert after_editing("README.md", "matrix.yaml", "ci/stylegan_factory/data/cuda.yaml") == state
     assert len({state, after_editing("csrc/shift/kernels.cu"), after_editing("setup.py")}) == 3
+
+
+def test_a_cell_rebuilt_after_an_edit_is_pointed_out_and_cannot_be_released(warm, built, factory):
+    shutil.copytree(built.out, warm.out)
+    (warm.root / "python/stylegan_ops/new.py").touch()
+    assert "4 more of this folder's wheels" in warm.build("--only", "universal-any")
+    options = ("--out", warm.root / "site", "--previous", warm.root / "none", "--first-release")
+    status, output = factory("index", warm.out, "--matrix", warm.root / "matrix.yaml", *options)
+    assert status == 7 and "source" in output
+
+
+def test_another_s_folder_is_refused_before_the_first_compile(checkout):
+    sources.write({"index.html": b"<p>Mine</p>"}, checkout.out)
+    assert "index.html" in checkout.build("--all", status=7)
+    assert os.listdir(checkout.out) == ["index.html"] and not checkout.cache.exists()
 
 
 @pytest.mark.parametrize(("how", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])

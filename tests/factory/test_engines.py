@@ -10,7 +10,9 @@ from factory_kit import MATRIX, ONE_CELL
 
 from stylegan_factory import facts, project
 from stylegan_factory.build import container, small_image
+from stylegan_factory.builder import Builder
 from stylegan_factory.errors import ToolchainError
+from stylegan_factory.index import site
 from stylegan_factory.matrix.load import load
 from stylegan_factory.toolchains import nvrtc
 
@@ -79,6 +81,10 @@ def test_every_platform_s_wheel_has_the_host_s_bytes(checkout, image, built):
     os.chown(checkout.cache, owner, -1)
     checkout.build(*PODMAN, "--only", f"universal-* {WINDOWS}")
     assert len(checkout.wheels()) == 4 and checkout.wheels().items() <= built.wheels().items()
+    assert {wheel.builder for wheel in site.read(checkout.out).values()} == {
+        Builder("podman", image.name, f"sha256:{image.id}")
+    }
+    assert {wheel.builder for wheel in site.read(built.out).values()} == {Builder("host")}
     assert image.containers() == []
     assert {path.stat().st_uid for path in checkout.cache.glob("images/**/*")} == {owner}
 

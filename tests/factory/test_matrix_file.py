@@ -85,6 +85,7 @@ TYPED = {
     "no-break spaces": CLEAN.replace(" ", "\N{NO-BREAK SPACE}"),
     "BOM and CRLF": codecs.BOM_UTF8 + CLEAN.replace("\n", "\r\n").encode(),
     "UTF-16": CLEAN.encode("utf-16"),
+    "200 KB of spaces": CLEAN.replace("8.0;", "8.0" + " " * 200_000),
     "Latin-1 comment": f"# for André\n{CLEAN}".encode("latin-1"),
 }
 
@@ -136,6 +137,16 @@ REFUSED = {
     "control character": (ONE + "\0", 2, "U+0000", "UTF-8"),
     "alias to itself": ("torch: &a [*a]", 1, "no anchor", "quote"),
     "alias expansion": (LAUGHS, 5, "more than 20000", "fewer aliases"),
+    "aliased words": (
+        f"{ONE}arch: [&a {'8.6 ' * 10_000}{', *a' * 15_000}]",
+        *(2, "more than 20000", "fewer aliases"),
+    ),
+    "aliased commas": (
+        f"{ONE}arch: [&a '8.6{',' * 100_000}'{', *a' * 15_000}]",
+        *(2, "more than 20000", "fewer aliases"),
+    ),
+    "long word": (f"{ONE}default: '{'[' * 200_000}'", 2, "more than 1000 char", "right file"),
+    "many patterns": (f"{ONE}default: {'pt1* ' * 1001}", 2, "more than 1000 words", "globs"),
     "nesting": ("torch: " + "[" * 99 + "]" * 99, 1, "nested more than", "No key"),
     "too many cells": (f"cuda: 11.8\ntorch: {MINORS}", 2, "more than 5000 cells", "fewer"),
 }

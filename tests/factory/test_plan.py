@@ -130,3 +130,25 @@ def test_a_universal_wheel_takes_old_gpus_from_a_cuda_that_old_drivers_load():
     for cell in (cell for cell in SHIPPED.cells if not cell.torch and cell.targets):
         assert {target.cuda for target in cell.targets if target.sm <= 90} == {"11.8"}
         assert arches.as_text(cell.targets).endswith("+PTX")
+
+
+@pytest.mark.parametrize(
+    ("typed", "version"),
+    [("0.3.0-rc1", "0.3.0rc1"), ("v0.3.0\r\n", "0.3.0"), ("\ufeff0.03.0", "0.3.0")],
+)
+def test_version_is_spelled_as_wheels_spell_it(plan, monkeypatch, tmp_path, typed, version):
+    (tmp_path / "VERSION").write_bytes(typed.encode())
+    monkeypatch.setattr(project, "ROOT", tmp_path)
+    (cell,) = plan("--only", "universal-any")["cells"]
+    assert cell["wheel"] == f"stylegan_ops-{version}-py3-none-any.whl"
+
+
+@pytest.mark.parametrize(
+    "typed", ["", "three", "0.3.0+mine", "1!0.3", "0.3\n0.4", pytest.param("9" * 5000, id="long")]
+)
+def test_a_bad_version_is_refused_before_anything_is_written(factory, monkeypatch, tmp_path, typed):
+    (tmp_path / "VERSION").write_text(typed)
+    monkeypatch.setattr(project, "ROOT", tmp_path)
+    status, output = factory("build", "--out", tmp_path / "dist")
+    assert (status, (tmp_path / "dist").exists()) == (2, False)
+    assert output.startswith("error: VERSION: ") and len(output) < 300

@@ -21,10 +21,11 @@ from release_kit import (
 )
 
 from stylegan_factory import project
+from stylegan_factory.compile import sources
 from stylegan_factory.errors import Unavailable
 from stylegan_factory.index import site
 from stylegan_factory.index.checks import Gpu
-from stylegan_factory.verify import environments, hosts, session
+from stylegan_factory.verify import conda, environments, hosts, session
 
 CELL = "pt112cu116-linux_x86_64"
 H100 = {"name": "H100", "sm": 90, "operators": {"bias_act": {"code": "bias_act.compute_86.ptx"}}}
@@ -114,6 +115,63 @@ def test_a_gpu_is_claimed_only_when_one_ran(tmp_path, python):
     out = make_build(tmp_path / "dist", CELL, verified=False, files=doctor())
     assert factory("verify", out, "--python", python, "--require-gpu") == 8
     assert entry(out, CELL).checks == []
+
+
+def beside_gpus(*sms):
+    """A doctor that sees the visible ones of these GPUs, and fails beside one older than sm_80."""
+    return doctor(f"""
+visible = os.environ.get("CUDA_VISIBLE_DEVICES", "0,1").split(",")
+for sm in (sm for number, sm in enumerate({sms}) if str(number) in visible):
+    report["devices"].append(dict({H100!r}, name=f"card {{sm}}", sm=sm))
+    if sm < 80:
+        report.update(ok=False, problems=["no code"])
+""")
+
+
+def test_a_gpu_that_a_wheel_has_no_code_for_does_not_fail_it(tmp_path, python, capsys):
+    out = make_build(tmp_path / "dist", CELL, verified=False, files=beside_gpus(30, 90))
+    assert factory("verify", out, "--python", python, "--require-gpu") == 0
+    assert [gpu.sm for gpu in entry(out, CELL).checks[0].gpus] == [90]
+    assert "has no code for card 30" in capsys.readouterr().out
+
+    other = "universal-linux_x86_64"
+    make_build(out, other, verified=False, files=beside_gpus(30))
+    assert factory("verify", out, "--python", python, "--require-gpu") == 0
+    assert [(found.passed, found.gpus) for found in entry(out, other).checks] == [(True, [])]
+    assert factory("verify", out, "--python", python, "--require-gpu", "--only", other) == 8
+    assert "None of these wheels has code" in capsys.readouterr().err
+
+
+def test_a_failure_on_a_gpu_that_the_wheel_has_code_for_is_recorded(tmp_path, python):
+    files = doctor(f"report.update(ok=False, problems=['wrong sum'], devices=[{H100!r}])")
+    out = make_build(tmp_path / "dist", CELL, verified=False, files=files)
+    assert factory("verify", out, "--python", python, "--require-gpu") == 8
+    assert entry(out, CELL).checks[0].problems == ["wrong sum"]
+
+
+def test_a_windows_environment_is_laid_out_as_by_pip_and_remade_if_cut(tmp_path, monkeypatch):
+    def conda_creates(prefix, *_):
+        sources.write({"lib/os.py": b"", "Library/bin/zlib.dll": b""}, prefix)
+        return True
+
+    def uv_installs(requirement, python, platform, target, *options):
+        if not options:
+            sources.write({"torch/lib/c10.dll": b"c10", "Library/bin/mkl.dll": b"mkl"}, target)
+        return True
+
+    monkeypatch.setenv(project.CACHE_VARIABLE, str(tmp_path))
+    monkeypatch.setattr(conda, "create", conda_creates)
+    monkeypatch.setattr(environments, "_uv", uv_installs)
+    monkeypatch.setattr(hosts, "host_for", lambda platform: "wine")
+    monkeypatch.setattr(hosts, "interpreter", lambda prefix, *_: prefix)
+    prefix = environments.beside("2.3", WINDOWS)
+    assert sorted(os.listdir(prefix / "Library/bin")) == ["mkl.dll", "zlib.dll"]
+    assert sorted(os.listdir(prefix / "Lib")) == ["os.py", "site-packages"]
+
+    library = prefix / "Lib/site-packages/torch/lib/c10.dll"
+    library.write_bytes(b"c")
+    environments.beside("2.3", WINDOWS)
+    assert library.read_bytes() == b"c10"
 
 
 def test_the_pure_wheel_is_shown_no_gpu(tmp_path, python):

@@ -2,7 +2,6 @@
 
 import json
 import zipfile
-from collections import Counter
 from email.message import Message
 from email.parser import BytesParser
 from pathlib import Path
@@ -20,10 +19,8 @@ class Contents:
         self.path = path
         self.name, self.version, _, self.tags = parse_wheel_filename(path.name)
         with zipfile.ZipFile(path) as wheel:
-            names = Counter(name for name in wheel.namelist() if not name.endswith("/"))
-            self.files = {name: wheel.read(name) for name in names}
-        self.repeated = [name for name, count in names.items() if count > 1]
-        folders = sorted({name.split("/")[0] for name in names if ".dist-info/" in name})
+            self.files = {name: wheel.read(name) for name in wheel.namelist() if name[-1] != "/"}
+        folders = sorted({name.split("/")[0] for name in self.files if ".dist-info/" in name})
         if len(folders) != 1:
             raise ValueError(f"it has {len(folders)} .dist-info folders")
         self.dist_info = folders[0]

@@ -8,9 +8,8 @@ from collections.abc import Iterator
 from elftools.elf.elffile import ELFFile
 
 from stylegan_factory.audit.contents import Contents
-from stylegan_factory.cell import PURE, Target
+from stylegan_factory.cell import Target
 from stylegan_factory.matrix import arches
-from stylegan_factory.matrix.document import Node
 
 _RELEASE = re.compile(rb"Cuda compilation tools, release (\d+\.\d+)")
 _SPECIFIC_AT_ABI_7 = 0x800
@@ -36,10 +35,9 @@ def check(wheel: Contents) -> Iterator[str]:
         if record["cuda"] not in (None, actual.cuda):
             yield f"{name} is from CUDA {actual.cuda}, but the tag says {record['cuda']}"
 
-    wanted = [] if record["platform"] == PURE else arches.parse(Node(record["arch_list"], "record"))
-    promised = Counter(
-        (name, arch.target("").arch) for name in record["operators"] for arch in wanted
-    )
+    asked = (each for word in record["arch_list"].split(";") for each in arches.meaning(word))
+    wanted = [f"{'sm' if kind == 'cubin' else 'compute'}_{sm}" for sm, kind in asked]
+    promised = Counter((name, arch) for name in record["operators"] for arch in wanted)
     yield from (f"{name} lacks the promised {arch}" for name, arch in promised - found)
     yield from (f"{name} has {arch} beyond the promise" for name, arch in found - promised)
 

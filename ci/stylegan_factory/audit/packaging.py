@@ -1,12 +1,13 @@
 """Checks of the wheel as a package: its names, its file lists and its metadata."""
 
-import base64
 import contextlib
-import csv
 import hashlib
 import io
 import logging
 from collections.abc import Iterator
+
+from installer.records import parse_record_file
+from installer.sources import WheelFile
 
 from stylegan_factory import project
 from stylegan_factory.audit.contents import BUILD_RECORD, Contents
@@ -46,16 +47,13 @@ def names(wheel: Contents) -> Iterator[str]:
 
 def record(wheel: Contents) -> Iterator[str]:
     """RECORD lists every file once, with its size and hash."""
-    own = f"{wheel.dist_info}/RECORD"
-    rows = {row[0]: row[1:] for row in csv.reader(wheel.files[own].decode().splitlines()) if row}
-    yield from (f"{name} is in the archive twice" for name in wheel.repeated)
-    yield from (f"{name} is listed but absent" for name in rows if name not in wheel.files)
-    for name, data in wheel.files.items():
-        digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).rstrip(b"=").decode()
-        if name not in rows:
-            yield f"{name} is not listed"
-        elif name != own and rows[name] != [f"sha256={digest}", str(len(data))]:
-            yield f"{name} has another hash or size than is listed"
+    with WheelFile.open(wheel.path) as source:
+        listed = [row[0] for row in parse_record_file(source.read_dist_info("RECORD").splitlines())]
+        try:
+            source.validate_record()
+        except source.validation_error as error:
+            yield from (issue.removeprefix(f"In {wheel.path}, ") for issue in error.issues)
+    yield from (f"{name} is listed but absent" for name in listed if name not in wheel.files)
 
 
 def build_record(wheel: Contents) -> Iterator[str]:

@@ -6,10 +6,14 @@ import sys
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from stylegan_factory.cell import Cell
 from stylegan_factory.errors import BuildError
 from stylegan_factory.matrix import options
+
+if TYPE_CHECKING:
+    from stylegan_factory.index.manifest import Manifest
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
@@ -37,9 +41,10 @@ def handler(args: argparse.Namespace) -> int:
     from stylegan_factory.build import engines
     from stylegan_factory.build.wheel import Snapshot, Wheel
     from stylegan_factory.compile import ninja
-    from stylegan_factory.index.site import add_wheels
+    from stylegan_factory.index import site
 
     out = args.out.resolve()
+    site.require_buildable(out)
     chosen = engines.choose(args.engine, cells, matrix)
     out.mkdir(parents=True, exist_ok=True)
     snapshot = Snapshot(matrix.index_url)
@@ -48,7 +53,8 @@ def handler(args: argparse.Namespace) -> int:
     failed = ninja.run(wheels, args.jobs)
     built = [wheel for wheel in wheels if wheel.entry not in failed]
     if built:
-        add_wheels(out, [wheel.file for wheel in built])
+        builders = {wheel.file: wheel.engine.builder for wheel in built}
+        site.add_wheels(out, list(builders), builders)
 
     print(f"\n{len(built)} built and {len(failed)} failed in {time.monotonic() - started:.0f} s:")
     width = max(len(cell.identifier) for cell in cells)
@@ -62,6 +68,7 @@ def handler(args: argparse.Namespace) -> int:
         print(f"  {wheel.cell.identifier:{width}}  {outcome}")
     if built:
         print(_how_to_install(out, [wheel.cell for wheel in built]))
+        _warn_of_other_sources(site.read(out), built[0].file.name)
     if failed:
         sys.stdout.flush()
         raise BuildError(
@@ -69,6 +76,18 @@ def handler(args: argparse.Namespace) -> int:
             "Read the logs above. The same command then redoes only what is missing.",
         )
     return 0
+
+
+def _warn_of_other_sources(manifest: "Manifest", fresh: str) -> None:
+    """Rebuilding one cell is usual during work. But `index` will refuse such a folder."""
+    new = manifest[fresh]
+    siblings = (wheel for wheel in manifest.values() if wheel.release == new.release)
+    if stale := [wheel.identifier for wheel in siblings if wheel.source != new.source]:
+        print(
+            f"\nwarning: {len(stale)} more of this folder's wheels, such as {stale[0]}, are from "
+            "another state of the source. Build them again before a release.",
+            file=sys.stderr,
+        )
 
 
 def _how_to_install(out: Path, cells: Sequence[Cell]) -> str:

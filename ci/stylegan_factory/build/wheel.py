@@ -16,6 +16,7 @@ from stylegan_factory.compile import sources
 from stylegan_factory.compile.payload import Compiles, Payload
 from stylegan_factory.compile.step import Download, Step
 from stylegan_factory.errors import AuditError, BuildError
+from stylegan_factory.publish.description import for_pypi
 
 # The date of every file in every wheel, 2020-01-01: equal sources give equal bytes on any day.
 EPOCH = "1577836800"
@@ -28,7 +29,9 @@ class Snapshot:
 
     def __init__(self, index_url: str) -> None:
         self.index_url = index_url
-        self.files = sources.snapshot()
+        self.files = dict(sources.snapshot())
+        readme, pyproject = (self.files[name].decode() for name in ("README.md", "pyproject.toml"))
+        self.files["README.md"] = for_pypi(readme, pyproject, index_url, project.version()).encode()
         self.digest = store.digest(*sources.flatten(self.files))
         self.compiles = Compiles(sources.below(self.files, "csrc"))
 

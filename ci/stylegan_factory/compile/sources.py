@@ -45,7 +45,7 @@ def state() -> str:
 
 
 def _read_all(names: Iterable[str]) -> Files:
-    files = {}
+    files: dict[str, bytes] = {}
     for name in names:
         path = project.ROOT / name
         files |= read(path, f"{name}/") if path.is_dir() else {name: path.read_bytes()}

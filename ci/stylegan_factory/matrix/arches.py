@@ -10,6 +10,8 @@ from stylegan_factory.cell import Target, version_key
 from stylegan_factory.matrix import values
 from stylegan_factory.matrix.document import Node
 
+Kind = Literal["cubin", "ptx"]
+
 _ARCH = re.compile(r"(sm|compute)?[-_]?([1-9]\d?)\.?(\d)(a)?(\+ptx)?", re.ASCII)
 
 
@@ -18,32 +20,39 @@ class Arch:
     """A target that still lacks its CUDA, and the word that asked for it."""
 
     name: str  # Such as "86" or "90a".
-    kind: Literal["cubin", "ptx"]
+    kind: Kind
     node: Node
 
     def target(self, cuda: str) -> Target:
         return Target(cuda, int(self.name.rstrip("a")), self.name.endswith("a"), self.kind)
 
 
+def meaning(word: str) -> list[tuple[str, Kind]]:
+    """The sms and kinds of code that one word of a list asks for. Empty if it is no such word."""
+    names = {name.lower(): items for name, items in facts.gpu_names().items()}
+    word = word.lower()
+    found: list[tuple[str, Kind]] = []
+    for item in names.get(word.removesuffix("+ptx"), word).lower().split():
+        if match := _ARCH.fullmatch(item):
+            prefix, major, minor, specific, ptx = match.groups("")
+            if prefix != "compute":
+                found.append((major + minor + specific, "cubin"))
+            if prefix == "compute" or ptx:
+                found.append((major + minor + specific, "ptx"))
+    return found
+
+
 def parse(node: Node) -> list[Arch]:
     """Read `8.0;8.6+PTX`, `Ampere`, `sm_86` or `compute_86` (PTX alone), in any mixture."""
-    names = {name.lower(): meaning for name, meaning in facts.gpu_names().items()}
-    arches: dict[tuple[str, str], Arch] = {}
+    arches: dict[tuple[str, Kind], Arch] = {}
     for word in node.words():
-        text = word.text().lower()
-        for item in names.get(text.removesuffix("+ptx"), text).lower().split():
-            match = _ARCH.fullmatch(item)
-            if not match:
-                raise word.error(
-                    f"`{word.text()}` is not a GPU architecture.",
-                    f"Write 8.6, 8.6+PTX, sm_86 or one of {', '.join(facts.gpu_names())}.",
-                )
-            prefix, major, minor, specific, ptx = match.groups("")
-            name = major + minor + specific
-            if prefix != "compute":
-                arches.setdefault((name, "cubin"), Arch(name, "cubin", word))
-            if prefix == "compute" or ptx:
-                arches.setdefault((name, "ptx"), Arch(name, "ptx", word))
+        if not (asked := meaning(word.text())):
+            raise word.error(
+                f"`{word.text()}` is not a GPU architecture.",
+                f"Write 8.6, 8.6+PTX, sm_86 or one of {', '.join(facts.gpu_names())}.",
+            )
+        for name, kind in asked:
+            arches.setdefault((name, kind), Arch(name, kind, word))
     if not arches:
         raise node.error("the arch list is empty.", "Name at least one GPU, such as 8.6.")
     return list(arches.values())

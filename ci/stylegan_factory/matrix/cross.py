@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
@@ -15,6 +15,7 @@ AXES = ("torch", "cuda", "arch", "platform")
 
 # None stands for the built-in default, which depends on the cell's CUDA and platform.
 ArchLists = Mapping[str, Sequence[arches.Arch] | None]
+Chosen = list[tuple[str, Sequence[arches.Arch] | None]]
 
 
 @dataclass(frozen=True)
@@ -47,9 +48,11 @@ def arch_lists(node: Node) -> ArchLists:
     return lists
 
 
-def points(entry: Node, fields: Mapping[str, Node], lists: ArchLists) -> Iterator[Point]:
-    """Every combination of an entry's axes."""
-    chosen = chosen_lists(fields.get("arch", Node(DEFAULT_ARCH_LIST, entry.where)), lists)
+def points(
+    entry: Node, fields: Mapping[str, Node], choose: Callable[[Node], Chosen]
+) -> Iterator[Point]:
+    """Every combination of an entry's axes. `choose` is `chosen_lists` with the matrix's lists."""
+    chosen = choose(fields.get("arch", Node(DEFAULT_ARCH_LIST, entry.where)))
     platform = fields.get("platform", Node("linux_x86_64", entry.where))
     platforms = [values.platform(word) for word in _words(platform, "platform")]
     for torch, cuda in _versions(entry, fields):
@@ -120,7 +123,7 @@ def _versions(entry: Node, fields: Mapping[str, Node]) -> Iterator[tuple[str, No
             yield minor, build
 
 
-def chosen_lists(node: Node, lists: ArchLists) -> list[tuple[str, Sequence[arches.Arch] | None]]:
+def chosen_lists(node: Node, lists: ArchLists) -> Chosen:
     """Names of lists, or else one list written in place, which adds no suffix to the tag."""
     words = _words(node, "arch")
     names = [word.text().lower() for word in words]

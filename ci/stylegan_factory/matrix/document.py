@@ -13,7 +13,8 @@ from stylegan_factory import facts
 from stylegan_factory.errors import MatrixError
 
 MAX_BYTES = 256 * 1024
-MAX_NODES = 20_000  # Keys and values, with each alias counted as what it stands for.
+MAX_NODES = 20_000  # Keys and words, with each alias counted as what it stands for.
+MAX_WORD = 1_000  # Characters.
 MAX_DEPTH = 16
 
 _SYNTAX = (
@@ -27,13 +28,13 @@ def suggest(word: str, known: Collection[str]) -> str:
     return (f"Did you mean `{close[0]}`? " if close else "") + f"Known: {', '.join(known)}."
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Node:
     """Text, a list, or a mapping (a dict from each key's text to that key and its value)."""
 
     value: "str | list[Node] | dict[str, tuple[Node, Node]]"
     where: str  # `matrix.yaml:12`, or the option that gave the value.
-    size: int = 1
+    size: int = 1  # What it counts towards MAX_NODES.
 
     def error(self, cause: str, remedy: str) -> MatrixError:
         return MatrixError(f"{self.where}: {cause}", remedy)
@@ -49,11 +50,7 @@ class Node:
 
     def words(self) -> "list[Node]":
         """The items, split further at spaces, commas and semicolons."""
-        return [
-            Node(word, item.where)
-            for item in self.items()
-            for word in re.findall(r"[^\s,;]+", re.sub(r"\s*\+\s*", "+", item.text()))
-        ]
+        return [Node(word, item.where) for item in self.items() for word in _words(item.text())]
 
     def pairs(self) -> "list[tuple[Node, Node]]":
         if self.value and not isinstance(self.value, dict):
@@ -67,6 +64,10 @@ class Node:
                 hint = "" if value.value else " Inside { }, put [ ] around a list with commas."
                 raise key.error(f"unknown key `{key.text()}`.", suggest(key.text(), known) + hint)
         return {key.text(): value for key, value in self.pairs()}
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"[^\s,;]+", "+".join(part.strip() for part in text.split("+")))
 
 
 def read(path: Path) -> Node:
@@ -127,12 +128,12 @@ class _Composer:
             if event.anchor not in self._anchors:
                 raise here.error(f"the alias *{event.anchor} has no anchor before it.", _SYNTAX)
             return self._counted(self._anchors[event.anchor], here)
-        start = self._count
-        self._counted(here, here)
         if isinstance(event, yaml.ScalarEvent):
             null = not event.style and event.value in ("~", "null")
-            node = Node("" if null else event.value, here.where)
+            node = self._counted(_scalar("" if null else event.value, here), here)
         else:
+            start = self._count
+            self._counted(here, here)
             children = []
             while isinstance(child := next(self._events), yaml.NodeEvent):
                 children.append(self._node(child, depth + 1))
@@ -145,9 +146,18 @@ class _Composer:
     def _counted(self, node: Node, here: Node) -> Node:
         self._count += node.size
         if self._count > MAX_NODES:
-            cause = f"more than {MAX_NODES} keys and values, with the aliases expanded."
+            cause = f"more than {MAX_NODES} keys and words, with the aliases expanded."
             raise here.error(cause, "Use fewer aliases, or split the matrix into files.")
         return node
+
+
+def _scalar(text: str, here: Node) -> Node:
+    """Runs of spaces become one, so that a value costs no more to read than its words do."""
+    text = " ".join(text.split())
+    words = _words(text)
+    if any(len(word) > MAX_WORD for word in words):
+        raise here.error(f"a word of more than {MAX_WORD} characters.", "Is it the right file?")
+    return Node(text, here.where, max(1, len(words), len(text) // 20))
 
 
 def _mapping(children: list[Node]) -> dict[str, tuple[Node, Node]]:

@@ -2,8 +2,9 @@
 
 import fnmatch
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from stylegan_factory.matrix.document import Node
 from stylegan_factory.matrix.select import select
 
 MAX_CELLS = 5_000  # Counted before `exclude`.
+MAX_PATTERNS = 1_000  # Each is held against every cell.
 PLACEHOLDER_URL = "https://<index-url>"
 
 _KEYS = (
@@ -43,13 +45,14 @@ def load(path: Path = project.MATRIX) -> Matrix:
     root = document.read(path)
     fields = root.fields(_KEYS)
     absent = Node("", root.where)
+    waivers = fields.get("waivers", absent).pairs()
+    _limit_patterns([fields.get("default", absent), fields.get("exclude", absent), *dict(waivers)])
     lists = cross.arch_lists(fields.get("arch-lists", absent))
     located = list(_universal(fields.get("universal", absent)))
     located += ((point.cell(), point.cuda_node) for point in _points(root, fields, lists))
     if not located:
         raise root.error("the matrix has no cells.", "Add some, such as `torch: {1.12: [11.6]}`.")
     cells = _unique(located)
-    waivers = fields.get("waivers", absent).pairs()
     for pattern, reason in waivers:
         select(cells, [pattern])
         if not reason.text():
@@ -64,13 +67,22 @@ def load(path: Path = project.MATRIX) -> Matrix:
     )
 
 
+def _limit_patterns(nodes: Sequence[Node]) -> None:
+    if sum(node.size for node in nodes) > MAX_PATTERNS:
+        raise max(nodes, key=lambda node: node.size).error(
+            f"`default`, `exclude` and the waivers' patterns have more than {MAX_PATTERNS} words.",
+            "Use globs, such as `pt1*`.",
+        )
+
+
 def _points(root: Node, fields: Mapping[str, Node], lists: cross.ArchLists) -> list[cross.Point]:
     """The crossed axes, less `exclude`, plus `include`."""
     room = MAX_CELLS
+    choose = cache(partial(cross.chosen_lists, lists=lists))  # Many entries may inherit one `arch`.
 
     def crossed(entry: Node, axes: Mapping[str, Node]) -> list[cross.Point]:
         nonlocal room
-        points = list(islice(cross.points(entry, axes, lists), room + 1))
+        points = list(islice(cross.points(entry, axes, choose), room + 1))
         room -= len(points)
         if room < 0:
             cause = f"the matrix has more than {MAX_CELLS} cells."
@@ -123,6 +135,6 @@ def _container(key: Node, image: Node) -> tuple[str, str]:
         raise image.error(f"`{image.text()}` is not an image.", "Write `registry/name:tag`.")
     if "*" not in key.text():
         return values.cuda(key), image.text()
-    if not fnmatch.filter(facts.cudas(), key.text()):
+    if len(key.words()) > 1 or not fnmatch.filter(facts.cudas(), key.text()):
         raise key.error(f"the pattern `{key.text()}` matches nothing.", "Write it like `12.*`.")
     return key.text(), image.text()

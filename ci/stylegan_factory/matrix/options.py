@@ -1,6 +1,7 @@
 """The options with which `plan` and `build` choose their cells."""
 
 import argparse
+from functools import partial
 from pathlib import Path
 
 from stylegan_factory import project
@@ -47,12 +48,13 @@ def chosen(args: argparse.Namespace) -> tuple[Matrix, list[Cell]]:
 
 
 def _described(axes: dict[str, Node], matrix: Matrix) -> Cell:
+    choose = partial(cross.chosen_lists, lists=matrix.arch_lists)
     if "torch" not in axes:
         if "cuda" in axes and "arch" in axes:  # Their clash is the more useful thing to hear.
-            for _, wanted in cross.chosen_lists(axes["arch"], matrix.arch_lists):
+            for _, wanted in choose(axes["arch"]):
                 arches.targets(wanted or (), axes["cuda"])
         raise MatrixError("a cell needs a torch version.", "Add one, such as --torch 1.12.")
-    first, *others = cross.points(axes["torch"], axes, matrix.arch_lists)
+    first, *others = cross.points(axes["torch"], axes, choose)
     if others:
         raise MatrixError("these options describe several cells.", "Give one, or use --matrix.")
     return first.cell()

@@ -1,16 +1,17 @@
 """Install one wheel beside an interpreter's torch, run it, and say what happened."""
 
 import json
+import os
 import subprocess
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from stylegan_factory import project
-from stylegan_factory.cell import PURE
+from stylegan_factory.cell import PURE, Target
 from stylegan_factory.errors import Unavailable, VerifyFailed
 from stylegan_factory.index.checks import Check, Gpu
 from stylegan_factory.verify.interpreter import EXISTING, Interpreter, tail
@@ -18,6 +19,7 @@ from stylegan_factory.verify.interpreter import EXISTING, Interpreter, tail
 OVERLAY = Path(__file__).with_name("overlay.py")
 STAND_IN = project.ROOT / "ci" / "standin"
 
+_DOCTOR = ["-m", "stylegan_ops", "doctor", "--json"]
 _TORCH_FACTS = (
     "import json, torch;"
     "print(json.dumps({'version': torch.__version__, 'cuda': torch.version.cuda}))"
@@ -52,7 +54,7 @@ def check(
     record = record_of(wheel)
     if record["platform"] == PURE or base.torch_source != EXISTING:
         # `doctor` rightly fails beside a GPU that the pure wheel, or a CPU torch, cannot use.
-        base = replace(base, variables={**base.variables, "CUDA_VISIBLE_DEVICES": "-1"})
+        base = base.with_gpus([])
         require_gpu = False
     with tempfile.TemporaryDirectory(prefix="verify-", ignore_cleanup_errors=True) as scratch:
         cwd = Path(scratch, "empty")
@@ -68,7 +70,11 @@ def check(
         if installed.returncode:
             problems.append(_failure("pip install", installed))
         else:
-            doctor = _report("doctor", python, ["-m", "stylegan_ops", "doctor", "--json"], cwd)
+            doctor = _report("doctor", python, _DOCTOR, cwd)
+            if (visible := _hide_unserved_gpus(wheel, record, doctor)) is not None:
+                python = python.with_gpus(visible)
+                doctor = _report("doctor", python, _DOCTOR, cwd)
+                require_gpu = require_gpu and bool(visible)
             problems += doctor["problems"] + _other_wheel(record, doctor)
 
         if stand_in and not problems:
@@ -139,6 +145,40 @@ def _report(name: str, python: Interpreter, arguments: list[str], cwd: Path) -> 
     if not problems and (done.returncode or report.get("ok") is not True):
         problems = [_failure(name, done)]
     return {**report, "problems": problems}
+
+
+def _hide_unserved_gpus(
+    wheel: Path, record: dict[str, Any], doctor: dict[str, Any]
+) -> list[str] | None:
+    """The GPUs to leave visible, or None if the wheel has code for all that `doctor` saw.
+
+    `doctor` rightly fails beside a GPU that a wheel was never meant for, such as a T4 for a wheel
+    that starts at sm_80. That says nothing against the wheel.
+    """
+    gpus = [device for device in doctor.get("devices", ()) if device["sm"] is not None]
+    targets = [Target("", i["sm"], i["specific"], i["kind"]) for i in record["images"]]
+    chosen = os.environ.get("CUDA_VISIBLE_DEVICES")
+    names = chosen.split(",") if chosen else map(str, range(len(gpus)))
+    visible = []
+    for name, gpu in zip(names, gpus, strict=False):
+        if any(target.runs_on(gpu["sm"]) for target in targets):
+            visible.append(name)
+        else:
+            print(f"{wheel.name} has no code for {gpu['name']}, and is checked without that GPU.")
+    return visible if len(visible) < len(gpus) else None
+
+
+def require_some_gpu(results: Iterable[tuple[str, Check]]) -> None:
+    """With --require-gpu, a wheel may lack code for this machine's GPUs, but not all of them.
+
+    Each result comes with its wheel's platform.
+    """
+    native = [result for platform, result in results if platform != PURE]
+    if native and all(result.passed and not result.gpus for result in native):
+        raise Unavailable(
+            "None of these wheels has code for this machine's GPUs.",
+            "Verify them on a GPU of their arch list, or drop --require-gpu.",
+        )
 
 
 def _other_wheel(record: dict[str, Any], doctor: dict[str, Any]) -> list[str]:

@@ -42,7 +42,9 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
         help="of the cells of one torch and platform, take only the one with the newest CUDA",
     )
     parser.add_argument(
-        "--require-gpu", action="store_true", help="with --python: fail unless a GPU ran each"
+        "--require-gpu",
+        action="store_true",
+        help="with --python: fail unless a GPU ran each wheel that has code for one",
     )
     parser.add_argument("--report", type=Path, metavar="FILE", help="also write the results here")
     parser.set_defaults(handler=handler)

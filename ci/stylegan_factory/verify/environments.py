@@ -4,6 +4,7 @@ Python comes from conda-forge. torch is conda-forge's CPU build on Linux x86-64 
 one, since PyPI's builds there bring gigabytes of CUDA libraries, and PyPI's otherwise.
 """
 
+import os
 import shutil
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from stylegan_factory import project
+from stylegan_factory import project, seal
 from stylegan_factory.errors import Unavailable
 from stylegan_factory.verify import conda, hosts
 from stylegan_factory.verify.interpreter import Interpreter, tail
@@ -35,16 +36,20 @@ def beside(torch: str, platform: str) -> Interpreter:
     """An interpreter with `torch` (a minor, or an exact release), made on first use."""
     hosts.host_for(platform)
     prefix = cache() / f"torch{torch}-{platform}"
-    ready = prefix / "torch-source"  # written last
+    source = prefix / "torch-source"
     cache().mkdir(parents=True, exist_ok=True)
     with FileLock(f"{prefix}.lock"):
-        if not ready.exists():
+        if damage := seal.damage(prefix, quick=True):
+            if (prefix / seal.NAME).exists():
+                print(f"warning: {prefix} is damaged: {damage}", file=sys.stderr)
+                # Its files are hard links into these caches, so the damage is there too.
+                for installer in ("conda", "uv"):
+                    shutil.rmtree(cache() / installer, ignore_errors=True)
             print(f"Installing torch {torch} for {platform} in {prefix}", flush=True)
             shutil.rmtree(prefix, ignore_errors=True)
-            source = _create(prefix, torch, platform)
-            ready.with_suffix(".partial").write_text(source)
-            ready.with_suffix(".partial").replace(ready)
-    return hosts.interpreter(prefix, platform, ready.read_text(), cache())
+            source.write_text(_create(prefix, torch, platform))
+            seal.write(prefix, without={"__pycache__"})  # Python rewrites those as it runs.
+    return hosts.interpreter(prefix, platform, source.read_text(), cache())
 
 
 def _create(prefix: Path, torch: str, platform: str) -> str:
@@ -59,11 +64,10 @@ def _create(prefix: Path, torch: str, platform: str) -> str:
         if _uv(requirement, python, platform, prefix / "unused", "--dry-run") and conda.create(
             prefix, platform, [f"python {python}.*", "pip", *runtime], packages
         ):
-            site = f"lib/python{python}/site-packages"
             if platform == "win_amd64":
-                _merge_lib(prefix)
-                site = "Lib/site-packages"
-            _uv(requirement, python, platform, prefix / site)
+                _install_for_windows(requirement, python, prefix)
+            else:
+                _uv(requirement, python, platform, prefix / f"lib/python{python}/site-packages")
             return "PyPI"
     shutil.rmtree(prefix, ignore_errors=True)
     raise Unavailable(
@@ -88,9 +92,16 @@ def _uv(requirement: str, python: str, platform: str, target: Path, *options: st
     return done.returncode == 0
 
 
-def _merge_lib(prefix: Path) -> None:
-    """Windows packages use both `lib` and `Lib`, which are two folders on Linux."""
-    lower, upper = prefix / "lib", prefix / "Lib"
-    if lower.exists() and not lower.samefile(upper):
-        shutil.copytree(lower, upper, dirs_exist_ok=True)
-        shutil.rmtree(lower)
+def _install_for_windows(requirement: str, python: str, prefix: Path) -> None:
+    # conda's packages use both `lib` and `Lib`, which are two folders on Linux.
+    _merge(prefix / "lib", prefix / "Lib")
+    site = prefix / "Lib/site-packages"
+    _uv(requirement, python, "win_amd64", site)
+    # pip puts a wheel's data, such as MKL's DLLs, in the prefix, and torch looks for it there.
+    _merge(site / "Library", prefix / "Library")
+
+
+def _merge(source: Path, target: Path) -> None:
+    if source.exists() and not (target.exists() and source.samefile(target)):
+        shutil.copytree(source, target, copy_function=os.replace, dirs_exist_ok=True)
+        shutil.rmtree(source)

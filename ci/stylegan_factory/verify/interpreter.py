@@ -5,8 +5,8 @@ import platform
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from stylegan_factory.errors import Unavailable
@@ -40,6 +40,10 @@ class Interpreter:
     @property
     def is_windows(self) -> bool:
         return self.platform.startswith("win")
+
+    def with_gpus(self, visible: Sequence[str]) -> "Interpreter":
+        shown = {"CUDA_VISIBLE_DEVICES": ",".join(visible) or "-1"}
+        return replace(self, variables={**self.variables, **shown})
 
     def path(self, path: Path) -> str:
         """An absolute path as this Python spells it."""

@@ -11,7 +11,7 @@ from pathlib import Path
 from stylegan_factory import seal
 from stylegan_factory.errors import FactoryError, VerifyFailed
 from stylegan_factory.index.checks import Check, write_report
-from stylegan_factory.verify.check import check, record_of, show
+from stylegan_factory.verify.check import check, record_of, require_some_gpu, show
 from stylegan_factory.verify.interpreter import existing
 
 
@@ -22,14 +22,19 @@ def main() -> int:
     parser.add_argument(
         "--python", default=sys.executable, metavar="PATH", help="default: the one that runs this"
     )
-    parser.add_argument("--require-gpu", action="store_true", help="fail unless a GPU ran each")
+    parser.add_argument(
+        "--require-gpu",
+        action="store_true",
+        help="fail unless a GPU ran each wheel that has code for one",
+    )
     args = parser.parse_args()
 
     results: dict[str, list[Check]] = {}
     try:
         python = existing(args.python)
-        for wheel in args.wheels:
-            if (platform := record_of(wheel)["platform"]) not in (python.platform, "any"):
+        platforms = {wheel: record_of(wheel)["platform"] for wheel in args.wheels}
+        for wheel, platform in platforms.items():
+            if platform not in (python.platform, "any"):
                 raise VerifyFailed(
                     f"{wheel.name} is for {platform}, and this machine is {python.platform}.",
                     "Leave it out.",
@@ -39,6 +44,8 @@ def main() -> int:
             show(wheel.name, result)
             results[seal.sha256(wheel)] = [result]
             write_report(args.report, results)
+        if args.require_gpu:
+            require_some_gpu((platforms[w], results[seal.sha256(w)][0]) for w in args.wheels)
     except FactoryError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_code

@@ -15,7 +15,7 @@ from stylegan_factory.index.checks import Check, read_reports, write_report
 from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, WHEELS, Wheel, select
 from stylegan_factory.matrix.load import load
 from stylegan_factory.verify import environments, stand_in
-from stylegan_factory.verify.check import check, show
+from stylegan_factory.verify.check import check, require_some_gpu, show
 from stylegan_factory.verify.interpreter import Interpreter, existing, host_platform
 from stylegan_factory.verify.server import serving
 
@@ -91,6 +91,8 @@ def run(runs: Sequence[Run], python: str | None, require_gpu: bool, report: Path
             "\n  ".join(["Not every wheel was verified.", *lines]),
             "The causes are above. Repeat single cells with --only.",
         )
+    if require_gpu:
+        require_some_gpu((each.wheel.platform, results[each.wheel.sha256][-1]) for each in runs)
 
 
 def merge(builds: Sequence[Path], reports: Sequence[Path]) -> None:

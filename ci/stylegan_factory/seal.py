@@ -25,7 +25,9 @@ def write(folder: Path, without: Container[str] = ()) -> None:
         for path in (Path(parent, name) for name in names):
             if not path.is_symlink() and path != folder / NAME:
                 files[path.relative_to(folder).as_posix()] = [sha256(path), _stamp(path)]
-    (folder / NAME).write_text(json.dumps(files))
+    content = json.dumps(files, sort_keys=True).encode()
+    if not (folder / NAME).exists() or (folder / NAME).read_bytes() != content:
+        (folder / NAME).write_bytes(content)
 
 
 def damage(folder: Path, quick: bool = False) -> str | None:

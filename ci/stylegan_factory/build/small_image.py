@@ -11,6 +11,7 @@ import subprocess
 import sys
 import sysconfig
 import tarfile
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -89,6 +90,7 @@ def _write(archive: Path, extra: Mapping[str, Path]) -> None:
             tar.addfile(link)
         temporary = tarfile.TarInfo("tmp")
         temporary.type, temporary.mode = tarfile.DIRTYPE, 0o1777
+        temporary.mtime = time.time()  # Images made side by side then share no layer to race for.
         tar.addfile(temporary)
 
 

@@ -2,6 +2,7 @@ import contextlib
 import io
 import json
 import types
+import warnings
 from unittest import mock
 
 import pytest
@@ -14,7 +15,7 @@ from harness.processes import isolated
 import stylegan_ops
 from standin import StandIn
 from stylegan_ops import cli
-from stylegan_ops.cli.doctor import trials
+from stylegan_ops.cli.doctor import probes, trials
 from stylegan_ops.native import calls
 from stylegan_ops.ops import plans, torch_internals
 
@@ -46,6 +47,24 @@ def test_a_healthy_installation_with_nothing_on_the_path(device):
         assert result["code"] in (["native"] if device == "cpu" else report["wheel"]["images"])
         assert result["ok"] and 0 < result["error"] < 1e-5
     assert set(report["probes"].values()) <= {"ok", "needs a GPU"}
+
+
+def test_warnings_of_torchs_are_no_fault_and_are_not_shown():
+    def warn(*args, original=torch.ones, **kwargs):
+        warnings.warn("this will change", FutureWarning, stacklevel=2)
+        return original(*args, **kwargs)
+
+    with mock.patch.object(torch, "ones", warn), warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert doctor(status=0).endswith("No problems found.\n")
+
+
+def test_a_python_file_that_is_cut(package):
+    path = package.site / "stylegan_ops/ops/arguments.py"
+    path.write_text(path.read_text()[:20])
+    result = package.python("-m", "stylegan_ops", "doctor", status=1)
+    assert "stylegan-ops is damaged" in result.stdout and str(path) in result.stdout
+    assert "Remedy:  pip install --force-reinstall --no-deps" in result.stdout and not result.stderr
 
 
 def test_doctor_is_the_default_command(capsys):
@@ -143,7 +162,7 @@ def let_torch_see(sms, targets):
     torch.cuda.get_arch_list = lambda: targets
     run = trials.run
     trials.run = lambda operator, device, impl: run(operator, "cpu", impl)
-    cli.doctor.probes.run_all = dict
+    probes.run_all = dict
 
 
 @isolated

@@ -2,16 +2,19 @@
 
 import os
 import re
-from typing import Any, Dict, Iterator, List, NamedTuple, Optional
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from . import digests, mends, recognition
-from .startup._stylegan_ops_startup import is_watched
+from . import digests, recognition
 
-_NAMES_AN_EXTENSION = re.compile(r"""\.(cu|cpp|cc)['"]|from \. import \w+_ext\b""")
+Json = Dict[str, Any]
+
+_NAMES_AN_EXTENSION = re.compile(r"""\.(cu|cpp|cc)['"]""")
 _DEFINES_AN_OPERATOR = re.compile(
     r"^def (fused_leaky_relu|fused_bias_act|bias_act|upfirdn_?2d|filtered_lrelu)\(", re.MULTILINE
 )
+_OPERATORS_FILE = re.compile(r"(fused_act|bias_act|upfirdn2d|filtered_lrelu)\.py$")
 _NOT_THE_REPOSITORY = ("__pycache__", "node_modules", "site-packages", "dist-packages")
+_MARKS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 
 _OUTCOMES = {
     "rebound": "its functions are replaced by ours",
@@ -24,9 +27,10 @@ _OUTCOMES = {
 
 class Module(NamedTuple):
     path: str
-    name: str  # The path from the root, with forward slashes.
+    #: The path from the root, with forward slashes; for an installed package, the whole path.
+    name: str
     text: str
-    is_watched: bool  # Whether the drop-in reads it when it is imported.
+    error: str = ""  # Why it can't be read.
 
     def plan(self) -> recognition.Plan:
         if recognition.concerns(self.text) or _NAMES_AN_EXTENSION.search(self.text):
@@ -34,23 +38,53 @@ class Module(NamedTuple):
         return recognition.Plan(None, None)
 
 
+def _printable(path: str) -> str:
+    """A file's name may hold a line break, or bytes that are no text."""
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in path.replace(os.sep, "/"))
+
+
 def relative(path: str, root: str) -> str:
-    return os.path.relpath(path, root).replace(os.sep, "/")
+    """The path from `root`, or the whole path of what lies outside it."""
+    path, root = os.path.abspath(path), os.path.join(os.path.abspath(root), "")
+    return _printable(path[len(root) :] if path.startswith(root) else path)
 
 
-def modules(root: str) -> Iterator[Module]:
+def is_operators_file(name: str) -> bool:
+    return bool(_OPERATORS_FILE.match(name))
+
+
+def _python_files(root: str) -> Iterator[Tuple[str, str]]:
+    """Each path, with the error of a folder that can't be listed. Links are followed last, so that
+    a folder that has two names is found under its own, and once."""
+    seen, trees = set(), [root]
+    for tree in trees:
+        errors: List[OSError] = []
+        for folder, below, names in os.walk(tree, onerror=errors.append):
+            is_environment = folder != root and _MARKS_OF_AN_ENVIRONMENT & {*below, *names}
+            if is_environment or os.path.realpath(folder) in seen:
+                below.clear()
+                continue
+            seen.add(os.path.realpath(folder))
+            below[:] = sorted(n for n in below if n[0] != "." and n not in _NOT_THE_REPOSITORY)
+            trees += filter(os.path.islink, (os.path.join(folder, name) for name in below))
+            paths = (os.path.join(folder, name) for name in sorted(names) if name.endswith(".py"))
+            yield from ((path, "") for path in paths if os.path.isfile(path))
+        yield from ((error.filename, str(error.strerror)) for error in errors)
+
+
+def modules(root: str, is_installed: bool = False) -> Iterator[Module]:
     """The Python files below a folder, but not those of hidden folders and environments."""
     if not os.path.isdir(root):
         problem = "is not a folder" if os.path.exists(root) else "does not exist"
         raise ValueError(f"{root} {problem}; give the folder of a repository")
     root = os.path.abspath(root)
-    for folder, below, names in os.walk(root):
-        below[:] = sorted(n for n in below if n[0] != "." and n not in _NOT_THE_REPOSITORY)
-        for name in sorted(names):
-            path = os.path.join(folder, name)
-            if name.endswith(".py") and os.path.isfile(path):
-                watched = is_watched(f"{os.path.basename(folder)}.{name[:-3]}")
-                yield Module(path, relative(path, root), digests.read(path), watched)
+    os.listdir(root)  # Only of the root is it an error that it can't be read.
+    for path, error in _python_files(root):
+        try:
+            text = "" if error else digests.read(path)
+        except OSError as failure:
+            text, error = "", str(failure.strerror)
+        yield Module(path, _printable(path) if is_installed else relative(path, root), text, error)
 
 
 def _outcome(module: Module, plan: recognition.Plan) -> Optional[str]:
@@ -63,19 +97,19 @@ def _outcome(module: Module, plan: recognition.Plan) -> Optional[str]:
     return "served" if plan.verdict.served else "unfamiliar"
 
 
-def survey(path: str) -> List[Dict[str, Any]]:
+def records(
+    root: str, plans: Iterable[Tuple[Module, recognition.Plan, Sequence[str]]]
+) -> List[Json]:
     """One record for each folder in which the drop-in has something to do or to leave.
 
-    A record is `{"folder", "ok", "files"}`. Each file has `name`, `outcome` (a key of `_OUTCOMES`,
-    or None), `plugin`, `dialect`, `unrecognised` and `mends`. Raises ValueError for a bad path.
+    Each module comes with its plan, and the mends of libraries that it needs. A record is
+    `{"folder", "ok", "files"}`. Each file has `name`, `outcome` (a key of `_OUTCOMES`, or None),
+    `plugin`, `dialect`, `unrecognised`, `mends`, `rebound` and `kept` (why, by function).
     """
-    folders: Dict[str, List[Dict[str, Any]]] = {}
-    for module in modules(path):
-        plan = module.plan()
-        verdict, dialect = plan.verdict, plan.dialect
-        outcome = _outcome(module, plan)
-        names = [*plan.mends, *(mend.name for mend in mends.signs_in(module.text))]
-        if outcome or names:
+    folders: Dict[str, List[Json]] = {}
+    for module, plan, mends in plans:
+        verdict, outcome = plan.verdict, _outcome(module, plan)
+        if outcome or mends or plan.mends or plan.rebound or plan.kept:
             folder, _, name = module.name.rpartition("/")
             unfamiliar = verdict.unfamiliar if verdict and verdict.plugin else []
             folders.setdefault(folder or ".", []).append(
@@ -83,9 +117,11 @@ def survey(path: str) -> List[Dict[str, Any]]:
                     "name": name,
                     "outcome": outcome,
                     "plugin": verdict and verdict.plugin,
-                    "dialect": dialect,
-                    "unrecognised": [relative(each, path) for each in unfamiliar],
-                    "mends": names,
+                    "dialect": plan.dialect,
+                    "unrecognised": [relative(each, root) for each in unfamiliar],
+                    "mends": [*plan.mends, *mends],
+                    "rebound": list(plan.rebound),
+                    "kept": dict(plan.kept),
                 }
             )
     return [
@@ -94,19 +130,30 @@ def survey(path: str) -> List[Dict[str, Any]]:
     ]
 
 
-def describe(copies: List[Dict[str, Any]]) -> List[str]:
-    """The lines that `doctor` prints for a survey."""
+def _notes(file: Json) -> Iterator[str]:
+    if file["rebound"]:
+        yield "rebound: " + ", ".join(file["rebound"])
+    if file["outcome"] and not (file["rebound"] and file["outcome"] == "rebound"):
+        unrecognised = ", ".join(file["unrecognised"])
+        yield _OUTCOMES[file["outcome"]] + (unrecognised and f"; not recognised: {unrecognised}")
+    by_reason: Dict[str, List[str]] = {}
+    for function, reason in file["kept"].items():
+        by_reason.setdefault(reason, []).append(function)
+    for reason, functions in by_reason.items():
+        yield f"keeps its own code, as {reason}: {', '.join(functions)}"
+    if file["mends"]:
+        yield "mended where needed: " + ", ".join(file["mends"])
+
+
+def describe(copies: List[Json]) -> List[str]:
+    """The lines that `doctor` prints for the records."""
     lines = []
     for copy in copies:
         lines.append(copy["folder"] + "/")
         width = max(len(file["name"]) for file in copy["files"])
         for file in copy["files"]:
-            notes = [_OUTCOMES[file["outcome"]]] if file["outcome"] else []
-            if file["unrecognised"]:
-                notes.append("not recognised: " + ", ".join(file["unrecognised"]))
-            if file["mends"]:
-                notes.append("mended where needed: " + ", ".join(file["mends"]))
-            lines.append(f"  {file['name']:{width}}  {'; '.join(notes)}")
+            for count, note in enumerate(_notes(file)):
+                lines.append(f"  {'' if count else file['name']:{width}}  {note}")
     if not any(file["outcome"] for copy in copies for file in copy["files"]):
         lines.append("No copy of the StyleGAN operators was found.")
     return lines

@@ -1,12 +1,10 @@
-"""Gathers the report. Its keys are the format of `doctor --json`, so they may only be added to."""
+"""The part of the report that needs torch. Its keys are a format, so they may only be added to."""
 
 import platform
-import sys
 from typing import Any, Dict, List, Optional
 
 import torch
 
-from ...dropin import environment
 from ...native import devices, images, library, record
 from ...native.errors import KernelsUnavailableError
 from ...ops import torch_internals
@@ -18,24 +16,13 @@ _REPORT_IT = "report it with the output of `stylegan-ops doctor --json`; until t
 
 
 def gather() -> Json:
-    built = record.read() or {}
     problems: List[Json] = []
     report: Json = {
-        "format": 1,
-        "ok": False,
-        "wheel": {
-            "version": record.version(),
-            **{key: built.get(key) for key in ("tag", "platform", "torch", "cuda")},
-            "images": [image["file"] for image in built.get("images", [])],
-        },
-        "python": platform.python_version(),
-        "system": f"{sys.platform} {platform.machine()}",
         "torch": {
             "version": str(torch.__version__),
             "cuda": torch.version.cuda,
             "hip": getattr(torch.version, "hip", None),
         },
-        "dropin_enabled": environment.is_enabled(),
         "library": _library(problems),
     }
     is_loaded = report["library"]["loaded"]
@@ -59,7 +46,7 @@ def gather() -> Json:
     for name, verdict in report["probes"].items():
         if verdict.startswith("broken"):
             _note(problems, f"beside this torch, our check for {name} is {verdict}", _REPORT_IT)
-    return dict(report, ok=not problems, problems=problems)
+    return dict(report, problems=problems)
 
 
 def _note(problems: List[Json], cause: str, remedy: str) -> None:

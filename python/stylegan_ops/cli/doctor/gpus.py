@@ -1,18 +1,17 @@
 """The GPUs that the driver knows, and whether torch can use them."""
 
 import re
-import warnings
 from typing import List, Optional, Tuple
 
 import torch
 
+from ...dropin.known_errors import CHOOSE_TORCH
 from ...native import devices
 from ...native.errors import KernelsUnavailableError
 from ...native.images import Gpu
 
 # What a machine without a usable GPU says when nothing is wrong with it.
 _NO_GPU = re.compile("CUDA_ERROR_(NO_DEVICE|INVALID_DEVICE|STUB_LIBRARY)")
-_CHOOSE_TORCH = "https://pytorch.org/get-started/locally/"
 
 
 def from_driver() -> Tuple[List[Gpu], KernelsUnavailableError]:
@@ -31,10 +30,8 @@ def is_driver_broken(error: KernelsUnavailableError) -> bool:
 
 def from_torch() -> List[Tuple[str, int]]:
     """The name and sm of each GPU that torch can see."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # `torch_fault` says the same, with a remedy
-        count = torch.cuda.device_count() if torch.cuda.is_available() else 0
-        found = [torch.cuda.get_device_properties(index) for index in range(count)]
+    count = torch.cuda.device_count() if torch.cuda.is_available() else 0
+    found = [torch.cuda.get_device_properties(index) for index in range(count)]
     return [(gpu.name, gpu.major * 10 + gpu.minor) for gpu in found]
 
 
@@ -50,7 +47,7 @@ def torch_blindness(gpu: Gpu) -> KernelsUnavailableError:
         why = "can't initialise CUDA"
     return KernelsUnavailableError(
         f"it is torch that can't use {gpu.name}: torch {torch.__version__} {why}",
-        f"install a torch built for CUDA {driver} or older ({_CHOOSE_TORCH})",
+        f"install a torch built for CUDA {driver} or older ({CHOOSE_TORCH})",
     )
 
 
@@ -65,5 +62,5 @@ def torch_fault(name: str, sm: int) -> Optional[KernelsUnavailableError]:
     return KernelsUnavailableError(
         f"it is torch that can't use {name}: torch {torch.__version__} has no code for sm_{sm}, "
         f"only for {', '.join(targets)}",
-        f"install a torch that was built for sm_{sm} ({_CHOOSE_TORCH})",
+        f"install a torch that was built for sm_{sm} ({CHOOSE_TORCH})",
     )

@@ -4,6 +4,13 @@ from typing import Any, Dict, Iterator, List
 
 Json = Dict[str, Any]
 
+_SHOWN = 4  # Places or scripts for each finding. `--json` has them all.
+_HEADINGS = {
+    "stops": "What will stop the scripts here:",
+    "may stop": "What may stop them, depending on their options:",
+    "note": "Worth knowing:",
+}
+
 
 def _row(label: str, value: str) -> str:
     return f"  {label:<16}{value}"
@@ -47,19 +54,52 @@ def _device(device: Json) -> Iterator[str]:
         yield _row(operator, f"{code:<16}{verdict}")
 
 
-def lines(report: Json, repository: List[str]) -> Iterator[str]:
-    yield from _wheel(report["wheel"])
-    yield from _machine(report)
+def _some(items: List[str]) -> str:
+    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
+    return ", ".join(items[:_SHOWN]) + more
+
+
+def _forecast(findings: List[Json]) -> Iterator[str]:
+    for number, finding in enumerate(findings, 1):
+        if number == 1 or finding["level"] != findings[number - 2]["level"]:
+            yield ""
+            yield _HEADINGS[finding["level"]]
+        yield f"{number:3}. {finding['cause']}"
+        yield "     at " + _some([f"{each['file']}:{each['line']}" for each in finding["places"]])
+        if finding["scripts"]:
+            yield f"     stops {_some(finding['scripts'])} at the start"
+
+
+def _remedies(findings: List[Json]) -> Iterator[str]:
+    numbers: Dict[str, List[str]] = {}
+    for number, finding in enumerate(findings, 1):
+        if finding["remedy"]:
+            numbers.setdefault(finding["remedy"], []).append(str(number))
+    if numbers:
+        yield ""
+        yield "Remedies:"
+        yield from (f"  for {', '.join(each)}: {remedy}" for remedy, each in numbers.items())
+
+
+def lines(report: Json) -> Iterator[str]:
+    findings = report.get("forecast", [])
+    yield from _wheel(report["wheel"]) if report["wheel"]["version"] else ["stylegan-ops"]
+    if report["torch"]["version"]:
+        yield from _machine(report)
     for device in report["devices"]:
         yield ""
         yield from _device(device)
-    if repository:
+    if "repository" in report:
+        from ...dropin import survey
+
         yield ""
-        yield from repository
+        yield from survey.describe(report["repository"])
+    yield from _forecast(findings)
     for problem in report["problems"]:
         yield ""
         yield f"Problem: {problem['cause']}"
         yield f"Remedy:  {problem['remedy']}"
-    if report["ok"]:
+    yield from _remedies(findings)
+    if report["ok"] and not any(finding["remedy"] for finding in findings):
         yield ""
         yield "No problems found."

@@ -1,76 +1,60 @@
 """What else stops StyleGAN repositories on a current Python and torch, mended in memory.
 
-Every mend is a row of `MENDS`. It leaves alone whatever works without it.
+hooks.py calls what this file exports. It is imported while Python starts, so it does not import
+torch. See docs/mends.md.
 """
 
-import functools
-import re
+import atexit
+import sys
 from types import ModuleType
-from typing import Any, List, NamedTuple, Optional
 
 from .. import settings
-from . import imports, libraries
+from . import local_rank, lookups, removed
+from .lookups import stand_in
+
+__all__ = ["LIBRARY_MODULES", "mend_library", "stand_in", "start"]
+
+LIBRARY_MODULES = frozenset(
+    removed.home(row) for _, row in removed.rows() if not isinstance(row, removed.Gone)
+) | {"argparse", "torch"}
 
 
-class Mend(NamedTuple):
-    """One fault and its remedy. Exactly one of the last two fields is set."""
+def _explain_uncaught_error() -> None:
+    error = getattr(sys, "last_value", None)
+    if error is not None and not hasattr(sys, "ps1"):  # At a prompt, it did not end the program.
+        from .. import known_errors
 
-    name: str
-    #: Matches the source of a file that carries the fault. None if that file is torch's own.
-    sign: Optional[str]
-    #: Changes a library's module.
-    in_library: Optional[libraries.Patch] = None
-    #: Answers imports of a module that is gone.
-    in_import: Optional[imports.Offers] = None
-
-    def announce(self, where: str) -> None:
-        settings.report(f"mended '{self.name}' in {where}")
-
-
-MENDS = (
-    Mend("pkg-resources", r"from pkg_resources import", in_import=imports.PKG_RESOURCES),
-    Mend("distutils", r"from distutils\.(util|version) import", in_import=imports.DISTUTILS),
-    Mend("setuptools", None, in_import=imports.SETUPTOOLS),
-    Mend("functional-tensor", r"\.functional_tensor import", in_import=imports.FUNCTIONAL_TENSOR),
-    Mend("sampler", r"super\(.*\)\.__init__\(dataset\)", in_library=libraries.SAMPLER),
-    Mend("adam-betas", r"betas\s*=\s*[\[(]\s*0\s*,", in_library=libraries.ADAM),
-    Mend("image-range", r"\brange\s*=\s*\(-1", in_library=libraries.IMAGE_RANGE),
-)
-
-LIBRARY_MODULES = frozenset(mend.in_library.module for mend in MENDS if mend.in_library)
-
-_APPLIED = "_stylegan_ops_mends"
-
-
-def signs_in(text: str) -> List[Mend]:
-    """The mends whose fault a source file seems to carry."""
-    return [mend for mend in MENDS if mend.sign and re.search(mend.sign, text)]
-
-
-def _is_new(module: Any, mend: Mend) -> bool:
-    """True once for each time that the module has run: a reload gives it a new spec."""
-    applied = vars(module).setdefault(_APPLIED, {})
-    if mend.name in applied and applied[mend.name] is module.__spec__:
-        return False
-    applied[mend.name] = module.__spec__
-    return True
-
-
-def mend_library(module: ModuleType) -> None:
-    for mend in MENDS:
-        patch = mend.in_library
-        if patch and patch.module == module.__name__ and _is_new(module, mend):
-            patch.apply(module, functools.partial(mend.announce, module.__name__))
+        line = known_errors.explain(error)
+        if line:
+            settings.tell(line)
 
 
 def start() -> None:
-    """Called whenever the drop-in is turned on, perhaps before torch has been imported."""
+    """Have a known error explained if the program dies of it.
+
+    That is done at exit, so that `sys.excepthook` stays the program's to inspect or replace.
+    """
+    atexit.unregister(_explain_uncaught_error)
+    atexit.register(_explain_uncaught_error)
 
 
-def stand_in(name: str) -> Optional[ModuleType]:
-    """A stand-in for a module that no finder has, if the import under way is one that we answer."""
-    for mend in MENDS:
-        module = mend.in_import and imports.stand_in(name, mend.in_import, mend.announce)
-        if module:
-            return module
-    return None
+def _allow_namespaces(torch: ModuleType) -> None:
+    """rosinality's checkpoints hold their options, in an object that has no code to run."""
+    if hasattr(torch.serialization, "add_safe_globals"):
+        import argparse
+
+        if argparse.Namespace not in torch.serialization.get_safe_globals():
+            torch.serialization.add_safe_globals([argparse.Namespace])
+
+
+def mend_library(module: ModuleType) -> None:
+    """Mend one of `LIBRARY_MODULES` that has run. Doing it again changes nothing."""
+    lookups.watch(module)
+    if module.__name__ == "argparse":
+        local_rank.mend(module)
+    elif module.__name__ == "torch":
+        _allow_namespaces(module)
+        if settings.device() == "cpu":
+            from . import cpu
+
+            cpu.activate()

@@ -1,0 +1,199 @@
+"""Whether a name exists in this Python and its libraries, and if not, whether a mend supplies it.
+
+The libraries below are imported to find out. No other package is, and nothing of the repository.
+"""
+
+import contextlib
+import functools
+import importlib
+import importlib.util
+import inspect
+import io
+import logging
+import os
+import sys
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence
+
+from ...dropin import known_errors
+from ...dropin.mends import lookups, removed
+
+INSPECTED = ("numpy", "PIL", "scipy", "skimage", "matplotlib", "torch", "torchvision")
+
+_STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
+_ACTS_ON_IMPORT = ("antigravity", "this", "idlelib", "test", "__main__")
+# The packages that these repositories often need, and whose name on PyPI is not the module's.
+_PACKAGES = {
+    "cv2": "opencv-python",
+    "dlib": "dlib-bin",
+    "mmcv": "mmcv-lite",
+    "OpenGL": "PyOpenGL",
+    "PIL": "pillow",
+    "skimage": "scikit-image",
+    "sklearn": "scikit-learn",
+    "yaml": "PyYAML",
+}
+_ELSEWHERE = {
+    "clip": "install OpenAI's CLIP from its repository; `clip` on PyPI is something else",
+    "pytorch3d": "install a pytorch3d that was built for this torch, or build it from its source",
+    "torch": f"install torch ({known_errors.CHOOSE_TORCH})",
+}
+INSTALL_IT = "install the missing modules; the repository's README or requirements name them"
+
+
+class Answer(NamedTuple):
+    """With neither a cause nor a mend, all is well."""
+
+    cause: str = ""
+    remedy: str = ""
+    mend: str = ""
+
+
+@contextlib.contextmanager
+def apart_from(repository: str) -> Iterator[None]:
+    """Keep the repository off the path, where `python -m` puts it, and the libraries quiet."""
+    path, level = sys.path[:], logging.root.manager.disable
+    unwanted = {os.path.realpath(repository), os.path.realpath(os.curdir)}
+    sys.path[:] = [entry for entry in path if os.path.realpath(entry) not in unwanted]
+    logging.disable(logging.WARNING)
+    try:
+        with contextlib.redirect_stdout(io.StringIO()):
+            yield
+    finally:
+        sys.path[:] = path
+        logging.disable(level)
+
+
+def find(top: str) -> Optional[ModuleSpec]:
+    """Look for an installed top-level module without importing it."""
+    try:
+        return importlib.util.find_spec(top)
+    except ValueError:  # It is loaded, but was not made by an import.
+        return ModuleSpec(top, None)
+
+
+def is_inspected(spec: ModuleSpec) -> bool:
+    origin = spec.origin or ""
+    is_standard = origin.startswith(_STANDARD_LIBRARY) and "-packages" not in origin
+    is_standard |= origin in ("built-in", "frozen")
+    is_mended = spec.name in ("distutils", "pkg_resources")
+    return (is_standard and spec.name not in _ACTS_ON_IMPORT) or is_mended or spec.name in INSPECTED
+
+
+@functools.lru_cache(maxsize=None)
+def _load(name: str) -> Any:
+    """The module, None if there is none, or the error of one that is broken."""
+    try:
+        return None if name.endswith(".__main__") else importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        return None if f"{name}.".startswith(f"{error.name}.") else error
+    except Exception as error:
+        return error
+
+
+def _mend_for(name: str) -> str:
+    mend, row = removed.MOVED.get(name, ("", None))
+    return mend if row and not row.only_for and lookups.equivalent(row) is not None else ""
+
+
+def missing_module(name: str, wanted: Sequence[str] = ()) -> Answer:
+    """For a module that does not exist, of which an import statement wants some names."""
+    mends = [_mend_for(f"{name}.{each}") for each in wanted]
+    mend = _mend_for(name) or (mends and all(mends) and mends[0])
+    if mend:
+        return Answer(mend=mend)
+    top = name.partition(".")[0]
+    remedy = removed.advice(name) or ""
+    if not remedy and find(top):
+        return Answer(f"{name} is missing from the installed {top}", _older(top))
+    if top in _PACKAGES:
+        remedy = f"pip install {_PACKAGES[top]}"
+    remedy = remedy or _ELSEWHERE.get(top, INSTALL_IT)
+    return Answer(f"no module named '{name if find(top) else top}'", remedy)
+
+
+def _older(top: str) -> str:
+    return f"change that line, or install the release of {top} that the repository was written for"
+
+
+def _broken(name: str, error: Exception) -> Answer:
+    top = name.partition(".")[0]
+    remedy = known_errors.explain(error)
+    if remedy is None and isinstance(error, ModuleNotFoundError):
+        remedy = missing_module(str(error.name)).remedy
+    reason = f"{type(error).__name__}: {error}".splitlines()[0]
+    return Answer(f"{name} can't be imported ({reason})", remedy or f"reinstall {top}")
+
+
+def _member(module: ModuleType, name: str) -> Any:
+    """An attribute or a submodule, given its dotted name. Raises AttributeError for neither."""
+    try:
+        return getattr(module, name.rpartition(".")[2])
+    except (AttributeError, ImportError):
+        if _load(name) is None:
+            raise AttributeError(name) from None
+        return _load(name)
+
+
+def _missing_name(name: str, whole: str) -> Answer:
+    mend = _mend_for(name)
+    if mend:
+        return Answer(mend=mend)
+    advice = removed.advice(whole)
+    if advice:
+        return Answer(f"{whole} has been removed, and has no exact equivalent", advice)
+    top = name.partition(".")[0]
+    return Answer(f"{name} does not exist here", _older(top if top in INSPECTED else "Python"))
+
+
+def check_import(name: str, wanted: Sequence[str]) -> Iterator[Answer]:
+    module = _load(name)
+    if module is None:
+        yield missing_module(name, wanted)
+    elif isinstance(module, Exception):
+        yield _broken(name, module)
+    else:
+        for member in (f"{name}.{each}" for each in wanted if each != "*"):
+            try:
+                _member(module, member)
+            except AttributeError:
+                yield _missing_name(member, member)
+
+
+def _parameters(function: Any) -> Optional[Dict[str, inspect.Parameter]]:
+    try:
+        return dict(inspect.signature(function).parameters)
+    except (TypeError, ValueError):
+        return None
+
+
+def check_name(whole: str, keywords: Sequence[str]) -> Iterator[Answer]:
+    """For a dotted name, and the keywords of a call of it. A failing import is reported as such."""
+    name, *attributes = whole.split(".")
+    value = _load(name)
+    for attribute in attributes:
+        if type(value) is not ModuleType or name == "sys":  # Others may grow attributes.
+            return
+        name = f"{name}.{attribute}"
+        try:
+            value = _member(value, name)
+        except AttributeError:
+            if not any(old.startswith(f"{name}.") for old in removed.MOVED):
+                yield _missing_name(name, whole)
+            return
+    parameters = _parameters(value) if keywords else None
+    if parameters is None or any(p.kind == p.VAR_KEYWORD for p in parameters.values()):
+        return
+    _, row = removed.CHANGED.get(whole) or removed.CHANGED.get(f"{whole}.__init__") or ("", None)
+    for keyword in keywords:
+        if keyword not in parameters and not (row and row.keyword == keyword):
+            yield Answer(f"{whole} takes no `{keyword}` here", _older(whole.partition(".")[0]))
+
+
+def refuses(row: removed.Changed) -> bool:
+    """Whether the installed function may refuse the call that a row is about."""
+    function = _load(removed.home(row))
+    for attribute in row.old.partition(":")[2].split("."):
+        function = getattr(function, attribute, None)
+    return function is not None and row.keyword not in (_parameters(function) or ())

@@ -1,0 +1,181 @@
+"""What one file needs of its surroundings, read from its syntax: modules, names, CUDA, a compiler.
+
+What the file is ready to do without is left out: all that lies in a `try` that catches the error,
+in that `try`'s handlers, or behind a test of a version, a platform or a name.
+"""
+
+import ast
+import re
+from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
+
+from ...dropin.mends import guards
+
+# When a line runs, from the surest to the least sure.
+ON_IMPORT, AS_SCRIPT, WHEN_CALLED, IN_A_BRANCH = range(4)
+
+_TESTS_THE_SURROUNDINGS = re.compile(
+    r"version|hasattr|find_spec|platform|type_checking|available|^(has|have)_|^(nt|posix|py[23])$"
+)
+_TESTS_THE_DEVICE = re.compile("cuda|gpu|device")
+_CUDA_DEVICE = re.compile(r"cuda(:[\d{}%d]*)?$")
+_NEEDS_A_GPU = re.compile(r"torch\.cuda\.(\w+Tensor|Event|Stream|set_device|current_\w+)$")
+_SOURCE_SUFFIXES = (".cu", ".cpp", ".cc")
+_COMPILES = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
+_ERRORS = {"import": ModuleNotFoundError, "name": AttributeError}
+
+
+class Use(NamedTuple):
+    #: 'import'; 'name' for a dotted name in a module; 'cuda'; 'source' for the name of a C++ or
+    #: CUDA file; 'compile' for a call of torch's compiler.
+    kind: str
+    name: str  # A relative import keeps its leading dots.
+    line: int
+    when: int
+    #: The names after ``from name import``, or the keywords with which a name is called.
+    details: Tuple[str, ...] = ()
+
+
+class Needs(NamedTuple):
+    uses: List[Use]
+    is_script: bool  # Whether it tests for `__main__`, or parses a command line on import.
+    assigned: Set[str]  # The names that it supplies itself, as in ``np.float = float``.
+
+
+class _Place(NamedTuple):
+    when: int = ON_IMPORT
+    knows_the_device: bool = False
+
+
+def _text(node: Optional[ast.AST]) -> str:
+    """The value of a string literal, or the first piece of one that is being formatted."""
+    if isinstance(node, ast.JoinedStr) and node.values:
+        node = node.values[0]
+    elif isinstance(node, ast.BinOp):
+        node = node.left
+    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute):
+        node = node.func.value if node.func.attr == "format" else None
+    value = vars(node).get("value", vars(node).get("s")) if node else None  # `s` before 3.8.
+    return value if isinstance(value, str) else ""
+
+
+def _word(node: ast.AST) -> str:
+    return str(getattr(node, "id", None) or getattr(node, "attr", None) or _text(node))
+
+
+def _branches(node: "ast.If | ast.IfExp", place: _Place) -> Iterator[Tuple[ast.AST, _Place]]:
+    words = {_word(each).lower() for each in ast.walk(node.test)}
+    yield node.test, place
+    if any(map(_TESTS_THE_SURROUNDINGS.search, words)):
+        return
+    knows_the_device = place.knows_the_device or any(map(_TESTS_THE_DEVICE.search, words))
+    when = AS_SCRIPT if {"__name__", "__main__"} <= words else IN_A_BRANCH
+    inner = _Place(max(place.when, when), knows_the_device)
+    yield from ((child, inner) for child in ast.iter_child_nodes(node) if child is not node.test)
+
+
+def _walk(tree: ast.AST) -> Iterator[Tuple[ast.AST, _Place]]:
+    """Each node that may run, once; of a chain of attributes, only the whole."""
+    pending = [(tree, _Place())]
+    while pending:
+        node, place = pending.pop()
+        yield node, place
+        while isinstance(node, ast.Attribute) and isinstance(node.value, ast.Attribute):
+            node = node.value
+        if isinstance(node, (ast.If, ast.IfExp)):
+            pending += _branches(node, place)
+            continue
+        for child in ast.iter_child_nodes(node):
+            is_function = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda))
+            if is_function and not isinstance(child, ast.arguments):
+                pending.append((child, place._replace(when=max(place.when, WHEN_CALLED))))
+            elif not isinstance(child, ast.ExceptHandler):
+                pending.append((child, place))
+
+
+def _aliases(tree: ast.AST) -> Dict[str, str]:
+    """What each imported name stands for, unless the file gives it a second meaning."""
+    meanings: Dict[str, Set[str]] = {}
+    for node in ast.walk(tree):
+        bound = []
+        if isinstance(node, ast.Import):
+            tops = ((each, each.name.partition(".")[0]) for each in node.names)
+            bound = [(a.asname, a.name) if a.asname else (top, top) for a, top in tops]
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            bound = [(each.asname or each.name, f"{module}.{each.name}") for each in node.names]
+        elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+            bound = [(node.id, "")]
+        elif isinstance(node, ast.arg):
+            bound = [(node.arg, "")]
+        elif isinstance(node, (ast.FunctionDef, ast.ClassDef)):
+            bound = [(node.name, "")]
+        for name, meaning in bound:
+            meanings.setdefault(name, set()).add(meaning)
+    return {name: each.pop() for name, each in meanings.items() if len(each) == 1}
+
+
+def _dotted(node: ast.AST, aliases: Dict[str, str]) -> str:
+    parts = []
+    while isinstance(node, ast.Attribute):
+        parts.append(node.attr)
+        node = node.value
+    root = aliases.get(node.id) if isinstance(node, ast.Name) else None
+    return ".".join([root, *reversed(parts)]) if root else ""
+
+
+def _devices(node: ast.AST) -> Iterator[Tuple[ast.AST, bool]]:
+    """The expressions that a node takes for a device, and whether each is only a default."""
+    if isinstance(node, ast.Call):
+        if _word(node.func) in ("to", "device"):
+            yield from ((each, False) for each in node.args[:1])
+        for keyword in node.keywords:
+            if keyword.arg in ("device", "map_location", "default"):
+                yield keyword.value, keyword.arg == "default"
+    elif isinstance(node, ast.Assign) and "device" in _word(node.targets[0]).lower():
+        yield node.value, False
+    elif isinstance(node, ast.arguments):
+        pairs = zip(reversed(node.args), reversed(node.defaults))
+        yield from ((default, True) for each, default in pairs if "device" in each.arg)
+
+
+def _cuda_uses(node: ast.AST, name: str, when: int) -> Iterator[Use]:
+    is_moved = isinstance(node, ast.Call) and getattr(node.func, "attr", None) == "cuda"
+    if is_moved or _NEEDS_A_GPU.match(name):
+        yield Use("cuda", name, getattr(node, "lineno", 0), when)
+    for device, is_default in _devices(node):
+        if _CUDA_DEVICE.match(_text(device)):
+            yield Use("cuda", "", getattr(device, "lineno", 0), IN_A_BRANCH if is_default else when)
+
+
+def read(tree: ast.AST) -> Needs:
+    aliases, uses, assigned, is_script = _aliases(tree), [], set(), False
+    for node, (when, knows_the_device) in _walk(tree):
+        line = getattr(node, "lineno", 0)
+        name = _dotted(node, aliases) if isinstance(node, ast.Attribute) else ""
+        is_script |= when == AS_SCRIPT or (when == ON_IMPORT and _word(node) == "parse_args")
+        if isinstance(node, ast.Import):
+            uses += [Use("import", each.name, line, when) for each in node.names]
+        elif isinstance(node, ast.ImportFrom):
+            module = "." * node.level + (node.module or "")
+            uses.append(Use("import", module, line, when, tuple(each.name for each in node.names)))
+        elif name and isinstance(getattr(node, "ctx", None), ast.Store):
+            assigned.add(name)
+        elif name:
+            uses.append(Use("name", name, line, when))
+        elif isinstance(node, ast.Call):
+            called = _dotted(node.func, aliases)
+            keywords = tuple(each.arg for each in node.keywords if each.arg)
+            if called in _COMPILES:
+                uses.append(Use("compile", called, line, when))
+            if called and keywords:
+                uses.append(Use("name", called, line, when, keywords))
+        elif _text(node).endswith(_SOURCE_SUFFIXES):
+            uses.append(Use("source", _text(node), line, when))
+        if not knows_the_device:
+            uses += _cuda_uses(node, name, when)
+
+    caught = guards.caught_by_line(tree)
+    catching = {kind: guards.aimed_at(error) | guards.CATCH_ALL for kind, error in _ERRORS.items()}
+    others = guards.aimed_at(RuntimeError) | guards.CATCH_ALL
+    unguarded = [u for u in uses if not catching.get(u.kind, others) & caught.get(u.line, set())]
+    return Needs(sorted(unguarded, key=lambda use: use.line), is_script, assigned)

@@ -1,0 +1,218 @@
+"""The errors whose cause we know, and what to do about each.
+
+This one table gives the line after a traceback, the remedies of `doctor` and the table in
+docs/troubleshooting.md. It needs no torch, which may be the very thing that is broken.
+"""
+
+import os
+import re
+import site
+import sys
+import traceback
+from typing import Callable, List, NamedTuple, Optional
+
+from . import settings
+from .mends import removed
+
+CHOOSE_TORCH = "https://pytorch.org/get-started/locally/"
+
+
+class KnownError(NamedTuple):
+    #: Parts of the message, of which any one is enough. ``...`` stands for anything within a line.
+    texts: List[str]
+    cause: str
+    remedy: str
+    #: Given the message, it says what can be found out about this occurrence.
+    details: Callable[[str], str] = lambda message: ""
+
+    def matches(self, message: str) -> bool:
+        patterns = (".*".join(map(re.escape, text.split("..."))) for text in self.texts)
+        return any(re.search(pattern, message) for pattern in patterns)
+
+
+class Torch(NamedTuple):
+    version: str
+    folder: str
+
+    def __str__(self) -> str:
+        return f"torch {self.version} in {self.folder}"
+
+
+def installed_torches() -> List[Torch]:
+    """Each torch on the path, without importing it. Python takes the first."""
+    found = []
+    for folder in dict.fromkeys(map(os.path.realpath, sys.path)):
+        try:
+            with open(os.path.join(folder, "torch", "version.py"), errors="replace") as file:
+                version = re.search(r"^__version__\b.*?['\"](.+?)['\"]", file.read(), re.M)
+        except OSError:
+            continue
+        found.append(Torch(version.group(1) if version else "of unknown version", folder))
+    return found
+
+
+def hidden_torches() -> str:
+    """A sentence on the torches that the first one hides, if it hides any."""
+    torches = installed_torches()
+    if len(torches) < 2:
+        return ""
+    first, *hidden = torches
+    is_users = first.folder == os.path.realpath(site.getusersitepackages())
+    way = "PYTHONNOUSERSITE=1 skips it" if is_users else "uninstall it or take it off the path"
+    return f"{first} hides {' and '.join(map(str, hidden))}; if the first is a stray, {way}"
+
+
+def _mismatched_package(message: str) -> str:
+    match = re.search(r"Error: (.+?\.so[.\d]*): undefined symbol", message)
+    package = path = os.path.realpath(match.group(1)) if match else "the extension"
+    # The innermost entry, as site-packages lies within the standard library's folder.
+    for folder in sorted(map(os.path.realpath, sys.path), key=len):
+        if path.startswith(folder + os.sep):
+            package = re.split(r"[\\/.]", path[len(folder) + 1 :])[0]
+    torch = sys.modules.get("torch")
+    imported = f"torch {torch.__version__} ({torch.__path__[0]})" if torch else "this torch"
+    return "; ".join(filter(None, [f"{package} does not fit {imported}", hidden_torches()]))
+
+
+def _refused_class(message: str) -> str:
+    match = re.search(r"GLOBAL ([\w.]+)", message)
+    return f"here {match.group(1)}" if match else ""
+
+
+_ON_THE_CPU = "`stylegan-ops run --device cpu` runs it on the CPU"
+_SEE_DOCTOR = "`stylegan-ops doctor PATH` names the extension and checks the tools"
+
+TABLE = {
+    "no-gpu": KnownError(
+        [
+            "Found no NVIDIA driver",
+            "No CUDA GPUs are available",
+            "Attempting to deserialize object on a CUDA device",
+            "Cannot access accelerator device when none is available",
+            "ProcessGroupNCCL is only supported with GPUs",
+        ],
+        "the program asks for CUDA, and torch finds no NVIDIA driver or GPU",
+        f"{_ON_THE_CPU}; if there is a GPU, make `nvidia-smi` work",
+    ),
+    "torch-without-cuda": KnownError(
+        [
+            "Torch not compiled with CUDA enabled",
+            "module 'torch._C' has no attribute '_cuda_",
+            "type torch.cuda...Tensor not available",
+            "Distributed package doesn't have NCCL built in",
+        ],
+        "the program asks for CUDA, and this torch was built without it",
+        f"{_ON_THE_CPU}; for a GPU, install a torch built for CUDA ({CHOOSE_TORCH})",
+    ),
+    "old-driver": KnownError(
+        ["The NVIDIA driver on your system is too old"],
+        "this torch was built for a newer CUDA than the driver supports",
+        f"update the driver, or install a torch built for an older CUDA ({CHOOSE_TORCH})",
+    ),
+    "no-kernel-image": KnownError(
+        ["no kernel image is available for execution on the device"],
+        "torch, or another extension, has no code for this GPU",
+        "install a build made for it; `stylegan-ops doctor` says whether it is torch",
+    ),
+    "half-on-cpu": KnownError(
+        ["not implemented for 'Half'"],
+        "this torch can't do that in float16 on this device",
+        "update torch, or use the program's option for float32",
+    ),
+    "not-a-checkpoint": KnownError(
+        [
+            "invalid load key, 'v'",
+            "invalid load key, '<'",
+            "Unsupported operand 118",
+            "Unsupported operand 60",
+            "failed finding central directory",
+            "pickle data was truncated",
+        ],
+        "the file is a Git LFS pointer, a web page or a cut download, and no checkpoint",
+        "download it again, and check its size",
+    ),
+    "refused-checkpoint": KnownError(
+        ["Weights only load failed"],
+        "torch refuses a checkpoint that holds more than weights, as such a file can run code",
+        "only if you trust the file, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1",
+        _refused_class,
+    ),
+    "numpy-2-pickle": KnownError(
+        ["No module named 'numpy._core"],
+        "the file was pickled under NumPy 2, which this NumPy 1 can't read",
+        '`pip install "numpy>=1.26.1"`, or save the file again under NumPy 1',
+    ),
+    "unsupported-gpu": KnownError(
+        ["Unsupported gpu architecture"],
+        "an extension that is not ours is being compiled, by an nvcc that does not know this GPU",
+        "point CUDA_HOME at a CUDA toolkit that does, of the same major version as torch's",
+    ),
+    "unsupported-compiler": KnownError(
+        [
+            "torch/include/...static assertion failed",
+            "torch/include/...#error",
+            "torch\\include\\...static assertion failed",
+            "torch\\include\\...static_assert failed",
+            "unsupported GNU version",
+            "unsupported Microsoft Visual Studio version",
+        ],
+        "an extension that is not ours is being compiled, and the C++ compiler, its -std option, "
+        "nvcc and torch's headers do not fit each other",
+        "use the CUDA toolkit that torch was built with and a compiler that it supports (set "
+        "CUDA_HOME, CC and CXX), and take any older -std out of the extension's flags",
+    ),
+    "no-build-tools": KnownError(
+        [
+            "CUDA_HOME environment variable is not set",
+            "Ninja is required to load C++ extensions",
+            "Could not find MSVC/GCC/CLANG installation",
+            "Error building extension",
+        ],
+        "an extension that we do not serve must be compiled, which takes nvcc, a C++ compiler "
+        "and ninja",
+        f"install them; {_SEE_DOCTOR}",
+    ),
+    "other-torch": KnownError(
+        ["undefined symbol: _ZN3c10", "undefined symbol: _ZN2at", "undefined symbol: _ZN5torch"],
+        "a compiled package was built for another torch than the one that was imported",
+        "reinstall or rebuild that package for this torch",
+        _mismatched_package,
+    ),
+}
+
+_MISSING_NAME = (
+    r"No module named '(?P<module>[\w.]+)'",
+    r"cannot import name '(?P<name>\w+)' from '(?P<module>[\w.]+)'",
+    r"'(?P<module>[\w.]+)' (object )?has no attribute '(?P<name>\w+)'",
+)
+
+
+def _removed_name(message: str) -> Optional[str]:
+    for match in filter(None, (re.search(pattern, message) for pattern in _MISSING_NAME)):
+        name = ".".join(filter(None, map(match.groupdict().get, ("module", "name"))))
+        # The message on an instance gives its class without the module.
+        if "." in name:
+            name = next((old for old in removed.GONE if old.endswith(f".{name}")), name)
+        advice = removed.advice(name)
+        if advice:
+            return f"{name} has been removed, and has no exact equivalent. Remedy: {advice}."
+    return None
+
+
+def explain(error: BaseException) -> Optional[str]:
+    """One line with the cause and the remedy, if we know the error or the one that caused it."""
+    message = "".join(
+        line
+        for each in filter(None, (error, error.__cause__))
+        for line in traceback.format_exception_only(type(each), each)
+    )
+    for name, known in TABLE.items():
+        if not known.matches(message):
+            continue
+        if name in ("no-gpu", "torch-without-cuda") and settings.device() == "cpu":
+            return (
+                "--device cpu does not cover this use of CUDA. Remedy: name the CPU in that call."
+            )
+        details = known.details(message)
+        return f"{known.cause}{details and f' ({details})'}. Remedy: {known.remedy}."
+    return _removed_name(message)

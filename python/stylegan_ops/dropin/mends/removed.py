@@ -1,0 +1,223 @@
+"""The table of what Python and the libraries have removed. docs/mends.md lists it for users.
+
+A name is written ``module:attribute``, where the attribute may be a class's, or a submodule.
+A module at the top level has no colon. This file is only data: lookups.py acts on it at run time,
+and `doctor` reads it to predict.
+"""
+
+from typing import Dict, Iterator, NamedTuple, Optional, Tuple, Union
+
+
+class Moved(NamedTuple):
+    """A name that has an exact equivalent."""
+
+    old: str
+    #: Alternatives, separated by spaces. The first that exists is used.
+    new: str
+    #: The only module that is given the equivalent, if not all are.
+    only_for: Optional[str] = None
+    #: Whether the old name was a package that came with its submodules imported.
+    with_submodules: bool = False
+
+
+class Changed(NamedTuple):
+    """A function that refuses a call which it once took."""
+
+    old: str
+    #: Given the function and the refused call's arguments, it makes the equivalent call.
+    retry: str
+    #: Matches the refusal, written as ``Type: message``.
+    refusal: str
+    #: Matches source code that seems to make such a call.
+    sign: str
+    #: The function is left as it is while it has a parameter of this name.
+    keyword: Optional[str] = None
+
+
+class Gone(NamedTuple):
+    """A name that has no exact equivalent. It is explained, and stays missing."""
+
+    old: str
+    advice: str
+
+
+Row = Union[Moved, Changed, Gone]
+
+_OURS = f"{__package__}.equivalents"
+_PACKAGING = ("packaging", "pip._vendor.packaging", "setuptools._vendor.packaging")
+_EXTENSIONS = "torch.utils.cpp_extension"
+
+
+def _moved(source: str, target: str, names: str) -> Tuple[Row, ...]:
+    """Rows for names that went from one module to another. ``a=b`` says that a became b."""
+    pairs = (name.split("=") for name in names.split())
+    return tuple(Moved(f"{source}:{pair[0]}", f"{target}:{pair[-1]}") for pair in pairs)
+
+
+def _lost_keyword(keyword: str, retry: str, *functions: str) -> Tuple[Row, ...]:
+    refusal, sign = f"^TypeError: .*'{keyword}'", rf"\b{keyword}\s*="
+    return tuple(Changed(old, f"{_OURS}:{retry}", refusal, sign, keyword) for old in functions)
+
+
+def _gone(module: str, names: str, advice: str) -> Tuple[Row, ...]:
+    return tuple(Gone(f"{module}:{name}", advice) for name in names.split())
+
+
+#: The rows, by the name under which `--verbose` and `doctor` report them.
+TABLE: Dict[str, Tuple[Row, ...]] = {
+    "python": (
+        *_moved("collections", "collections.abc", "Callable Container Hashable Iterable Iterator"),
+        *_moved("collections", "collections.abc", "Mapping MutableMapping MutableSequence"),
+        *_moved("collections", "collections.abc", "MutableSet Sequence Set Sized"),
+        Moved("inspect:getargspec", f"{_OURS}:getargspec"),
+        Moved("plistlib:Dict", "builtins:dict"),
+        Gone("imp", "use importlib, or delete the import if nothing uses it"),
+        Gone("time:clock", "use time.perf_counter or time.process_time"),
+    ),
+    "distutils": (
+        Moved("distutils.util:strtobool", f"{_OURS}:strtobool"),
+        Moved("distutils.version:LooseVersion", f"{_OURS}:LooseVersion"),
+        Gone("distutils", "`pip install setuptools` brings all of it back"),
+    ),
+    "pkg-resources": (
+        Moved(
+            "pkg_resources:parse_version",
+            " ".join(f"{home}.version:parse" for home in (*_PACKAGING, "torch._vendor.packaging")),
+        ),
+        Moved("pkg_resources:packaging", " ".join(_PACKAGING), with_submodules=True),
+        Gone("pkg_resources", '`pip install "setuptools<81"` brings all of it back'),
+    ),
+    # While it is imported, torch's module takes only base classes, and `load` has no use for them.
+    "setuptools": (
+        Moved("setuptools:Command", f"{_OURS}:NeedsSetuptools", _EXTENSIONS),
+        Moved("setuptools.command.build_ext:build_ext", f"{_OURS}:NeedsSetuptools", _EXTENSIONS),
+    ),
+    "numpy": (
+        *_moved("numpy", "builtins", "bool complex float int object str unicode=str"),
+        *_moved("numpy", "numpy", "Inf=inf Infinity=inf infty=inf PINF=inf NaN=nan NAN=nan"),
+        *_moved("numpy", "numpy", "float_=float64 complex_=complex128 int0=intp bool8=bool_"),
+        *_moved("numpy", "numpy", "string_=bytes_ unicode_=str_ mat=asmatrix row_stack=vstack"),
+        *_moved("numpy", "numpy", "product=prod cumproduct=cumprod round_=round trapz=trapezoid"),
+        *_moved("numpy", "numpy", "alltrue=all sometrue=any"),
+        *_moved("numpy", "numpy.exceptions", "AxisError ComplexWarning RankWarning"),
+        Moved("numpy:VisibleDeprecationWarning", "numpy.exceptions:VisibleDeprecationWarning"),
+        Moved("numpy:math", "math"),
+        *_moved("numpy.lib", "numpy", "pad"),
+        *(
+            Moved(f"numpy.lib:{name}", f"numpy.lib._{name}_impl")
+            for name in ("arraysetops", "function_base", "shape_base", "type_check")
+        ),
+        *_lost_keyword("interpolation", "with_method", "numpy:percentile", "numpy:quantile"),
+        Changed(
+            "numpy:fromstring",
+            f"{_OURS}:from_bytes",
+            "^ValueError: The binary mode of fromstring",
+            r"\.fromstring\(",
+        ),
+        Gone("numpy:cast", "write np.asarray(x, dtype)"),
+        Gone("numpy:ndarray.tostring", "write tobytes"),
+    ),
+    "pillow": (
+        *_moved("PIL.Image", "PIL.Image", "ANTIALIAS=LANCZOS CUBIC=BICUBIC LINEAR=BILINEAR"),
+        Moved("PIL.ImageFont:FreeTypeFont.getsize", f"{_OURS}:getsize"),
+        Gone("PIL.ImageDraw:ImageDraw.textsize", "take the size from textbbox"),
+    ),
+    "scipy": (
+        *_lost_keyword("disp", "with_error_estimate", "scipy.linalg:sqrtm"),
+        *_moved("scipy.integrate", "scipy.integrate", "trapz=trapezoid"),
+        *_moved("scipy.integrate", "scipy.integrate", "cumtrapz=cumulative_trapezoid"),
+        Gone(
+            "scipy.integrate:simps", "use simpson, which treats an even count of samples otherwise"
+        ),
+        *_gone(
+            "scipy.misc",
+            "imread imresize imsave toimage",
+            "use Pillow or imageio, and scale float images to 0..255 yourself",
+        ),
+    ),
+    "scikit-image": (
+        Moved("skimage.measure:compare_ssim", f"{_OURS}:compare_ssim"),
+        Moved("skimage.measure:compare_psnr", f"{_OURS}:compare_psnr"),
+        *_lost_keyword(
+            "multichannel",
+            "with_channel_axis",
+            "skimage.filters:gaussian",
+            "skimage.transform:rescale",
+        ),
+        # It ignores keywords that it does not know, and then finds the colour axis too short.
+        Changed(
+            "skimage.metrics:structural_similarity",
+            f"{_OURS}:with_channel_axis",
+            "^ValueError: win_size exceeds",
+            r"\bmultichannel\s*=",
+            "multichannel",
+        ),
+    ),
+    "matplotlib": (Moved("matplotlib.cm:get_cmap", "matplotlib.pyplot:get_cmap"),),
+    "torch": (
+        Moved("torch._six:container_abcs", "collections.abc"),
+        Moved("torch._six:int_classes", "builtins:int"),
+        Moved("torch._six:string_classes", f"{_OURS}:string_classes"),
+        *_moved("torch._six", "math", "inf nan"),
+        Moved("torch._utils:_accumulate", "itertools:accumulate"),
+        *_lost_keyword("use_cuda", "with_use_device", "torch.autograd.profiler:profile.__init__"),
+        Gone("torch:_six", "take the name from Python's own library"),
+        Gone("torch.utils:serialization.load_lua", "convert the file with torch 0.4.1"),
+        *_gone("torch", "rfft irfft", "use torch.fft, which gives complex tensors"),
+    ),
+    "sampler": (
+        Changed(
+            "torch.utils.data.sampler:Sampler.__init__",
+            f"{_OURS}:without_data_source",
+            r"^TypeError: .*__init__\(\) takes (exactly one|no) ",
+            r"\)\.__init__\(dataset\)",
+            "data_source",
+        ),
+    ),
+    "adam-betas": (
+        Changed(
+            "torch.optim.adam:Adam.__init__",
+            f"{_OURS}:with_float_betas",
+            "^ValueError: betas must be either both floats",
+            r"betas\s*=\s*[\[(]\s*0\s*,",
+        ),
+    ),
+    "torchvision": (
+        Moved("torchvision.models:utils", "torchvision._internally_replaced_utils"),
+        Gone("torchvision.io:write_video", "use imageio or TorchCodec"),
+    ),
+    "functional-tensor": (
+        Moved(
+            "torchvision.transforms:functional_tensor", "torchvision.transforms._functional_tensor"
+        ),
+    ),
+    # `save_image` hands its keywords to `make_grid`.
+    "image-range": _lost_keyword("range", "with_value_range", "torchvision.utils:make_grid"),
+}
+
+
+def rows() -> Iterator[Tuple[str, Row]]:
+    """Each row, after the name of its mend."""
+    return ((mend, row) for mend, group in TABLE.items() for row in group)
+
+
+def dotted(row: Row) -> str:
+    """The old name as a program writes it."""
+    return row.old.replace(":", ".")
+
+
+def home(row: Row) -> str:
+    """The module that the old name was in."""
+    return row.old.partition(":")[0]
+
+
+MOVED = {dotted(row): (mend, row) for mend, row in rows() if isinstance(row, Moved)}
+CHANGED = {dotted(row): (mend, row) for mend, row in rows() if isinstance(row, Changed)}
+GONE = {dotted(row): row for _, row in rows() if isinstance(row, Gone)}
+
+
+def advice(name: str) -> Optional[str]:
+    """What to do about a dotted name that is gone, or that lies in a module that is gone."""
+    while name and name not in GONE:
+        name = name.rpartition(".")[0]
+    return GONE[name].advice if name else None

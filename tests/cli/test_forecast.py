@@ -1,0 +1,249 @@
+"""`doctor PATH` says what the drop-in will do to a repository, and what will stop its scripts."""
+
+import json
+import os
+import shutil
+import sys
+import textwrap
+from pathlib import Path
+from unittest import mock
+
+import pytest
+
+from stylegan_ops import cli
+from stylegan_ops.cli.doctor import toolchain
+from stylegan_ops.cli.doctor.forecast import Forecast, Machine
+from stylegan_ops.dropin import digests
+
+REPOSITORIES = Path(__file__).resolve().parents[1] / "dropin" / "repositories"
+WITH_A_GPU = Machine(
+    has_torch=True, torch_cuda="12.4", has_gpu=True, sms=(86,), redirects_cuda=False
+)
+WITHOUT_A_GPU = WITH_A_GPU._replace(has_gpu=False, sms=())
+
+
+@pytest.fixture(autouse=True)
+def surroundings(monkeypatch):
+    monkeypatch.setenv("STYLEGAN_OPS_FINGERPRINTS", str(REPOSITORIES / "fingerprints.json"))
+    for variable in ("CUDA_PATH", "CC", "CXX"):
+        monkeypatch.delenv(variable, raising=False)
+    toolchain.faults.cache_clear()
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        with open(folder / name, "a") as file:
+            file.write(textwrap.dedent(text).lstrip("\n") + "\n")
+    return folder
+
+
+def copy(name, folder):
+    shutil.copytree(REPOSITORIES / name, folder)
+    return folder
+
+
+def findings(folder, machine=WITH_A_GPU):
+    return Forecast(str(folder), machine).findings()
+
+
+def places(folder, machine=WITH_A_GPU):
+    return {
+        f"{place['file']}:{place['line']}": finding["level"]
+        for finding in findings(folder, machine)
+        for place in finding["places"]
+    }
+
+
+def files(folder, field):
+    return {
+        f"{each['folder']}/{file['name']}": file[field]
+        for each in Forecast(str(folder), WITH_A_GPU).copies()
+        for file in each["files"]
+        if file[field]
+    }
+
+
+def test_each_outcome(tmp_path):
+    eager = copy("eager", tmp_path / "eager")
+    path = eager / "op/upfirdn2d.py"
+    path.write_text(path.read_text().replace("pad=(0, 0)", "pad=(1, 1)") + "raise SystemExit\n")
+    write(
+        eager,
+        {
+            "plain.py": "def fused_leaky_relu(input, bias):\n    pass",
+            "dcn.py": "load('deform_conv', ['dcn.cu'])",
+            "dcn.cu": "int dcn;",
+        },
+    )
+    assert files(eager, "outcome") == {
+        "op/fused_act.py": "rebound",
+        "op/upfirdn2d.py": "served",
+        "./plain.py": "untouched",
+        "./dcn.py": "other",
+    }
+    assert files(eager, "rebound")["op/fused_act.py"] == ["fused_leaky_relu"]
+    assert files(eager, "kept")["op/upfirdn2d.py"] == {"upfirdn2d": "it is not recognised"}
+    assert files(eager, "mends") == {"./non_leaking.py": ["grid-sample"]}
+
+
+def test_unrecognised_sources_are_named(tmp_path, capsys):
+    lazy = write(copy("lazy", tmp_path / "lazy"), {"torch_utils/ops/common.h": "int changed;"})
+    assert cli.main(["doctor", str(lazy)]) == 1
+    listing, remedies = capsys.readouterr().out.split("Remedies:")
+    assert "not recognised: torch_utils/ops/common.h" in listing and "--trust" in remedies
+
+
+def test_missing_imports_with_the_scripts_that_they_stop(tmp_path):
+    write(
+        tmp_path,
+        {
+            "draw.py": "from nets import model\nopen(__file__ + '.ran', 'w')",
+            "tools/count.py": "import sys\nif __name__ == '__main__':\n    import json",
+            "nets/__init__.py": "",
+            "nets/model.py": """
+                import os, absent_renderer.io
+                from . import layers, built_ext
+                try:
+                    import absent_but_optional
+                except ImportError:
+                    import absent_fallback
+                if os.name == "nt":
+                    import absent_elsewhere
+                def log(wanted):
+                    import nets.lost
+                    if wanted:
+                        import absent_logger
+                """,
+            "nets/layers.py": "",
+            "nets/unused.py": "import absent_and_unused",
+        },
+    )
+    assert places(tmp_path) == {
+        "nets/model.py:1": "stops",
+        "nets/model.py:2": "stops",
+        "nets/model.py:10": "stops",
+        "nets/model.py:12": "may stop",
+        "nets/unused.py:1": "may stop",
+    }
+    first = findings(tmp_path)[0]
+    assert first["cause"] == "no module named 'absent_renderer'" and first["scripts"] == ["draw.py"]
+    assert not list(tmp_path.glob("*.ran"))
+
+
+def test_removed_names_that_are_mended_and_that_are_not(tmp_path):
+    main = """
+        import collections, time, numpy as np
+        from numpy.lib.type_check import imag
+        collections.Mapping, np.Inf, np.percentile([1], 1, interpolation="lower")
+        np.cast["f"]
+        np.no_such_name
+        np.median([1], no_such_keyword=1)
+        time.clock if hasattr(time, "clock") else None
+        np.supplied = 1; np.supplied
+        """
+    write(tmp_path, {"main.py": main})
+    by_line = {each["places"][0]["line"]: each for each in findings(tmp_path)}
+    assert sorted(by_line) == [4, 5, 6] and "np.asarray" in by_line[4]["remedy"]
+    assert files(tmp_path, "mends") == {"./main.py": ["numpy", "python"]}
+
+
+def test_cuda_on_a_machine_without_it(tmp_path):
+    main = """
+        import torch
+        x = torch.ones(1).cuda()
+        x.to(f"cuda:{0}")
+        device = "cuda"
+        parser.add_argument("--device", default="cuda")
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        if x.device.type == "cuda":
+            x.cuda()
+        bias_act(x, impl="cuda")
+        """
+    write(tmp_path, {"main.py": main})
+    expected = {f"main.py:{line}": "stops" for line in (2, 3, 4, 5)}
+    assert places(tmp_path, WITHOUT_A_GPU) == expected
+    assert "--device cpu" in findings(tmp_path, WITHOUT_A_GPU)[0]["remedy"]
+    assert not findings(tmp_path) + findings(tmp_path, WITHOUT_A_GPU._replace(redirects_cuda=True))
+
+
+def test_operators_in_an_installed_package(tmp_path, monkeypatch):
+    site = copy("prebuilt", tmp_path / "site")
+    write(
+        site, {"restorer/__init__.py": "import absent_helper", "restorer/rare.py": "import absent"}
+    )
+    monkeypatch.syspath_prepend(str(site))
+    project = write(tmp_path / "project", {"main.py": "import restorer.fused_act"})
+    assert files(project, "outcome") == {f"{site}/restorer/fused_act/fused_act.py": "rebound"}
+    assert places(project) == {f"{site}/restorer/__init__.py:1": "stops"}
+    assert "restorer" not in sys.modules
+
+
+NVCC = """#!/bin/sh
+case "$*" in
+  --version) echo "Cuda compilation tools, release {release}, V{release}.1";;
+  *sm_120*) echo "nvcc fatal   : Unsupported gpu architecture 'compute_120'"; exit 1;;
+esac
+"""
+
+
+@pytest.mark.parametrize(
+    "tools, release, sm, level, words",
+    [
+        ("nvcc c++ ninja", "12.1", 86, "note", "has the tools"),
+        ("nvcc c++ ninja", "12.1", 120, "stops", "can't compile for sm_120"),
+        ("nvcc c++ ninja", "11.8", 86, "stops", "is of CUDA 11.8, and torch of CUDA 12.4"),
+        ("nvcc c++", "12.1", 86, "stops", "no ninja"),
+        ("ninja", "12.1", 86, "stops", "no nvcc and there is no C++ compiler"),
+    ],
+)
+def test_an_extension_that_is_not_ours(tmp_path, monkeypatch, tools, release, sm, level, words):
+    write(tmp_path, {f"bin/{tool}": NVCC.format(release=release) for tool in tools.split()})
+    for tool in (tmp_path / "bin").iterdir():
+        tool.chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    monkeypatch.setenv("CUDA_HOME", str(tmp_path))
+    write(tmp_path, {"main.py": "import os\nload('dcn', ['dcn.cu'])", "dcn.cu": "int dcn;"})
+    (finding,) = findings(tmp_path, WITH_A_GPU._replace(sms=(sm,)))
+    assert finding["level"] == level and words in finding["cause"]
+    assert finding["places"] == [{"file": "main.py", "line": 2}]
+
+
+def test_links_odd_names_and_files_that_cannot_be_read(tmp_path):
+    write(tmp_path, {"elsewhere/linked.py": "import absent"})
+    project = write(
+        tmp_path / "project",
+        {
+            os.fsdecode(b"odd\xff\n.py"): "import absent",
+            "locked.py": "",
+            "nested.py": "super(" * 60_000,
+            "binary.py": "\0",
+            "venv/pyvenv.cfg": "",
+            "venv/bin/tool.py": "import absent",
+        },
+    )
+    (project / "link").symlink_to(tmp_path / "elsewhere")
+    (project / "loop").symlink_to(project)
+    (project / "dangling.py").symlink_to("nowhere")
+    os.mkfifo(project / "pipe.py")
+
+    def read(path, read=digests.read):  # Permissions would not stop root.
+        if path.endswith("locked.py"):
+            raise PermissionError(13, "Permission denied")
+        return read(path)
+
+    with mock.patch.object(digests, "read", read):
+        assert set(places(project)) == {
+            *("odd\\udcff\\n.py:1", "link/linked.py:1", "locked.py:1", "nested.py:1", "binary.py:1")
+        }
+
+
+@pytest.mark.parametrize("main, status", [("import absent", 1), ("if 1:\n    import absent", 0)])
+def test_the_report_ends_with_the_remedies(tmp_path, capsys, main, status):
+    write(tmp_path, {"main.py": main})
+    assert cli.main(["doctor", str(tmp_path)]) == status
+    text = capsys.readouterr().out
+    assert "No problems found" not in text and text.splitlines()[-2] == "Remedies:"
+    assert cli.main(["doctor", "--json", str(tmp_path)]) == status
+    report = json.loads(capsys.readouterr().out)
+    assert report["ok"] == (status == 0) and report["forecast"][0]["kind"] == "import"

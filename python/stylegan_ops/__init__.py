@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Dict
 from . import _after_torch
 
 if TYPE_CHECKING:
+    from .dropin.networks import load_network as load_network
     from .ops.bias_act import bias_act as bias_act
     from .ops.conv2d_resample import conv2d_resample as conv2d_resample
     from .ops.filtered_lrelu import filtered_lrelu as filtered_lrelu
@@ -30,7 +31,7 @@ _COMPOSED = {
     "upsample2d": "ops.filters",
 }
 # The same for what few programs use. These load only when they are asked for.
-_ON_DEMAND: Dict[str, str] = {}
+_ON_DEMAND = {"load_network": "dropin.networks"}
 
 
 def install(**options: Any) -> None:

@@ -7,6 +7,7 @@ import multiprocessing
 import os
 import subprocess
 import sys
+import textwrap
 import traceback
 from pathlib import Path
 
@@ -88,6 +89,26 @@ def messages():
 
 def append(path, text):
     path.write_text(path.read_text() + text)
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(textwrap.dedent(text))
+
+
+def is_rebound(function):
+    return "stylegan_ops" in function.__code__.co_filename
+
+
+def learn(path, *flags):
+    """Add what is there to a table of the test's own, which then is the only one besides ours."""
+    from stylegan_ops.cli import main
+
+    table = str((path if path.is_dir() else path.parent) / "learnt.json")
+    os.environ["STYLEGAN_OPS_FINGERPRINTS"] = table if os.path.exists(table) else ""
+    assert main(["fingerprint", str(path), "--table", table, *flags]) == 0
+    os.environ["STYLEGAN_OPS_FINGERPRINTS"] = table
 
 
 def environment(**variables):

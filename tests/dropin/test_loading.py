@@ -2,21 +2,18 @@
 
 import importlib
 import importlib.machinery
+import importlib.util
 import os
 import shutil
 import sys
 
 import pytest
 import torch
-from dropin_kit import append, enter, fake_compiler, isolated, messages
+from dropin_kit import append, enter, fake_compiler, is_rebound, isolated, messages, write
 from harness import oracle
 from torch.utils import cpp_extension
 
 import stylegan_ops
-
-
-def is_rebound(function):
-    return "stylegan_ops" in function.__code__.co_filename
 
 
 @isolated
@@ -219,3 +216,116 @@ def test_verbose_reports_each_replacement_once(eager):
         f"stylegan-ops: served the plugin 'upfirdn2d' of {eager / 'op'}",
         f"stylegan-ops: rebound upfirdn2d in {eager / 'op/upfirdn2d.py'}",
     ]
+
+
+@isolated
+def test_another_kind_of_get_plugin_gets_its_calls(tmp_path):
+    source = """
+        def get_plugin(module_name, sources=None):
+            return module_name, sources
+    """
+    write(tmp_path, {"custom_ops.py": source})
+    enter(tmp_path, trust=True)
+    from custom_ops import get_plugin
+
+    for arguments in [("a", None), ("fused", 3), ("fused", ["notes.txt"])]:
+        assert get_plugin(*arguments) == arguments
+    assert get_plugin("a") == ("a", None)
+
+
+BUILT_BY_SETUP = {
+    "op/__init__.py": "",
+    "op/fused_bias_act.cpp": "int made_up;",
+    "op/upfirdn2d_kernel.cu": "int made_up_too;",
+    "op/src/bias_act_cuda.cc": "int and_this;",
+    "op/fused_act.py": "import fused",
+    "op/upfirdn2d.py": "import upfirdn2d as native",
+    "op/bias_act.py": "import bias_act_cuda",
+    "unrelated.py": "import fused",
+}
+
+
+@isolated
+def test_plugins_that_a_setup_py_would_have_built(tmp_path):
+    write(tmp_path, BUILT_BY_SETUP)
+    enter(tmp_path)
+    with messages() as said, pytest.raises(ModuleNotFoundError):
+        importlib.import_module("op.fused_act")
+    assert len(said) == 1 and "fused_bias_act.cpp" in said[0] and "--trust" in said[0]
+    stylegan_ops.install(trust=True)
+    with pytest.raises(ModuleNotFoundError):
+        importlib.import_module("unrelated")
+    from op import bias_act, fused_act, upfirdn2d
+
+    x, b, none = torch.tensor([[-1.0, 2.0]]), torch.full([2], 0.5), torch.empty(0)
+    expected = torch.tensor([[-0.2, 5.0]])
+    assert torch.allclose(fused_act.fused.fused_bias_act(x, b, none, 3, 0, 0.2, 2.0), expected)
+    y = bias_act.bias_act_cuda.bias_act_cuda(x, b, none, none, none, 0, 1, 3, 0.2, 2.0, -1)
+    assert torch.allclose(y, expected)
+    y = upfirdn2d.native.upfirdn2d(torch.ones(1, 2, 2, 1), torch.ones(2, 2), 2, 2, 1, 1, 1, 0, 1, 0)
+    assert y.sum() == 16
+
+
+@pytest.mark.parametrize("is_basicsr", [True, False])
+@isolated
+def test_basicsr_jit_compiles_another_extension_only_when_it_is_used(tmp_path, is_basicsr):
+    source = "from torch.utils.cpp_extension import load\next = load('deform_conv', ['dcn.cu'])\n"
+    write(tmp_path, {"dcn.py": source + "BASICSR_JIT = True\n" * is_basicsr})
+    os.environ["BASICSR_JIT"] = "True"
+    compiled = fake_compiler()
+    enter(tmp_path)
+    from dcn import ext
+
+    assert compiled == ([] if is_basicsr else ["deform_conv"])
+    assert ext.upper() == ext.upper() == "COMPILED DEFORM_CONV" and compiled == ["deform_conv"]
+
+
+MMCV = {
+    "mmcv/__init__.py": "",
+    "mmcv/utils/ext_loader.py": """
+        def load_ext(name, funcs):
+            return __import__("mmcv." + name, fromlist=funcs)
+    """,
+    "mmcv/ops/__init__.py": """
+        from ..utils import ext_loader
+        ext = ext_loader.load_ext("_ext", ["nms"])
+    """,
+    "detector.py": """
+        try:
+            from mmcv.ops import ext
+        except ImportError:
+            ext = None
+    """,
+    "eager_detector.py": "from mmcv.ops import ext",
+}
+
+
+@isolated
+def test_mmcv_without_its_compiled_part(tmp_path):
+    write(tmp_path, MMCV)
+    enter(tmp_path)
+    assert importlib.import_module("detector").ext is None
+    ext = importlib.import_module("eager_detector").ext
+    assert importlib.util.find_spec("mmcv._ext") is None
+    with pytest.raises(ImportError, match=r"'nms' needs its compiled part"):
+        ext.nms()
+    x, b, ones = torch.tensor([[-1.0, 2.0]]), torch.full([2], 0.5), torch.ones(2, 2)
+    y = ext.fused_bias_leakyrelu(x, b, b[:0], act=3, grad=0, alpha=0.2, scale=2.0)
+    assert torch.allclose(y, torch.tensor([[-0.2, 5.0]]))
+    sides = {"pad_y1": 0, "pad_y0": 1, "pad_x1": 0, "pad_x0": 1, "up_x": 2, "up_y": 1}
+    y = ext.upfirdn2d(ones[None, :, :, None], ones, down_x=1, down_y=1, **sides)
+    assert y.shape == (1, 2, 4, 1)
+    assert ext.upfirdn2d(ones[None, None], ones, 2, 2, 1, 1, 1, 0, 1, 0, False, 2.0).sum() == 32
+
+
+@isolated
+def test_a_finder_that_asks_all_the_others(tmp_path):
+    class Curious:
+        def find_spec(self, name, path=None, target=None):
+            others = [f for f in sys.meta_path if f is not self and hasattr(f, "find_spec")]
+            return next(filter(None, (f.find_spec(name, path, target) for f in others)), None)
+
+    write(tmp_path, {"plain.py": ""})
+    sys.meta_path.insert(0, Curious())
+    enter(tmp_path)
+    assert type(importlib.util.find_spec("plain").loader) is importlib.machinery.SourceFileLoader

@@ -13,7 +13,7 @@ import pytest
 import torch
 from dropin_kit import COMMAND, PACKAGE, append, environment, execute, output
 
-from stylegan_ops.dropin.environment import STARTUP
+from stylegan_ops.dropin.children import STARTUP
 
 RUN = [*COMMAND, "run"]
 DRAW = "import torch, model; print('drew', *model.Generator()(torch.zeros(1, 8)).shape)"
@@ -217,7 +217,11 @@ def test_enable_disable_and_uninstall(eager, tmp_path):
     assert "is off" in run("-m", "stylegan_ops", "disable")
     assert contents() == before and set(run(*loaded).split()) == modules
 
-    run("-m", "stylegan_ops", "enable")
+    run("-m", "stylegan_ops", "enable", "--ops-only")
+    variable = "import os; print(os.environ['STYLEGAN_OPS_OPS_ONLY'])"
+    assert run("-c", variable) == "1\n"
+    off = execute(python, "-c", DRAW, cwd=eager, PYTHONPATH="", STYLEGAN_OPS_OFF="1")
+    assert off.returncode == 1 and "cpp_extension" in off.stderr
     run("-m", "pip", "uninstall", "-y", "stylegan-ops")
     shutil.rmtree(os.path.join(packages, "__pycache__"), ignore_errors=True)
     assert [name for name in os.listdir(packages) if "stylegan" in name] == []

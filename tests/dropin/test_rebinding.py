@@ -7,9 +7,10 @@ import types
 
 import pytest
 import torch
-from dropin_kit import enter, fake_compiler, isolated, output
+from dropin_kit import append, enter, fake_compiler, isolated, learn, messages, output, write
 from harness import oracle
 
+from stylegan_ops.compat import convolution
 from stylegan_ops.dropin import dialects, extensions, fingerprints, plugins, replacements
 
 
@@ -129,3 +130,132 @@ def test_the_packaged_table_names_only_what_exists():
     assert all(plugins.build(plugin, "name").__name__ == "name" for plugin in table.plugins)
     known = [digest for digests in table.functions.values() for digest in digests]
     assert len(known) == len(set(known)) and not table.modules
+
+
+ACTIVATIONS = """
+from types import SimpleNamespace
+
+activation_funcs = {
+    "lrelu": SimpleNamespace(func=lambda x, alpha: None, def_alpha=0.2, def_gain=1, cuda_idx=3)
+}
+"""
+
+
+@isolated
+def test_bias_act_follows_changes_to_its_table(lazy):
+    path = lazy / "torch_utils/ops/bias_act.py"
+    append(path, ACTIVATIONS)
+    learn(lazy)
+    enter(lazy)
+    from torch_utils.ops import bias_act
+
+    x, b, table = torch.tensor([[-10.0]]), torch.zeros(1), bias_act.activation_funcs
+    assert bias_act.bias_act(x, b, act="lrelu").item() == -2
+    table["lrelu"].def_alpha, table["lrelu"].def_gain = 0.5, 3
+    assert bias_act.bias_act(x, b, act="lrelu").item() == -15
+    assert dialects.activation_defaults(bias_act, "lrelu") == (0.5, 3)
+    table["mine"] = table["lrelu"]
+    table["lrelu"].func = abs
+    for act in table:  # The repository's own function, which here is linear whatever `act` says.
+        assert bias_act.bias_act(x, b, act=act).item() == -10
+        assert dialects.activation_defaults(bias_act, act) is None
+
+
+GRADFIX = """
+import torch
+weight_gradients_disabled = False
+
+def could_use_op():
+    return False
+
+def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
+    return could_use_op() or torch.conv2d(input, weight, bias, stride, padding, dilation, groups)
+"""
+
+
+@isolated
+def test_a_known_gradfix_gets_our_convolution_even_with_ops_only(tmp_path):
+    write(tmp_path, {"conv2d_gradfix.py": GRADFIX})
+    learn(tmp_path)
+    enter(tmp_path, ops_only=True)
+    from conv2d_gradfix import conv2d
+
+    assert conv2d.__code__ is convolution.conv2d.__code__ and conv2d.__module__ == "conv2d_gradfix"
+
+
+NETWORK = """
+import torch
+
+def subclassed(cls):
+    return type(cls.__name__, (cls,), {})
+
+def modulated_conv2d(x):
+    return "theirs"
+
+@subclassed
+class Layer(torch.nn.Module):
+    def forward(self, x, gain=7):
+        return modulated_conv2d(x), gain
+"""
+PERSISTENCE = """
+import types
+_src_to_module_dict = {}
+
+def _src_to_module(src):
+    if src not in _src_to_module_dict:
+        _src_to_module_dict[src] = types.ModuleType("pickled")
+        exec(src, vars(_src_to_module_dict[src]))
+    return _src_to_module_dict[src]
+"""
+
+
+def with_toy_layers(folder):
+    from stylegan_ops.layers import table
+
+    table.function = lambda module, original: lambda x: "ours"
+    table.method = lambda module, original: lambda self, x, gain=0: ("fused", gain)
+    needs = {"modulated_conv2d": ["toy.function"]}
+    table.REPLACEMENTS = (
+        replacements.Replacement("toy.function", "modulated_conv2d", "layers.table:function"),
+        replacements.Replacement("toy.Layer", "Layer.forward", "layers.table:method", needs),
+    )
+    write(folder, {"network.py": NETWORK, "persistence.py": PERSISTENCE})
+    for entry in table.REPLACEMENTS:
+        learn(folder / "network.py", "--as", entry.name)
+
+
+@pytest.mark.parametrize("ops_only", [False, True])
+@isolated
+def test_layers_are_rebound_in_files_and_in_the_source_of_pickles(tmp_path, ops_only):
+    with_toy_layers(tmp_path)
+    sys.path.insert(0, str(tmp_path))
+    import persistence
+
+    early = persistence._src_to_module(NETWORK + "# Loaded before install().")
+    enter(tmp_path, ops_only=ops_only)
+    import network
+
+    for module in (network, early, persistence._src_to_module(NETWORK)):
+        layer = module.Layer()
+        assert layer(0) == ("theirs" if ops_only else "fused", 7)
+        assert "forward" not in vars(layer) and "forward" not in vars(module.Layer)
+
+
+@isolated
+def test_what_keeps_its_own_code_is_reported(tmp_path):
+    with_toy_layers(tmp_path)
+    write(tmp_path, {"fork.py": NETWORK.replace('"theirs"', '"changed"')})
+    sys.path.insert(0, str(tmp_path))
+    import network
+
+    network.modulated_conv2d = lambda x: "patched"
+    with messages() as said:
+        enter(tmp_path, verbose=True)
+        import fork
+    assert (network.Layer()(0)[0], fork.Layer()(0)[0]) == ("patched", "changed")
+    assert [line.split("own code: ")[1] for line in said if str(tmp_path) in line] == [
+        "the program has put another in its place",
+        "it relies on modulated_conv2d, which keeps its own",
+        "it is not recognised",
+        "it relies on modulated_conv2d, which keeps its own",
+    ]

@@ -4,16 +4,20 @@ import argparse
 import sys
 from typing import Any
 
-from ..dropin import environment
+from ..dropin import environment, settings
+from . import options
 
 
 def add_parser(subparsers: Any) -> None:
-    subparsers.add_parser(
+    parser = subparsers.add_parser(
         "enable",
+        allow_abbrev=False,
         help="turn the drop-in on for every program of this Python environment",
         description="Turn the drop-in on for every program of this Python environment, so that a "
         "plain `python train.py` gets it. `disable`, uninstalling or reinstalling undoes that.",
-    ).set_defaults(handler=handler, enable=True)
+    )
+    options.add_to(parser)
+    parser.set_defaults(handler=handler, enable=True)
     subparsers.add_parser(
         "disable", help="undo `enable`", description="Undo `stylegan-ops enable`."
     ).set_defaults(handler=handler, enable=False)
@@ -22,7 +26,8 @@ def add_parser(subparsers: Any) -> None:
 def handler(args: argparse.Namespace) -> int:
     try:
         if args.enable:
-            print(f"The drop-in is on for every program that uses {environment.enable()}.")
+            folder = environment.enable(settings.as_variables(**options.given(args)))
+            print(f"The drop-in is on for every program that uses {folder}.")
             print("Restart running programs and notebook kernels. To undo: stylegan-ops disable")
         elif environment.disable():
             print("The drop-in is off for this environment.")

@@ -31,8 +31,8 @@ def install(
         graphs: replay generators as CUDA graphs.
         device: "cpu" runs on the CPU what names CUDA.
     """
-    from . import environment, hooks
+    from . import children, hooks
 
     settings.update(trust=trust, verbose=verbose, ops_only=ops_only, graphs=graphs, device=device)
-    environment.reach_children()
+    children.reach()
     hooks.activate()

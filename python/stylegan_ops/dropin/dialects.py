@@ -15,7 +15,9 @@ from ..ops.upfirdn2d import upfirdn2d as _upfirdn2d
 Function = Callable[..., Tensor]
 Builder = Callable[[ModuleType, Function], Function]
 
-_activations: Dict[ModuleType, activation_table.LookUp] = {}
+_activations: Dict[ModuleType, activation_table.LookUp] = {
+    nvlabs.bias_act: activation_table.watch(vars(nvlabs.bias_act))
+}
 
 # The functions below have no defaults, since each takes those of the function that it replaces.
 
@@ -73,6 +75,38 @@ def _alias_free_lrelu(
     )
 
 
+def _mmcv_upfirdn2d(
+    input: Tensor,
+    filter: Optional[Tensor],
+    up: Scaling,
+    down: Scaling,
+    padding: Padding,
+    flip_filter: bool,
+    gain: float,
+    use_custom_op: bool,
+) -> Tensor:
+    impl = "cuda" if use_custom_op else "ref"
+    return _upfirdn2d(input, filter, up, down, padding, flip_filter, gain, impl)
+
+
+def _mmcv_filtered_lrelu(
+    input: Tensor,
+    filter_up: Optional[Tensor],
+    filter_down: Optional[Tensor],
+    bias: Optional[Tensor],
+    up: int,
+    down: int,
+    padding: Padding,
+    gain: float,
+    slope: float,
+    clamp: Optional[float],
+    flip_filter: bool,
+    use_custom_op: bool,
+) -> Tensor:
+    options = gain, slope, clamp, flip_filter, "cuda" if use_custom_op else "ref"
+    return _filtered_lrelu(input, filter_up, filter_down, bias, up, down, padding, *options)
+
+
 def nvlabs_conv2d_resample(module: ModuleType, original: Function) -> Function:
     """It calls the repository's conv2d_gradfix, which may have kept its own code."""
     convolutions = getattr(module, "conv2d_gradfix", convolution)
@@ -97,6 +131,7 @@ def nvlabs_conv2d_resample(module: ModuleType, original: Function) -> Function:
 
 def nvlabs_bias_act(module: ModuleType, original: Function) -> Function:
     if not hasattr(module, "activation_funcs"):
+        _activations[module] = _activations[nvlabs.bias_act]
         return nvlabs.bias_act.bias_act
     look_up = _activations[module] = activation_table.watch(vars(module))
 
@@ -116,6 +151,24 @@ def nvlabs_bias_act(module: ModuleType, original: Function) -> Function:
         alpha = float(usual[1]) if alpha is None else alpha  # Without `float`, torch.compile fails.
         gain = float(usual[2]) if gain is None else gain
         return nvlabs.bias_act.bias_act(x, b, dim, usual[0], alpha, gain, clamp, impl)
+
+    return bias_act
+
+
+def mmcv_bias_act(module: ModuleType, original: Function) -> Function:
+    ours = nvlabs_bias_act(module, lambda *args: original(*args[:-1], args[-1] == "cuda"))
+
+    def bias_act(
+        input: Tensor,
+        bias: Optional[Tensor],
+        dim: int,
+        act: str,
+        alpha: Optional[float],
+        gain: Optional[float],
+        clamp: Optional[float],
+        use_custom_op: bool,
+    ) -> Tensor:
+        return ours(input, bias, dim, act, alpha, gain, clamp, "cuda" if use_custom_op else "ref")
 
     return bias_act
 
@@ -141,7 +194,7 @@ def _gradfix(function: Function) -> Builder:
     return build
 
 
-rosinality_fused_act = _always(rosinality.fused_leaky_relu)
+rosinality_fused_act = mmcv_fused_act = _always(rosinality.fused_leaky_relu)
 rosinality_upfirdn2d = _always(rosinality.upfirdn2d)
 rosinality_early_upfirdn2d = _always(_upfirdn2d_early)
 anycost_fused_act = _always(_fused_sliced)
@@ -149,6 +202,8 @@ gpen_fused_act = _always(_fused_with_device)
 gpen_upfirdn2d = _always(_upfirdn2d_with_device)
 alias_free_upfirdn2d = _always(_upfirdn2d_with_flip)
 alias_free_filtered_lrelu = _always(_alias_free_lrelu)
+mmcv_upfirdn2d = _always(_mmcv_upfirdn2d)
+mmcv_filtered_lrelu = _always(_mmcv_filtered_lrelu)
 imaginaire_bias_act = nvlabs_bias_act
 nvlabs_upfirdn2d = _always(nvlabs.upfirdn2d.upfirdn2d)
 nvlabs_filter2d = _always(nvlabs.upfirdn2d.filter2d)

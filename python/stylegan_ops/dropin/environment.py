@@ -1,4 +1,4 @@
-"""Gets the start-up hook into other processes: into children, or into a whole environment."""
+"""Gets the start-up hook into every program of a Python environment."""
 
 import csv
 import glob
@@ -6,21 +6,13 @@ import io
 import os
 import site
 import sysconfig
-from typing import Iterable, List, Optional
+from typing import Iterable, List, Mapping, Optional
 
 from . import files
+from .children import STARTUP
 
-_HERE = os.path.dirname(os.path.abspath(__file__))
-STARTUP = os.path.join(_HERE, "startup")
 _HOOK = "_stylegan_ops_startup"
 _FILES = (f"{_HOOK}.py", "stylegan_ops_enabled.pth")
-
-
-def reach_children() -> None:
-    """Put the start-up folder first on PYTHONPATH, for the processes that this one starts."""
-    value = os.environ.get("PYTHONPATH")
-    others = [entry for entry in value.split(os.pathsep) if entry != STARTUP] if value else []
-    os.environ["PYTHONPATH"] = os.pathsep.join([STARTUP, *others])
 
 
 def _site_folders() -> List[str]:
@@ -65,15 +57,20 @@ def is_enabled() -> bool:
     return any(os.path.exists(os.path.join(folder, _FILES[1])) for folder in _site_folders())
 
 
-def enable() -> str:
-    """Make every program of this environment load the hook. Returns the folder written to."""
+def enable(variables: Optional[Mapping[str, str]] = None) -> str:
+    """Make every program of this environment load the hook. Returns the folder written to.
+
+    Each program gets `variables` in its environment, unless it has its own values for them.
+    """
     folders = _site_folders()
     folder = next((each for each in folders if _record(each)), folders[0])
     with open(os.path.join(STARTUP, _FILES[0]), "rb") as file:
         hook = file.read()
     _list_in_record(folder, _FILES)
     files.replace(os.path.join(folder, _FILES[0]), hook)
-    files.replace(os.path.join(folder, _FILES[1]), f"import {_HOOK}; {_HOOK}.arm()\n".encode())
+    defaults = [f"os.environ.setdefault{item!r}" for item in (variables or {}).items()]
+    line = "; ".join([f"import os, {_HOOK}", *defaults, f"{_HOOK}.arm()\n"])
+    files.replace(os.path.join(folder, _FILES[1]), line.encode())
     return folder
 
 

@@ -103,9 +103,19 @@ def judge(name: Optional[str], paths: Iterable[str]) -> Verdict:
     return Verdict(plugin, sources, [path for path in sources if plugin not in owners[path]])
 
 
-def _strings(source: syntax.Source) -> List[str]:
-    values = map(syntax.constant, ast.walk(source.tree))
-    return [value for value in values if isinstance(value, str)]
+def _strings(node: ast.AST) -> List[str]:
+    return [value for value in map(syntax.constant, ast.walk(node)) if isinstance(value, str)]
+
+
+def plugin_variables(source: syntax.Source) -> List[str]:
+    """The variables that are assigned the result of a call with a plugin's name."""
+    return [
+        variable
+        for variable, statements in source.statements.items()
+        for statement in statements
+        if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
+        if any(name in FAMILIAR_NAMES for name in _strings(statement.value))
+    ]
 
 
 def prebuilt_import(source: syntax.Source) -> Optional[Tuple[str, str]]:
@@ -120,7 +130,7 @@ def prebuilt_import(source: syntax.Source) -> Optional[Tuple[str, str]]:
 
 def familiar_name(source: syntax.Source) -> Optional[str]:
     """The first name of a plugin that a module spells out or imports."""
-    names = [*_strings(source), *(prebuilt_import(source) or ())[1:]]
+    names = [*_strings(source.tree), *(prebuilt_import(source) or ())[1:]]
     return next((name for name in names if name in FAMILIAR_NAMES), None)
 
 
@@ -134,7 +144,7 @@ def judge_wrapper(path: str, source: syntax.Source) -> Optional[Verdict]:
         return None
     named = [
         os.path.join(folder, below, string)
-        for string in _strings(source)
+        for string in _strings(source.tree)
         if string.endswith(SOURCE_SUFFIXES)
         for below in ("", "src")
     ]

@@ -10,7 +10,7 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any, List, Optional, Tuple
 
-from . import mends, settings
+from . import children, mends, settings
 from .startup import _stylegan_ops_startup as startup
 
 _CPP_EXTENSION = "torch.utils.cpp_extension"
@@ -26,6 +26,7 @@ def _adapt_sources(modules: List[Tuple[ModuleType, str]]) -> None:
         reading = recognition.Reading(vars(module).get("__file__"), text)
         readings.append((module, reading))
         loaders.intercept_get_plugin(module)
+        loaders.intercept_load_ext(module)
         if reading.verdict is not None and loaders.accept(reading.verdict):
             loaders.forget_failure(module, reading.source, reading.verdict)
     rebinding.rebind(readings)
@@ -62,7 +63,7 @@ def _watch_pickles(persistence: ModuleType) -> None:
 
 
 def _is_library(name: str) -> bool:
-    return name == _CPP_EXTENSION or name in mends.LIBRARY_MODULES
+    return name in (_CPP_EXTENSION, *children.MODULES) or name in mends.LIBRARY_MODULES
 
 
 def _adapt_library(module: ModuleType) -> None:
@@ -70,6 +71,8 @@ def _adapt_library(module: ModuleType) -> None:
         from . import loaders
 
         loaders.intercept_load(module)
+    if module.__name__ in children.MODULES and children.is_reaching():
+        children.watch(module)
     if module.__name__ in mends.LIBRARY_MODULES:
         mends.mend_library(module)
 

@@ -26,7 +26,7 @@ def _operators(reading: recognition.Reading) -> Iterator[Replacement]:
         arguments = definition.args
         if arguments.vararg or arguments.kwonlyargs or arguments.kwarg:
             continue
-        if (entry.plugin or "upfirdn2d" in entry.needs) and not plugin:
+        if (entry.plugin or "upfirdn2d" in entry.needs) and not (plugin or entry.sign):
             continue  # A plain PyTorch copy has a meaning of its own.
         if entry.name == "rosinality.upfirdn2d" and not re.search(r"len\(\s*pad\b", reading.text):
             continue  # The early form has the same parameters, and never counts its paddings.

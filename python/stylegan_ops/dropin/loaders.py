@@ -2,17 +2,23 @@
 
 import functools
 import inspect
+import linecache
 import os
+import re
 import sys
-from types import ModuleType
+from types import FrameType, ModuleType
 from typing import Any, Callable, Dict, Hashable, List, Optional
 
 from . import extensions, plugins, recognition, settings, syntax
+from .mends import guards
 
 #: What was served under each name, since some loaders go on to import the plugin by that name.
 served: Dict[str, ModuleType] = {}
 
+Compile = Callable[[], Any]
+
 _MARK = "_stylegan_ops_loader"
+_MMCV_OPERATOR = re.compile(r"fused_?bias_?leakyrelu|upfirdn2d|bias_act|filtered_lrelu", re.I)
 _IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "stylegan_ops.", "_stylegan_ops_startup")
 
 
@@ -43,9 +49,9 @@ def _paths(sources: Any, folder: Any = None) -> List[str]:
 
 
 def _intercept(
-    module: ModuleType, name: str, choose: Callable[[Dict[str, Any]], Optional[ModuleType]]
+    module: ModuleType, name: str, choose: Callable[[Dict[str, Any], Compile], Optional[ModuleType]]
 ) -> None:
-    """Let `choose` answer calls of a function, given its arguments by name, or else pass."""
+    """Let `choose` answer calls of a function, given the arguments by name and the call itself."""
     original = getattr(module, name)
     if getattr(original, _MARK, False):
         return
@@ -53,20 +59,39 @@ def _intercept(
 
     @functools.wraps(original)
     def loader(*args: Any, **kwargs: Any) -> Any:
+        compile_ = functools.partial(original, *args, **kwargs)
         try:
-            plugin = choose(signature.bind(*args, **kwargs).arguments)
+            plugin = choose(signature.bind(*args, **kwargs).arguments, compile_)
         except (TypeError, KeyError):  # Not the call that we know: the function itself decides.
             plugin = None
-        return original(*args, **kwargs) if plugin is None else plugin
+        return compile_() if plugin is None else plugin
 
     setattr(loader, _MARK, True)
     setattr(module, name, loader)
 
 
+class _Deferred(ModuleType):
+    """An extension that is compiled when it is first used."""
+
+    def __init__(self, name: str, compile_: Compile) -> None:
+        super().__init__(name)
+        self._compiled = functools.lru_cache(maxsize=None)(compile_)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._compiled(), name)
+
+
+def _is_for_basicsr_jit() -> bool:
+    """With this variable, BasicSR compiles all its extensions on import, used or not."""
+    return os.environ.get("BASICSR_JIT") == "True" and "BASICSR_JIT" in _text(_caller())
+
+
 def intercept_load(cpp_extension: ModuleType) -> None:
     """Intercept ``torch.utils.cpp_extension.load``."""
 
-    def choose(arguments: Dict[str, Any]) -> Optional[ModuleType]:
+    def choose(arguments: Dict[str, Any], compile_: Compile) -> Optional[ModuleType]:
         # Another library may have wrapped `load` first, behind (*args, **kwargs).
         arguments = {
             **dict(zip(("name", "sources"), arguments.get("args", ()))),
@@ -76,7 +101,8 @@ def intercept_load(cpp_extension: ModuleType) -> None:
         if not arguments.get("is_python_module", True) or not arguments.get("sources"):
             return None
         name = arguments["name"]
-        return serve(name, extensions.judge(name, _paths(arguments["sources"])))
+        plugin = serve(name, extensions.judge(name, _paths(arguments["sources"])))
+        return plugin or (_Deferred(name, compile_) if _is_for_basicsr_jit() else None)
 
     _intercept(cpp_extension, "load", choose)
 
@@ -88,7 +114,7 @@ def intercept_get_plugin(custom_ops: ModuleType) -> None:
     """
     answers: Dict[Hashable, Optional[ModuleType]] = {}  # Some wrappers ask again on every call.
 
-    def choose(arguments: Dict[str, Any]) -> Optional[ModuleType]:
+    def choose(arguments: Dict[str, Any], compile_: Compile) -> Optional[ModuleType]:
         name, folder = arguments["module_name"], arguments.get("source_dir")
         paths = _paths(arguments["sources"], folder) + _paths(arguments.get("headers"), folder)
         if not any(path.endswith(extensions.SOURCE_SUFFIXES) for path in paths):
@@ -105,6 +131,31 @@ def intercept_get_plugin(custom_ops: ModuleType) -> None:
             _intercept(custom_ops, name, choose)
 
 
+def intercept_load_ext(ext_loader: ModuleType) -> None:
+    """Intercept mmcv's ``load_ext``, where mmcv has no compiled part.
+
+    `mmcv._ext` stays missing, so that code which looks for it still does without.
+    """
+
+    def choose(arguments: Dict[str, Any], load: Compile) -> Optional[ModuleType]:
+        try:
+            return load()  # type: ignore[no-any-return]
+        except ModuleNotFoundError as error:
+            if error.name != "mmcv._ext":
+                raise
+            importer = _caller("mmcv.ops")
+            is_wanted = _MMCV_OPERATOR.search(_text(importer))
+            if not is_wanted and guards.find(importer, ModuleNotFoundError):
+                raise
+        from .plugins import mmcv
+
+        settings.report("served StyleGAN's operators to mmcv")
+        return mmcv.Extension()
+
+    if ext_loader.__name__ == "mmcv.utils.ext_loader":
+        _intercept(ext_loader, "load_ext", choose)
+
+
 def forget_failure(module: ModuleType, source: syntax.Source, verdict: extensions.Verdict) -> None:
     """Let a wrapper that gave up on its plugin before `install()` have it after all."""
     names = vars(module)
@@ -115,17 +166,21 @@ def forget_failure(module: ModuleType, source: syntax.Source, verdict: extension
         names[prebuilt[0]] = serve(prebuilt[1], verdict)
 
 
-def _importer() -> str:
-    """The file whose import statement is being answered."""
-    frame: Any = sys._getframe()
-    while frame.f_back and frame.f_globals.get("__name__", "").startswith(_IMPORT_SYSTEM):
+def _caller(*skipped: str) -> FrameType:
+    """The innermost frame that is neither ours, the import system's nor in a skipped package."""
+    frame, skipped = sys._getframe(), (*skipped, *_IMPORT_SYSTEM)
+    while frame.f_back and str(frame.f_globals.get("__name__")).startswith(skipped):
         frame = frame.f_back
-    return os.path.abspath(str(frame.f_code.co_filename))
+    return frame
+
+
+def _text(frame: FrameType) -> str:
+    return "".join(linecache.getlines(frame.f_code.co_filename))
 
 
 def answer_import(name: str, is_missing: bool) -> Optional[ModuleType]:
     """Our plugin for a module that is missing or compiled, if it is one that we stand in for."""
     if is_missing and name in served:
         return served[name]
-    verdict = recognition.supplied(name, _importer())
+    verdict = recognition.supplied(name, os.path.abspath(_caller().f_code.co_filename))
     return verdict and serve(name.rpartition(".")[2], verdict)

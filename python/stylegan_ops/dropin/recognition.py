@@ -153,6 +153,8 @@ def supplied(name: str, importer: str) -> Optional[Verdict]:
 
     Where a copy has dropped the plugin's sources, a known wrapper vouches for what they were.
     """
+    if name == "mmcv._ext":
+        return Verdict("mmcv", {}, [])
     name = name.rpartition(".")[2]
     if name not in extensions.PREBUILT or not os.path.isfile(importer):
         return None

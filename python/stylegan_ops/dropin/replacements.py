@@ -7,7 +7,7 @@ digests that each entry is known by.
 import re
 from typing import Dict, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-from . import settings, syntax
+from . import extensions, settings, syntax
 
 # How a wrapper comes by its plugin doesn't count: the plugin's sources are judged separately.
 _PLUGIN_LOADING = (
@@ -37,7 +37,8 @@ class Replacement(NamedTuple):
     parameters: Tuple[str, ...] = ()
 
     def digest(self, source: syntax.Source) -> Optional[str]:
-        return source.digest(self.target, {*self.needs, *_PLUGIN_LOADING})
+        loaded = extensions.plugin_variables(source) if self.plugin else []
+        return source.digest(self.target, {*self.needs, *_PLUGIN_LOADING, *loaded})
 
 
 def _operator(
@@ -93,6 +94,24 @@ OPERATORS = (
         needs={"upfirdn2d.upfirdn2d": ["nvlabs.upfirdn2d"]},
     ),
     _operator("nvlabs.fma", "fma(a, b, c)"),
+    _operator("mmcv.fused_act", "fused_bias_leakyrelu(input, bias, negative_slope, scale)"),
+    _operator(
+        "mmcv.bias_act",
+        "bias_act(input, bias, dim, act, alpha, gain, clamp, use_custom_op)",
+        sign="load_ext",
+    ),
+    _operator(
+        "mmcv.upfirdn2d",
+        "upfirdn2d(input, filter, up, down, padding, flip_filter, gain, use_custom_op)",
+        sign="load_ext",
+    ),
+    _operator(
+        "mmcv.filtered_lrelu",
+        "filtered_lrelu(input, filter_up, filter_down, bias, up, down, padding, gain, slope, clamp,"
+        " flip_filter, use_custom_op)",
+        needs={"upfirdn2d": ["mmcv.upfirdn2d"], "bias_act": ["mmcv.bias_act"]},
+        sign="load_ext",
+    ),
     _operator("nvlabs.conv2d", _CONV2D, sign="_should_use_custom_op"),
     _operator("nvlabs.conv_transpose2d", _TRANSPOSE, sign="_should_use_custom_op"),
     _operator("rosinality.conv2d", _CONV2D, sign="could_use_op"),

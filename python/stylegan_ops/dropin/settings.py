@@ -2,7 +2,7 @@
 
 import os
 import sys
-from typing import Hashable, List, Optional, Set, Union
+from typing import Dict, Hashable, List, Optional, Set, Union
 
 from ..switches import is_on
 
@@ -27,15 +27,23 @@ DEVICES = ("cpu", "cuda")
 _said: Set[Hashable] = set()
 
 
+def as_variables(**options: Union[bool, str, None]) -> Dict[str, str]:
+    """The variables that turn on those options which are on."""
+    return {
+        VARIABLES[name]: str(value) if name == "device" else "1"
+        for name, value in options.items()
+        if value
+    }
+
+
 def update(**options: Union[bool, str, None]) -> None:
     """Set the options that are not None. Raises ValueError, and sets none, for a bad device."""
     if options.get("device") not in (None, *DEVICES):
         raise ValueError(f"device must be 'cpu' or 'cuda', got {options['device']!r}")
     for name, value in options.items():
-        if value:
-            os.environ[VARIABLES[name]] = str(value) if name == "device" else "1"
-        elif value is not None:
+        if value is not None:
             os.environ.pop(VARIABLES[name], None)
+    os.environ.update(as_variables(**options))
 
 
 def trust() -> bool:

@@ -56,10 +56,6 @@ def text_of(name: str, path: "Any") -> str:
     return text if concerns(text) else ""
 
 
-def is_watched(name: str) -> bool:
-    return any(map(name.lower().__contains__, _INSTALLED)) or name.endswith((".fma", "util.util"))
-
-
 class _RunAfter:
     """Takes a loader's place for one import, and calls back when the module has run."""
 

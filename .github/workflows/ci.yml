@@ -20,7 +20,7 @@ jobs:
     strategy:
       fail-fast: false
       matrix:
-        option: ["", --lint, --oldest]
+        option: ["", --lint, --oldest, --newest]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
@@ -31,22 +31,26 @@ jobs:
           OPTION: ${{ matrix.option }}
 
   container:
-    name: Build ${{ matrix.cell }} in a container
+    name: Build ${{ matrix.cell }} with ${{ matrix.engine }}
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     strategy:
       fail-fast: false
       matrix:
         cell: [pt112cu116-linux_x86_64, pt112cu116-win_amd64]
+        engine: [podman, docker]
     env:
       CELL: ${{ matrix.cell }}
+      ENGINE: ${{ matrix.engine }}
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with: {python-version: "3.11"}
-      - run: python ci/factory build --engine docker --only "$CELL"
-      - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
+      - uses: ./.github/actions/make-room
+      - run: python ci/factory build --engine "$ENGINE" --only "$CELL"
+      - if: matrix.engine == 'podman' # as in a release
+        uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: ${{ matrix.cell }}
           path: dist

@@ -18,15 +18,18 @@ on:
 permissions:
   contents: read
 
-# Each deployment replaces the whole site, so runs that publish take turns.
+# Runs that publish take turns, and none is dropped. They do not hold up a yank, which has another
+# group: the Pages workflow adds a release to whatever is live by then.
 concurrency:
-  group: ${{ (github.event_name == 'push' || inputs.release) && 'site' || github.run_id }}
+  group: ${{ (github.event_name == 'push' || inputs.release) && 'release' || github.run_id }}
+  queue: max
 
 defaults:
   run:
     shell: bash
 
 env:
+  ENGINE: podman
   TAG: ${{ github.event_name == 'push' && github.ref_name || inputs.release }}
 
 jobs:
@@ -47,7 +50,9 @@ jobs:
         env:
           ONLY: ${{ inputs.only || '*' }}
       - id: jobs
-        run: python ci/factory release jobs plan.json --tag "$TAG" >> "$GITHUB_OUTPUT"
+        run: >-
+          python ci/factory release jobs plan.json --tag "$TAG"
+          --repository "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" >> "$GITHUB_OUTPUT"
 
   build:
     name: Build ${{ matrix.name }}
@@ -64,7 +69,8 @@ jobs:
         with: {persist-credentials: false}
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with: {python-version: "3.11"}
-      - run: python ci/factory build --only "$ONLY" --out "builds/$NAME"
+      - uses: ./.github/actions/make-room
+      - run: python ci/factory build --engine "$ENGINE" --only "$ONLY" --out "builds/$NAME"
         env:
           NAME: ${{ matrix.name }}
           ONLY: ${{ matrix.only }}
@@ -95,7 +101,8 @@ jobs:
           pattern: images-*
           merge-multiple: true
           path: ~/.cache/stylegan-factory/build/images
-      - run: python ci/factory build --only "$ONLY" --out builds/universal
+      - uses: ./.github/actions/make-room
+      - run: python ci/factory build --engine "$ENGINE" --only "$ONLY" --out builds/universal
         env:
           ONLY: ${{ needs.plan.outputs.universal }}
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
@@ -163,7 +170,7 @@ jobs:
       !cancelled() && needs.verify.result != 'skipped'
       && (github.event_name == 'push' || inputs.release != '')
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: 150 # room to wait out the hourly limit on uploads
     permissions:
       contents: write # create the release and upload its files
       id-token: write # sign the attestation
@@ -184,25 +191,24 @@ jobs:
           GH_TOKEN: ${{ github.token }}
 
   pages:
-    name: Deploy the pages
+    name: Have the pages deployed
     needs: attach
     if: ${{ !cancelled() && needs.attach.result == 'success' }}
     runs-on: ubuntu-24.04
-    timeout-minutes: 30
-    environment: github-pages
+    timeout-minutes: 60
     permissions:
       contents: read # check out the factory
-      pages: write # deploy
-      id-token: write # prove to Pages which run deploys
+      actions: write # start the Pages workflow
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with: {python-version: "3.11"}
-      - uses: ./.github/actions/index
-        with:
-          first-release: ${{ vars.FIRST_RELEASE == env.TAG }}
-      - uses: ./.github/actions/deploy
+      - run: >-
+          python ci/factory release deploy --tag "$TAG"
+          "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$TAG/manifest.json"
+        env:
+          GH_TOKEN: ${{ github.token }}
 
   pypi:
     name: Publish the universal wheels

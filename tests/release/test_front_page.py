@@ -131,8 +131,8 @@ PASTES = {
     ("torch 1.7, CUDA 11.0", ""): ["1.7.1+cu110"],
     ("torch 1.7, CUDA 9.2", ""): ["1.7.1+cu92"],
     ("torch 1.12, no CUDA version", ""): ["1.12.1", "torch 1.12.1 on Python 3.10"],
-    ("torch 1.12, a CPU build", ""): ["1.12.1+cpu", "1.12.1 None", "pytorch=1.12 cpuonly"],
-    ("torch 2.10, a ROCm build", ""): ["2.10.0+rocm12.8"],
+    ("torch 1.12, built for CPU", ""): ["1.12.1+cpu", "1.12.1 None", "pytorch=1.12 cpuonly"],
+    ("torch 2.10, built for ROCm", ""): ["2.10.0+rocm12.8"],
     ("torch 2.9, CUDA 13.0", ""): ["2.9.1+cu130"],  # Its only wheel is yanked.
     (None, ""): ["+cpu", "<b>nonsense", "Python 3.8", "CUDA 11.6", "torchaudio 2.10.0+cu128"],
 }
@@ -218,7 +218,7 @@ def test_it_says_plainly_what_gets_no_kernels(page):
     assert page("warning").text.startswith("This system gets no kernels. Its wheel with kernels")
     pick(page, platform=LINUX)
     paste(page, "2.10.0+rocm7.0")
-    assert page("warning").text.startswith("A ROCm device gets no kernels.")
+    assert page("warning").text.startswith("ROCm devices get no kernels.")
 
 
 def test_too_old_a_torch_is_told_so(page):

@@ -1,10 +1,11 @@
 """`ci/factory index`: what a release keeps, and what it refuses."""
 
 import shutil
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import pytest
-from release_kit import a_check, entry, factory, make_build, snapshot, wheels_linked
+from release_kit import VERSION, a_check, entry, factory, make_build, snapshot, wheels_linked
 
 from stylegan_factory.index import site
 from stylegan_factory.index.checks import write_report
@@ -176,3 +177,95 @@ def test_reports_count_only_for_the_very_file(index):
     assert index(folder, "--first-release", "--report", "stale.json") == 6
     assert index(folder, "--first-release", "--report", "fresh.json") == 0
     assert entry(Path("live"), CELL, "1.0").checks == [a_check()]
+
+
+def test_one_version_comes_from_one_source(index, capsys):
+    build(CELL, OTHER, source="before")
+    build(CELL, source="after", verified=False)
+    assert index("1.0", "--first-release", "--hold-back") == 7
+    error = capsys.readouterr().err
+    assert f"source after: {CELL}" in error and f"source before: {OTHER}" in error
+
+    assert index(build(OTHER, source="after"), build(CELL, source="after"), "--first-release") == 0
+    assert index(build(SIBLING, name="later", source="edited")) == 7
+    assert index(build(SIBLING, name="later", source="after")) == 0
+    assert index(build(CELL, version="1.1", source="edited")) == 0
+
+
+@pytest.mark.parametrize("other", ["0.0.1", "99.0"])
+def test_wheels_of_another_version_are_left_out(index, capsys, other):
+    build(OTHER, name="dist", version=other)
+    build(CELL, name="dist", version=VERSION)
+    assert index("--first-release") == 0
+    assert f"left out the unreleased wheels of {other}" in capsys.readouterr().err
+    assert published() == {CELL}
+
+
+def test_old_wheels_alone_are_no_release(index, capsys):
+    assert index(build(CELL, version="0.0.1"), "--first-release") == 7
+    assert f"only wheels of 0.0.1, and VERSION is {VERSION}" in capsys.readouterr().err
+
+
+def test_a_pure_wheel_without_the_others_is_warned_of(capsys):
+    options = ("--first-release", "--previous", "none")
+    assert factory("index", build(UNIVERSAL, "universal-any"), *options) == 0
+    error = capsys.readouterr().err
+    assert "no universal wheel for win_amd64" in error and "linux_x86_64" not in error
+
+
+def yanks(folder):
+    return {w.identifier: w.yanked for w in site.read(Path(folder)).values() if w.yanked}
+
+
+def yank_in_place(cell, previous):
+    return factory(
+        "index", "--previous", previous, "--out", "live", "--yank", cell, "--reason", "x"
+    )
+
+
+@pytest.mark.parametrize("previous", ["live", "copy"])
+def test_yanks_at_once_are_all_kept(index, previous):
+    cells = [UNIVERSAL, CELL, SIBLING, OTHER]
+    assert index(build(*cells), "--first-release") == 0
+    shutil.copytree("live", "copy")
+    with ProcessPoolExecutor(4) as pool:
+        assert list(pool.map(yank_in_place, cells, [previous] * 4)) == [0] * 4
+    assert set(yanks("live")) == set(cells)
+
+
+def test_a_stale_previous_undoes_nothing(index, capsys):
+    assert index(build(CELL, SIBLING), "--first-release", "--yank", SIBLING, "--reason", "x") == 0
+    shutil.copytree("live", "stale")
+    assert index("--yank", CELL, "--reason", "y", "--unyank", SIBLING) == 0
+    record(Path("live"), CELL, a_check("2.11.0"))
+    stale = ("--previous", "stale", "--out", "live")
+
+    assert factory("index", build(OTHER, version="1.1"), *stale) == 0
+    assert "stays yanked" in capsys.readouterr().err
+    assert yanks("live") == {CELL: "y"}
+    assert len(entry(Path("live"), CELL, "1.0").checks) == 2
+
+    before = snapshot(Path("live"))
+    other_bytes = build(OTHER, version="1.1", files={"stylegan_ops/new.py": ""})
+    assert factory("index", other_bytes, *stale) == 7
+    assert factory("index", build(OTHER, version="1.2"), *stale) == 7
+    assert snapshot(Path("live")) == before
+
+
+def test_the_folder_to_upload_from_keeps_its_bytes(live, index):
+    where = ("--first-release", "--base-url", f"{live}/files", "--wheels", "host")
+    assert index(build(CELL), *where) == 0
+    shutil.rmtree("live")
+    before = snapshot(Path("host"))
+    assert index(build(CELL, files={"stylegan_ops/new.py": ""}), *where) == 7
+    assert snapshot(Path("host")) == before
+
+
+def test_merging_a_release_keeps_what_happened_since_it_was_made(live, index):
+    assert index(build(CELL, SIBLING), "--first-release", "--yank", SIBLING, "--reason", "x") == 0
+    options = ("--previous", live, "--base-url", f"{live}/v1.1", "--out", "release")
+    assert factory("index", build(OTHER, version="1.1"), *options) == 0
+    assert index("--yank", CELL, "--reason", "y", "--unyank", SIBLING) == 0
+    assert index("--merge", "release/manifest.json") == 0
+    assert (published(), yanks("live")) == ({CELL, SIBLING, OTHER}, {CELL: "y"})
+    assert index("--merge", build(UNIVERSAL, version="1.2")) == 7

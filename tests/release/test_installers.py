@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from release_kit import VERSION, conda_tools, factory, make_build, make_torch, run
 
+from stylegan_factory.index import assemble
+
 CELLS = [
     "universal-any",
     "universal-linux_x86_64",
@@ -64,17 +66,50 @@ def test_pip_reads_the_pep_503_twin(tmp_path, serve, pip):
     assert [path.name.split("-")[1] for path in tmp_path.glob("got/*")] == [f"{VERSION}+pt29cu130"]
 
 
-def test_pip_passes_over_a_yanked_wheel_unless_it_is_pinned(tmp_path, serve, install):
+@pytest.fixture
+def yanked_url(tmp_path, serve):
+    """A site with versions 1.0 and 1.1, of which the second is yanked."""
     builds = [make_build(tmp_path / v, "universal-linux_x86_64", version=v) for v in ("1.0", "1.1")]
     site = tmp_path / "site"
     yank = ("--yank", "*-1.1-*", "--reason", 'wrong "signs"')
     assert (
         factory("index", *builds, "--out", site, "--previous", site, "--first-release", *yank) == 0
     )
-    url = serve(site)
-    assert install("stylegan-ops", "-f", url)[0] == "1.0"
-    assert install("stylegan-ops==1.1", "-f", url)[0] == "1.1"
+    return serve(site)
+
+
+def test_pip_passes_over_a_yanked_wheel_unless_it_is_pinned(yanked_url, install):
+    assert install("stylegan-ops", "-f", yanked_url)[0] == "1.0"
+    assert install("stylegan-ops==1.1", "-f", yanked_url)[0] == "1.1"
     assert 'wrong "signs"' in install.output
+
+
+def uv_install(url, kind, target, *arguments):
+    where = ("--no-index", "-f", url) if kind == "flat" else ("--default-index", f"{url}/simple")
+    options = ("--python", sys.executable, "--target", target, "--no-deps", "--no-config", *where)
+    return run(*UV, "pip", "install", *options, *arguments)
+
+
+@pytest.mark.parametrize("kind", ["simple", "flat"])
+def test_uv_passes_over_a_yanked_wheel(tmp_path, yanked_url, kind):
+    assert "+ stylegan-ops==1.0\n" in uv_install(yanked_url, kind, tmp_path / "t", "stylegan-ops")
+
+
+def test_uv_takes_a_pinned_yanked_wheel_from_the_pep_503_twin(tmp_path, yanked_url):
+    printed = uv_install(yanked_url, "simple", tmp_path / "t", "stylegan-ops==1.1")
+    assert "+ stylegan-ops==1.1\n" in printed and "yanked" in printed
+
+
+def test_uv_can_exclude_newer_wheels(tmp_path, serve, monkeypatch):
+    site = tmp_path / "site"
+    for version, time in (("1.0", "2025-01-10T12:00:00Z"), ("1.1", "2025-03-10T12:00:00Z")):
+        monkeypatch.setattr(assemble, "now", lambda time=time: time)
+        build = make_build(tmp_path / version, "universal-linux_x86_64", version=version)
+        assert factory("index", build, "--out", site, "--previous", site, "--first-release") == 0
+    for day, version in (("2025-02-01", "1.0"), ("2025-04-01", "1.1")):
+        options = ("stylegan-ops", "--exclude-newer", day)
+        printed = uv_install(serve(site), "simple", tmp_path / day, *options)
+        assert f"+ stylegan-ops=={version}\n" in printed
 
 
 @pytest.mark.parametrize("page", ["", "pt112cu116/"])

@@ -1,21 +1,17 @@
-"""`ci/factory publish` against a real pypiserver, and `release attach` against a stand-in `gh`."""
+"""`ci/factory publish` against a real pypiserver."""
 
-import json
-import os
 import subprocess
-import sys
 import threading
-from pathlib import Path
 from wsgiref.simple_server import WSGIRequestHandler, make_server
 
 import pypiserver
 import pytest
-from release_kit import VERSION, entry, factory, make_build, make_wheel
+from release_kit import ARM, LINUX, WINDOWS, entry, factory, make_build, make_wheel
 
 from stylegan_factory.publish import repository
 
 CELL = "pt112cu116-linux_x86_64"
-CELLS = ["universal-any", "universal-linux_x86_64", "universal-win_amd64", CELL]
+CELLS = [*(f"universal-{platform}" for platform in ("any", LINUX, WINDOWS, ARM)), CELL]
 
 
 @pytest.fixture
@@ -60,25 +56,25 @@ def files(site, cells):
 def test_an_interrupted_upload_resumes(site, server, monkeypatch, capsys):
     publish = ("publish", site, "--repository-url", server.url)
     assert factory(*publish, "--dry-run") == 0
-    assert capsys.readouterr().out.count("would send") == 3
+    assert capsys.readouterr().out.count("would send") == 4
     assert names(server.folder) == set()
 
     real_call = subprocess.call
 
-    def two_then_interrupt(command):
-        if len(names(server.folder)) == 2:
+    def three_then_interrupt(command):
+        if len(names(server.folder)) == 3:
             raise KeyboardInterrupt
         return real_call(command)
 
     with monkeypatch.context() as patch:
-        patch.setattr(subprocess, "call", two_then_interrupt)
+        patch.setattr(subprocess, "call", three_then_interrupt)
         assert factory(*publish) == 130
-    assert names(server.folder) == files(site, CELLS[1:3])  # the pure wheel waits for the others
+    assert names(server.folder) == files(site, CELLS[1:4])  # the pure wheel waits for the others
 
-    for summary in ("1 sent, 2 already there", "0 sent, 3 already there"):
+    for summary in ("1 sent, 3 already there", "0 sent, 4 already there"):
         assert factory(*publish) == 0
         assert summary in capsys.readouterr().out
-    assert names(server.folder) == files(site, CELLS[:3])
+    assert names(server.folder) == files(site, CELLS[:4])
 
 
 def test_other_bytes_on_the_server_stop_it_before_any_upload(site, server, capsys):
@@ -112,37 +108,43 @@ def test_unverified_or_changed_wheels_are_not_sent(tmp_path, site, server):
     assert names(server.folder) == set()
 
 
-@pytest.fixture
-def release(tmp_path, monkeypatch):
-    """The folder that the stand-in `gh` keeps the release's files in."""
-    gh = tmp_path / "bin" / "gh"
-    gh.parent.mkdir()
-    gh.write_text(f"#!{sys.executable}\n" + Path(__file__).with_name("stand_in_gh.py").read_text())
-    gh.chmod(0o755)
-    monkeypatch.setenv("PATH", f"{gh.parent}{os.pathsep}{os.environ['PATH']}")
-    monkeypatch.setenv("STAND_IN_RELEASES", str(tmp_path))
-    return tmp_path / f"v{VERSION}"
+def test_a_build_folder_of_two_sources_is_not_sent(site, server, capsys):
+    make_build(site, CELLS[1], source="edited")
+    assert factory("publish", site, "--repository-url", server.url) == 7
+    assert "come from different code" in capsys.readouterr().err
 
 
-def test_attach_creates_the_release_and_can_be_repeated(site, release, capsys):
-    attach = ("release", "attach", site, "--tag", release.name)
-    assert factory(*attach, "--dry-run") == 0
-    assert not release.exists()
-    assert factory(*attach) == 0
-    assert names(release) == names(site / "wheels") | {"manifest.json"}
-    assert json.loads((release / "manifest.json").read_text())["format"] == 1
-
-    wheel = release / entry(site, CELL).file
-    wheel.write_bytes(b"")  # a cut upload
-    capsys.readouterr()
-    assert factory(*attach) == 0
-    assert "1 sent, 7 already there" in capsys.readouterr().out
-
-    wheel.write_bytes(b"other")
-    assert factory(*attach) == 7
-    assert wheel.read_bytes() == b"other"
+def yanked(site, cell):
+    out = site.with_name("yanked")
+    assert factory("index", "--previous", site, "--out", out, "--yank", cell, "--reason", "x") == 0
+    return out
 
 
-def test_attach_refuses_another_versions_tag(site, release):
-    assert factory("release", "attach", site, "--tag", "v99") == 7
-    assert not release.with_name("v99").exists()
+@pytest.mark.parametrize("fault", ["never built", "deleted", "yanked", "not chosen"])
+def test_the_pure_wheel_never_goes_without_those_that_have_kernels(site, server, capsys, fault):
+    name, options = entry(site, CELLS[1]).file, []
+    if fault == "never built":
+        site = make_build(site.with_name("partial"), CELLS[0], *CELLS[2:])
+    elif fault == "deleted":
+        (site / "wheels" / name).unlink()
+    elif fault == "yanked":
+        site = yanked(site, CELLS[1])
+    else:
+        options = ["--only", "universal-any"]
+    assert factory("publish", site, "--repository-url", server.url, *options) == 7
+    assert f"{name} is {'yanked' if fault == 'yanked' else 'missing'}" in capsys.readouterr().err
+    assert names(server.folder) == set()
+
+
+def test_nor_beside_one_that_the_repository_has_yanked(site, server, serve, capsys):
+    there = make_build(site.with_name("there"), *CELLS[1:])
+    index = serve(yanked(there, CELLS[1])) + "/simple"
+    assert factory("publish", site, "--repository-url", server.url, "--index-url", index) == 7
+    assert "is yanked" in capsys.readouterr().err
+
+
+def test_a_yanked_wheel_is_not_sent(site, server, capsys):
+    site = yanked(site, "universal-any")
+    assert factory("publish", site, "--repository-url", server.url, "--dry-run") == 0
+    printed = capsys.readouterr().out
+    assert "3 to send" in printed and "none-any" not in printed

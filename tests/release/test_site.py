@@ -1,6 +1,7 @@
 """The folder that `build` writes."""
 
 import json
+import re
 import shutil
 from concurrent.futures import ProcessPoolExecutor
 
@@ -10,14 +11,16 @@ from release_kit import (
     VERSION,
     a_check,
     entry,
+    factory,
     make_build,
     make_wheel,
     snapshot,
     wheels_linked,
 )
 
-from stylegan_factory.errors import BadManifest
-from stylegan_factory.index import manifest, site
+from stylegan_factory.builder import Builder
+from stylegan_factory.errors import FactoryError, ReleaseRefused
+from stylegan_factory.index import site
 from stylegan_factory.index.checks import Gpu, merged
 
 CELL = "pt112cu116-linux_x86_64"
@@ -96,22 +99,68 @@ def test_runs_at_once_lose_nothing(tmp_path):
     assert {wheel.identifier for wheel in site.read(tmp_path / "dist").values()} == set(cells)
 
 
+def test_the_manifest_says_what_built_each_wheel_and_from_which_source(tmp_path):
+    out = make_build(tmp_path / "dist", CELL, source="abc")
+    wheel = make_wheel(tmp_path / "again", CELL, source="abc")
+    site.add_wheels(out, [wheel], {wheel: Builder("podman", "cuda:11", "sha256:1")})
+    (listed,) = json.loads((out / "manifest.json").read_text())["wheels"]
+    assert listed["builder"] == {"engine": "podman", "image": "cuda:11", "image_id": "sha256:1"}
+    assert (listed["source"], len(listed["checks"])) == ("abc", 1)
+
+
+def test_a_site_in_a_subfolder_is_left_alone(tmp_path):
+    nightly = make_build(tmp_path / "pub/nightly", CELL, "universal-any")
+    before = snapshot(nightly)
+    make_build(tmp_path / "pub", CELL)
+    assert snapshot(nightly) == before
+
+
+@pytest.mark.parametrize("name", ["pt112cu116", "simple"])
+def test_a_site_in_a_subfolder_that_we_need_stops_the_build(tmp_path, name):
+    make_build(tmp_path / "pub" / name, "universal-any")
+    before = snapshot(tmp_path / "pub")
+    with pytest.raises(ReleaseRefused, match="not a page of this index"):
+        make_build(tmp_path / "pub", CELL)
+    assert snapshot(tmp_path / "pub") == before
+
+
+@pytest.mark.parametrize("command", ["build", "index"])
 @pytest.mark.parametrize(
-    "change",
-    [
-        {"file": "../stylegan_ops-1-py3-none-any.whl"},
-        {"tag": "../elsewhere"},
-        {"url": "javascript:alert(1)"},
-        {"url": "../../secret"},
-        {"sha256": "short"},
-        {"checks": [{"passed": "yes"}]},
-    ],
+    "name", ["index.html", "pt112cu116/index.html", "simple/index.html", "manifest.json", "wheel"]
 )
-def test_a_manifest_that_could_misplace_a_file_is_refused(tmp_path, change):
-    data = json.loads((make_build(tmp_path / "dist", CELL) / "manifest.json").read_text())
-    data["wheels"][0].update(change)
-    with pytest.raises(BadManifest, match="origin is not a manifest"):
-        manifest.loads(json.dumps(data).encode(), "origin")
+def test_a_users_file_is_never_overwritten(tmp_path, command, name):
+    built, out = make_build(tmp_path / "dist", CELL), tmp_path / "pub"
+    mine = out / (f"wheels/{entry(built, CELL).file}" if name == "wheel" else name)
+    mine.parent.mkdir(parents=True)
+    mine.write_text("<title>Mine</title>")
+    before = snapshot(out)
+    if command == "build":
+        with pytest.raises(FactoryError, match=re.escape(mine.name)):
+            make_build(out, CELL)
+    else:
+        options = ("--first-release", "--previous", tmp_path / "none")
+        assert factory("index", built, "--out", out, *options) in (6, 7)
+    assert snapshot(out) == before
+
+
+def test_a_page_that_a_user_replaced_is_not_deleted(tmp_path):
+    out = make_build(tmp_path / "dist", CELL)
+    (out / "pt112cu116/index.html").write_text("mine")
+    (out / "wheels" / entry(out, CELL).file).unlink()
+    make_build(out, "universal-any")
+    assert list(snapshot(out / "pt112cu116").values()) == [b"mine"]
+
+
+def test_build_stays_out_of_a_released_site(tmp_path):
+    built, out = make_build(tmp_path / "dist", CELL), tmp_path / "site"
+    assert factory("index", built, "--out", out, "--previous", out, "--first-release") == 0
+    before = snapshot(out)
+    site.require_buildable(built)
+    with pytest.raises(ReleaseRefused, match="is a released site"):
+        site.require_buildable(out)
+    with pytest.raises(ReleaseRefused, match="is a released site"):
+        make_build(out, CELL, files={"stylegan_ops/new.py": ""})
+    assert snapshot(out) == before
 
 
 def test_a_later_check_replaces_only_what_it_repeats():

@@ -7,9 +7,11 @@ import sys
 from pathlib import Path
 
 import pytest
-from release_kit import VERSION, conda_tools, factory, run
+import yaml
+from release_kit import REPOSITORY, VERSION, conda_tools, factory, run
 
 from stylegan_factory import project
+from stylegan_factory.publish import deployment
 
 GITHUB = project.ROOT / ".github"
 
@@ -28,12 +30,47 @@ def test_zizmor_passes():
 def test_the_workflows_use_only_options_that_the_factory_has(capsys):
     text = "\n".join(path.read_text() for path in GITHUB.rglob("*.yml"))
     lines = re.findall(r"python ci/factory ((?:release )?\w+)(.*(?:\n +--.*)*)", text)
-    assert {"plan", "build", "verify", "index", "publish"} <= {command for command, _ in lines}
+    assert {"plan", "build", "verify", "index", "publish", "outdated"} <= {
+        command for command, _ in lines
+    }
     for command, rest in lines:
         with pytest.raises(SystemExit):
             factory(*command.split(), "--help")
         known = set(re.findall(r"--[a-z-]+", capsys.readouterr().out))
         assert set(re.findall(r"--[a-z-]+", rest)) <= known
+
+
+WORKFLOWS = {path.name: yaml.safe_load(path.read_text()) for path in GITHUB.glob("workflows/*")}
+
+
+def uses(job):
+    return [step.get("uses") for step in job["steps"]]
+
+
+def test_runs_that_publish_queue_and_only_those_on_a_branch_deploy():
+    deploying = {
+        name: workflow["concurrency"]
+        for name, workflow in WORKFLOWS.items()
+        if any("./.github/actions/deploy" in uses(job) for job in workflow["jobs"].values())
+    }
+    turns = {"group": "site", "queue": "max"}
+    assert deploying == {deployment.WORKFLOW: turns, "yank.yml": turns}
+    release = WORKFLOWS["release.yml"]["concurrency"]
+    # A release waits for the Pages workflow, so the two must not share a group.
+    assert release["queue"] == "max" and "site" not in release["group"]
+
+
+def test_every_build_runs_in_a_container_with_room_on_the_disk():
+    assert WORKFLOWS["release.yml"]["env"]["ENGINE"] == "podman"
+    builds = [
+        (step["run"], uses(job)[:number])
+        for workflow in WORKFLOWS.values()
+        for job in workflow["jobs"].values()
+        for number, step in enumerate(job["steps"])
+        if "ci/factory build" in step.get("run", "")
+    ]
+    assert len(builds) == 3
+    assert all("--engine" in run and "./.github/actions/make-room" in done for run, done in builds)
 
 
 @pytest.fixture
@@ -71,18 +108,22 @@ def test_a_tag_must_be_this_version_and_this_code(jobs, tmp_path, monkeypatch, w
     (root / "csrc").mkdir(parents=True)
     (root / "VERSION").write_text(VERSION)
     (root / "csrc/kernel.cu").write_text("released")
+    (root / "pyproject.toml").write_text(f'project.urls.Repository = "{REPOSITORY}"')
     git = ("git", "-C", root, "-c", "user.name=test", "-c", "user.email=test@localhost")
     for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
         run(*git, *command)
     monkeypatch.setattr(project, "ROOT", root)
 
-    def release(tag, index_url="http://127.0.0.1"):
-        return jobs("universal-any", "--tag", tag, "--matrix", write_matrix(index_url))
+    def release(tag, index_url="http://127.0.0.1", *options):
+        return jobs("universal-any", "--tag", tag, "--matrix", write_matrix(index_url), *options)
 
     assert "does not match the package's version" in release("v99.0")
     assert "Push the tag first" in release(tag)
     run(*git, "tag", tag)
     assert "placeholder" in release(tag, "https://<index-url>")
     assert release(tag)["universal"] == "universal-any"
+    assert release(tag, "http://127.0.0.1", "--repository", REPOSITORY)["build"] == "[]"
+    fork = f"{REPOSITORY}-fork"
+    assert f'Repository = "{fork}"' in release(tag, "http://127.0.0.1", "--repository", fork)
     (root / "csrc/kernel.cu").write_text("changed")
     assert f"csrc/kernel.cu has changed since {tag}" in release(tag)

@@ -1,5 +1,5 @@
 # Each publishing job does this for itself, from the live manifest. A site kept from an earlier
-# attempt could be out of date, and deploying it would drop whatever was released since.
+# attempt could be out of date, and know nothing of what was released or yanked since.
 name: Index
 description: Write site/ and assets/ from this run's builds and reports, for the release $TAG
 

@@ -1,5 +1,6 @@
 """Read what another machine wrote, within limits of size and time, and with every type checked."""
 
+import json
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -11,8 +12,11 @@ from pydantic import TypeAdapter, ValidationError
 
 T = TypeVar("T")
 
-MOST_BYTES = 64 << 20  # Some two hundred releases of the whole matrix.
+# Either size is that of about a hundred releases of the whole matrix.
+MOST_BYTES = 32 << 20
+MOST_VALUES = 1_000_000
 MOST_SECONDS = 60
+_MOST_FAULTS = 10_000  # To get the first of them, all must be put into words.
 _CHUNK_BYTES = 1 << 16
 
 
@@ -62,9 +66,14 @@ def from_url(url: str, most_bytes: int | None = None, most_seconds: int | None =
 
 def parse(shape: type[T], text: bytes) -> T:
     """JSON as the dataclass `shape`. Raises ValueError, which names the first fault."""
+    if text.count(b",") >= MOST_VALUES:
+        raise ValueError(f"it has more than the limit of {MOST_VALUES:,} values")
+    decoded = text.decode(json.detect_encoding(text))
     try:
-        return TypeAdapter(shape).validate_json(text, strict=True, extra="forbid")
+        return TypeAdapter(shape).validate_json(decoded, strict=True, extra="forbid")
     except ValidationError as error:
+        if error.error_count() > _MOST_FAULTS:
+            raise ValueError(f"it has {error.error_count():,} faults") from None
         first = error.errors(include_url=False)[0]
         place = ".".join(str(part)[:40] for part in first["loc"])
         found = f" (found {first['input']!r:.40})" if place and first["type"] != "missing" else ""

@@ -21,12 +21,16 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
         "--index-url", metavar="URL", help="its PEP 503 index (default: REPOSITORY_URL/simple)"
     )
     options.add_only(parser, "send these cells instead, to a repository of your own")
+    options.add_matrix(parser, "whose universal wheels must all be there before the pure one")
     parser.set_defaults(handler=handler)
 
 
 def handler(args: argparse.Namespace) -> int:
+    from stylegan_factory.index import site
+    from stylegan_factory.matrix.load import load
     from stylegan_factory.publish import repository, uploads
 
     files = uploads.released(args.site, args.wheels)
-    repository.publish(files, args.repository_url, args.index_url, args.only, args.dry_run)
+    native = repository.native_wheels(load(args.matrix), site.read(args.site))
+    repository.publish(files, native, args.repository_url, args.index_url, args.only, args.dry_run)
     return 0

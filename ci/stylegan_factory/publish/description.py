@@ -8,7 +8,10 @@ import posixpath
 import re
 import tomllib
 
-_UNTIL_RELEASED = re.compile(r"<!-- until released -->.*?<!-- /until released -->\s*", re.DOTALL)
+_PARAGRAPH = re.compile(
+    r"(?:.+\n)+(?:(?<=:\n)\n```(?s:.*?)```\n)?\n*"
+)  # with a block that it opens
+_UNRELEASED = re.compile(r"not\s+on\s+PyPI")
 _INDEX_URL = re.compile(r"(https://)?<index-url>")
 _RELATIVE_LINK = re.compile(
     r"(?P<code>```.*?```|`[^`\n]*`)"  # Matched only so that it is passed over.
@@ -36,5 +39,7 @@ def for_pypi(readme: str, pyproject: str, index_url: str, version: str) -> str:
         url = f"{repository}/{view}/v{version}/{posixpath.normpath(link['path'])}"
         return f"{link['image']}[{link['text']}]({url})"
 
-    text = _INDEX_URL.sub(lambda _: index_url, _UNTIL_RELEASED.sub("", readme))
+    text = readme.replace("\r\n", "\n")
+    text = _PARAGRAPH.sub(lambda found: "" if _UNRELEASED.search(found[0]) else found[0], text)
+    text = _INDEX_URL.sub(lambda _: index_url, text)
     return _RELATIVE_LINK.sub(absolute, text)

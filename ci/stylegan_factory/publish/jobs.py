@@ -8,6 +8,7 @@ from typing import Any
 
 from stylegan_factory import project
 from stylegan_factory.errors import ReleaseRefused
+from stylegan_factory.publish import description
 
 RUNNERS = {
     "linux_x86_64": "ubuntu-24.04",
@@ -16,9 +17,6 @@ RUNNERS = {
     "any": "ubuntu-24.04",
 }
 MOST_JOBS = 256  # GitHub's limit for one matrix
-
-# What a wheel's code is made from. Cells added to a release must have the tag's.
-SOURCES = ("csrc", "python", "pyproject.toml", "setup.py")
 
 
 def fan_out(cells: Sequence[Mapping[str, Any]]) -> dict[str, str]:
@@ -44,7 +42,7 @@ def fan_out(cells: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return {"build": json.dumps(builds), "universal": universal, "verify": json.dumps(verifies)}
 
 
-def require_releasable(tag: str, index_url: str) -> None:
+def require_releasable(tag: str, index_url: str, repository: str | None) -> None:
     """Refuse at the start what would otherwise go wrong after an hour of building."""
     require_version(tag)
     if "<" in index_url:
@@ -52,8 +50,10 @@ def require_releasable(tag: str, index_url: str) -> None:
             f"index-url in matrix.yaml is still the placeholder {index_url}.",
             "Every wheel prints it in its remedies. Set it to the address of the Pages site.",
         )
+    if repository:
+        _require_links_to(repository)
     git = ["git", "-C", str(project.ROOT), "diff", "--name-only", f"refs/tags/{tag}", "--"]
-    done = subprocess.run([*git, *SOURCES], capture_output=True, text=True)
+    done = subprocess.run([*git, *project.SOURCES], capture_output=True, text=True)
     if done.returncode:
         raise ReleaseRefused(
             f"This checkout cannot be compared with the tag {tag}: {done.stderr.strip()}",
@@ -63,6 +63,16 @@ def require_releasable(tag: str, index_url: str) -> None:
         raise ReleaseRefused(
             f"{changed[0]} has changed since {tag}, so these wheels would not be that release.",
             "Run from a branch made at the tag that changes only the matrix and the factory.",
+        )
+
+
+def _require_links_to(repository: str) -> None:
+    named = description.repository_url((project.ROOT / "pyproject.toml").read_text("utf-8"))
+    if (named or "").lower() != repository.lower():
+        raise ReleaseRefused(
+            f"pyproject.toml names {named or 'no repository'}, and this is {repository}.",
+            "The links and the chart on PyPI's page and the front page lead there. "
+            f'Set `Repository = "{repository}"` under [project.urls].',
         )
 
 

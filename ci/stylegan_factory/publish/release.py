@@ -1,4 +1,4 @@
-"""`ci/factory release`: the steps of the release workflow that concern GitHub."""
+"""`ci/factory release`: the steps of the workflows that concern GitHub."""
 
 import argparse
 import json
@@ -9,13 +9,14 @@ from stylegan_factory.index import options
 
 
 def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
-    steps = subparsers.add_parser(
-        "release", help="steps of the GitHub release workflow"
-    ).add_subparsers(title="steps", metavar="STEP", required=True)
+    steps = subparsers.add_parser("release", help="steps of the GitHub workflows").add_subparsers(
+        title="steps", metavar="STEP", required=True
+    )
 
     jobs = steps.add_parser("jobs", help="print the job lists, as lines for $GITHUB_OUTPUT")
     jobs.add_argument("plan", type=Path, metavar="PLAN", help="the output of `plan --json`")
     jobs.add_argument("--tag", default="", help="the release to make or add to; empty for none")
+    jobs.add_argument("--repository", metavar="URL", help="refuse a tag whose docs link another")
     options.add_matrix(jobs, "with the index's address")
     jobs.set_defaults(handler=print_jobs)
 
@@ -24,13 +25,38 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
     attach.add_argument("--tag", required=True, help="its tag; it is created if need be")
     attach.set_defaults(handler=attach_wheels)
 
+    deploy = steps.add_parser("deploy", help="start the Pages workflow, and wait for the site")
+    deploy.add_argument("manifest", metavar="URL", help="the manifest attached to the release")
+    deploy.add_argument("--tag", required=True, help="the release's tag")
+    deploy.set_defaults(handler=deploy_release)
+
+    confirm = steps.add_parser("confirm", help="fail unless the live manifest becomes a site's")
+    confirm.add_argument("site", type=Path, metavar="SITE", help="the folder that was deployed")
+    confirm.set_defaults(handler=confirm_site)
+
+    # Pages lets a file be cached for ten minutes, and `deploy` may queue behind other runs.
+    for step, minutes in ((deploy, 45), (confirm, 15)):
+        options.add_matrix(step, "with the index's address")
+        step.add_argument(
+            "--minutes", type=int, default=minutes, help=f"how long to wait (default: {minutes})"
+        )
+
+    issues = steps.add_parser("issues", help="open an issue for each new finding of `outdated`")
+    issues.add_argument("findings", type=Path, metavar="FILE", help="what `outdated --json` wrote")
+    issues.set_defaults(handler=open_issues)
+
+    rehearse = steps.add_parser("rehearse", help="make two releases against a stand-in for GitHub")
+    rehearse.add_argument("python", metavar="PYTHON", help="a Python that has torch and pip")
+    rehearse.add_argument("--engine", choices=("podman", "host"), default="podman")
+    rehearse.set_defaults(handler=rehearse_releases)
+
 
 def print_jobs(args: argparse.Namespace) -> int:
     from stylegan_factory.matrix.load import load
     from stylegan_factory.publish import jobs
 
     if args.tag:
-        jobs.require_releasable(args.tag, load(args.matrix).index_url)
+        jobs.require_releasable(args.tag, load(args.matrix).index_url, args.repository)
     try:
         outputs = jobs.fan_out(json.loads(args.plan.read_bytes())["cells"])
     except (ValueError, KeyError, TypeError) as error:
@@ -43,8 +69,38 @@ def print_jobs(args: argparse.Namespace) -> int:
 
 
 def attach_wheels(args: argparse.Namespace) -> int:
-    from stylegan_factory.publish import github, jobs, uploads
+    from stylegan_factory.publish import assets, jobs, uploads
 
     jobs.require_version(args.tag)
-    github.attach(args.site, uploads.released(args.site, args.wheels), args.tag, args.dry_run)
+    assets.attach(args.site, uploads.released(args.site, args.wheels), args.tag, args.dry_run)
+    return 0
+
+
+def deploy_release(args: argparse.Namespace) -> int:
+    from stylegan_factory.matrix.load import load
+    from stylegan_factory.publish import deployment
+
+    deployment.deploy(args.tag, args.manifest, load(args.matrix).index_url, args.minutes)
+    return 0
+
+
+def confirm_site(args: argparse.Namespace) -> int:
+    from stylegan_factory.matrix.load import load
+    from stylegan_factory.publish import deployment
+
+    deployment.confirm(args.site, load(args.matrix).index_url, args.minutes)
+    return 0
+
+
+def open_issues(args: argparse.Namespace) -> int:
+    from stylegan_factory.publish import issues
+
+    issues.open_new(args.findings)
+    return 0
+
+
+def rehearse_releases(args: argparse.Namespace) -> int:
+    from stylegan_factory.publish.rehearsal import releases
+
+    releases.rehearse(args.python, args.engine)
     return 0

@@ -7,17 +7,23 @@ index is asked what it has.
 import os
 import subprocess
 import sys
-from collections.abc import Sequence
-from html.parser import HTMLParser
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import urlsplit
 
+import pypi_simple
 import requests
 
+from stylegan_factory import project
+from stylegan_factory.cell import PURE
 from stylegan_factory.errors import ReleaseRefused, UploadFailed
-from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, Wheel, select
-from stylegan_factory.index.reading import MOST_SECONDS as TIMEOUT_SECONDS
+from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, Manifest, Wheel, select
+from stylegan_factory.matrix.load import Matrix
 from stylegan_factory.publish.uploads import send_missing
+
+TIMEOUT_SECONDS = 60
+
+Files = dict[str, pypi_simple.DistributionPackage]  # what a repository has, by name
 
 # The hosts that refuse local versions, and the index of each.
 _PYPI_INDEXES = {
@@ -26,11 +32,26 @@ _PYPI_INDEXES = {
 }
 
 
+def native_wheels(matrix: Matrix, manifest: Manifest) -> dict[str, bool]:
+    """The names of this version's universal wheels with kernels, and whether each is yanked."""
+    planned = [c.wheel_name for c in matrix.cells if c.tag == UNIVERSAL and c.platform != PURE]
+    return dict.fromkeys(planned, False) | {
+        wheel.file: wheel.yanked is not None
+        for wheel in manifest.values()
+        if wheel.version == project.version() and wheel.platform != PURE
+    }
+
+
 def publish(
-    files: dict[Path, Wheel], url: str, index_url: str | None, only: Sequence[str], dry_run: bool
+    files: Mapping[Path, Wheel],
+    native: Mapping[str, bool],
+    url: str,
+    index_url: str | None,
+    only: Sequence[str],
+    dry_run: bool,
 ) -> None:
     host = urlsplit(url).hostname or url
-    wheels = list(files.values())
+    wheels = [wheel for wheel in files.values() if wheel.yanked is None]
     chosen = select(wheels, only) if only else [w for w in wheels if w.tag == UNIVERSAL]
     local = [wheel.file for wheel in chosen if wheel.tag != UNIVERSAL]
     if local and host in _PYPI_INDEXES:
@@ -51,10 +72,30 @@ def publish(
 
     index = index_url or _PYPI_INDEXES.get(host, f"{url.rstrip('/')}/simple")
     paths = [path for path, wheel in files.items() if wheel in chosen]
-    send_missing(paths, _present(index) if paths else {}, send, host, dry_run)
+    present = _present(index) if paths else {}
+    if any(wheel.platform == PURE and wheel.file not in present for wheel in chosen):
+        _require_kernels(native, {wheel.file for wheel in chosen}, present)
+    hashes = {name: file.digests.get("sha256") for name, file in present.items()}
+    send_missing(paths, hashes, send, host, dry_run)
 
 
-def _present(index: str) -> dict[str, str | None]:
+def _require_kernels(native: Mapping[str, bool], chosen: set[str], present: Files) -> None:
+    """Where a platform's own wheel is missing or yanked, pip takes the pure one without a word."""
+    lacking = []
+    for name, is_yanked in native.items():
+        if is_yanked or (name in present and present[name].is_yanked):
+            lacking.append(f"{name} is yanked")
+        elif name not in chosen and name not in present:
+            lacking.append(f"{name} is missing")
+    if lacking:
+        raise ReleaseRefused(
+            "\n    ".join(["With the pure wheel, pip would give no kernels where", *lacking]),
+            "Release every universal wheel of the matrix together. If one was yanked, raise "
+            "VERSION, or yank the pure wheel too.",
+        )
+
+
+def _present(index: str) -> Files:
     page = f"{index.rstrip('/')}/{PROJECT}/"
     try:
         response = _get(page, None)
@@ -66,14 +107,17 @@ def _present(index: str) -> dict[str, str | None]:
             return {}
         if response.status_code != 200:
             raise requests.HTTPError(f"status {response.status_code}")
-    except requests.RequestException as error:
+        packages = pypi_simple.ProjectPage.from_response(response, PROJECT).packages
+    except (
+        requests.RequestException,
+        ValueError,
+        pypi_simple.UnsupportedRepoVersionError,
+    ) as error:
         raise UploadFailed(
             f"Cannot learn from {page} what the repository already has: {error}",
             "Check that it is up, or give its PEP 503 index with --index-url.",
         ) from error
-    links = _Links()
-    links.feed(response.text)
-    return links.hashes
+    return {package.filename: package for package in packages}
 
 
 def _get(page: str, auth: tuple[str, str] | None) -> requests.Response:
@@ -83,16 +127,3 @@ def _get(page: str, auth: tuple[str, str] | None) -> requests.Response:
 def _leaves_host(response: requests.Response) -> bool:
     target = urlsplit(response.headers.get("Location", "")).netloc
     return response.is_redirect and target not in ("", urlsplit(response.url).netloc)
-
-
-class _Links(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.hashes: dict[str, str | None] = {}
-
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        if tag == "a":
-            link = urlsplit(dict(attrs).get("href") or "")
-            algorithm, _, digest = link.fragment.partition("=")
-            name = unquote(link.path.rpartition("/")[2])
-            self.hashes[name] = digest if algorithm == "sha256" else None

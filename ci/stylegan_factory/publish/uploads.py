@@ -6,17 +6,19 @@ from pathlib import Path
 from stylegan_factory import project, seal
 from stylegan_factory.cell import PURE
 from stylegan_factory.errors import ReleaseRefused
-from stylegan_factory.index import gate, site
+from stylegan_factory.index import assemble, gate, site
 from stylegan_factory.index.manifest import WHEELS, Wheel
 
 
 def released(folder: Path, wheels: Path | None) -> dict[Path, Wheel]:
     """The site's wheels of this checkout's version that lie here, in the order to send them.
 
-    The pure wheel is last: while it is the only one on a host, pip takes it everywhere.
+    Yanked ones are among them. The pure wheel is last: while it is the only one on a host, pip
+    takes it everywhere.
     """
     manifest, home = site.read(folder), wheels or folder / WHEELS
-    current = [w for w in manifest.values() if w.release == project.version() and not w.yanked]
+    assemble.require_one_source(manifest, {project.version()})
+    current = [w for w in manifest.values() if w.release == project.version()]
     found = {
         home / wheel.file: wheel
         for wheel in sorted(current, key=lambda wheel: wheel.platform == PURE)
@@ -29,7 +31,8 @@ def released(folder: Path, wheels: Path | None) -> dict[Path, Wheel]:
         )
     for path, wheel in found.items():
         site.require_intact(wheel, path)
-        if not wheel.waiver and (reason := gate.objection(wheel, manifest.values())):
+        is_excused = wheel.waiver or wheel.yanked is not None
+        if not is_excused and (reason := gate.objection(wheel, manifest.values())):
             raise ReleaseRefused(
                 f"{wheel.identifier} is not fit to release: {reason}.",
                 "Run `ci/factory verify` and `ci/factory index`, and publish what that writes.",

@@ -31,7 +31,7 @@ function choose(state) {
 function whatWasRead(text, { torch, cuda, device }) {
   if (!text.trim()) return "";
   if (!torch) return "No torch version was found in that.";
-  const build = device ? `a ${device} build` : cuda ? `CUDA ${cuda}` : "no CUDA version";
+  const build = device ? `built for ${device}` : cuda ? `CUDA ${cuda}` : "no CUDA version";
   return `Read: torch ${torch}, ${build}.`;
 }
 
@@ -62,7 +62,7 @@ function warnings({ wanted, own, lists, universal, offer, card }, platform) {
   }
   const found = [];
   if (wanted.device === "CPU") found.push("This torch cannot use a GPU, so only the CPU kernels run.");
-  else if (wanted.device) found.push(`A ${wanted.device} device gets no kernels. ${slower}`);
+  else if (wanted.device) found.push(`${wanted.device} devices get no kernels. ${slower}`);
   if (card && !offer.cards[card.name]) {
     const instead = universal?.cards[card.name] ? "The universal wheel covers it: clear the torch version." : slower;
     found.push(`This wheel has no code for the ${card.name} (sm_${card.sm}). ${instead}`);

@@ -1,0 +1,30 @@
+"""Open an issue for each finding of `ci/factory outdated` that has never had one."""
+
+import json
+from pathlib import Path
+
+from stylegan_factory.errors import BadManifest
+from stylegan_factory.publish.github import GitHub
+
+
+def open_new(findings: Path) -> None:
+    """A closed issue counts too: closing one is how a maintainer declines a finding."""
+    try:
+        issues = {
+            f"<!-- outdated: {finding['id']} -->": (finding["title"], finding["body"])
+            for finding in json.loads(findings.read_bytes())["findings"]
+        }
+    except (ValueError, KeyError, TypeError) as error:
+        raise BadManifest(
+            f"{findings} is not a list of findings: {error!r}",
+            "Write one with `ci/factory outdated --json`.",
+        ) from error
+    github = GitHub()
+    url = f"{github.url}/issues"
+    # The mark is in the body, since people edit titles.
+    bodies = "\n".join(issue["body"] or "" for issue in github.each(url, state="all"))
+    new = {mark: issue for mark, issue in issues.items() if mark not in bodies}
+    for mark, (title, body) in new.items():
+        opened = github.write("POST", url, json={"title": title, "body": f"{body}\n\n{mark}"})
+        print(f"Opened {opened['html_url']}: {title}", flush=True)
+    print(f"{len(issues)} findings, of which {len(new)} are new.")

@@ -1,0 +1,1 @@
+"""A rehearsal of the workflows on this machine, with nothing sent anywhere."""

@@ -15,7 +15,8 @@ import torch
 
 import standin
 import stylegan_ops
-from stylegan_ops.native import devices, record
+from stylegan_ops.native import record
+from stylegan_ops.ops import registry
 
 # A handle that needs all 64 bits, which a `long` would cut on Windows.
 STREAM = 0x1234_5678_9ABC_0000
@@ -40,7 +41,7 @@ def exercise(path: str) -> Dict[str, Any]:
     problems: List[str] = [] if sms else ["the wheel has no device images"]
     for device, sm in enumerate(sms):
         driver.current = earlier = device - 1
-        for operator in devices.OPERATORS:
+        for operator in registry.OPERATORS:
             before = len(driver.events("launch"))
             with standin.tensors_on(device, STREAM):
                 for dtype in (torch.float32, torch.float16):

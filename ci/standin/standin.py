@@ -9,7 +9,7 @@ from unittest import mock
 
 import torch
 
-from stylegan_ops.native import calls
+from stylegan_ops.native import devices
 from stylegan_ops.ops import plans
 
 LIBRARY_NAME = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
@@ -49,7 +49,7 @@ def tensors_on(device: int, stream: int = 0) -> Iterator[None]:
     """Pass CPU tensors off as a GPU's. No kernel runs, so results stay uninitialised."""
     with contextlib.ExitStack() as stack:
         stack.enter_context(mock.patch.object(torch.Tensor, "get_device", lambda _: device))
-        stack.enter_context(mock.patch.object(calls, "current_stream", stream.__add__))
+        stack.enter_context(mock.patch.object(devices, "current_stream", stream.__add__))
         stack.callback(plans.forget)
         plans.forget()
         yield

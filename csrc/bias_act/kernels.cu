@@ -48,9 +48,9 @@ struct Span {
   }
 };
 
-template <class T>
+template <class T, class Bias>
 SGO_INLINE void read_bias(Values<T>& values, const Params<T>& p, u64 index) {
-  const T* const bias = reinterpret_cast<const T*>(p.bias);
+  const Bias* const bias = reinterpret_cast<const Bias*>(p.bias);
   u64 place = p.step == 1 ? 0 : peel(index, p.step), channel = peel(index, p.channels);
   if (place + kLanes<T> <= p.step) {
     const Wide<T> value = widen(load(bias + channel));
@@ -58,7 +58,10 @@ SGO_INLINE void read_bias(Values<T>& values, const Params<T>& p, u64 index) {
     for (int i = 0; i < kLanes<T>; i++) values[i] = value;
   } else if (p.step == 1 && channel + kLanes<T> <= p.channels &&
              is_aligned(bias + channel, kBiasActVectorBytes)) {
-    widen_all(values, load(reinterpret_cast<const Packet<T>*>(bias + channel)));
+    SGO_UNROLL
+    for (int i = 0; i < kLanes<T>; i += kLanes<Bias>)
+      widen_all(reinterpret_cast<Values<Bias>&>(values[i]),
+                load(reinterpret_cast<const Packet<Bias>*>(bias + channel + i)));
   } else {
     SGO_UNROLL
     for (int i = 0; i < kLanes<T>; i++) {
@@ -86,7 +89,12 @@ SGO_INLINE void elementwise(const Params<T>& p) {
   const Packet<T> x = span.read(p.x);
   Values<T> values, kept = {}, bias = {};
   if (kVariant != kLeaky && p.kept) widen_all(kept, span.read(p.kept));
-  if (kVariant != kLeakyGradient && p.bias) read_bias<T>(bias, p, first);
+  if (kVariant != kLeakyGradient && p.bias) {
+    if (sizeof(T) == 2 && p.bias_is_wide)
+      read_bias<T, Wide<T>>(bias, p, first);
+    else
+      read_bias<T, T>(bias, p, first);
+  }
   widen_all(values, x);
   SGO_UNROLL
   for (int i = 0; i < kLanes<T>; i++) {
@@ -125,7 +133,11 @@ SGO_INLINE void leaky_gradient_by_channel(const Params<T>& p) {
     sum += dx;
   }
   sum = block_sum(sum);
-  if (threadIdx.x == 0) reinterpret_cast<T*>(p.sums)[blockIdx.x] = narrow<T>(sum);
+  if (threadIdx.x > 0) return;
+  if (p.bias_is_wide)
+    reinterpret_cast<Wide<T>*>(p.sums)[blockIdx.x] = sum;
+  else
+    reinterpret_cast<T*>(p.sums)[blockIdx.x] = narrow<T>(sum);
 }
 
 // With channels last, the busy threads cover whole pixels, so each keeps to the same channels.

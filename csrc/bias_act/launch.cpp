@@ -2,8 +2,8 @@
 #include "driver/launch.h"
 
 #include "bias_act/params.h"
+#include "common/entry.h"
 #include "common/host.h"
-#include "common/status.h"
 
 namespace sgo {
 namespace {
@@ -12,34 +12,34 @@ bool is_aligned(const BiasActCall& call) {
   return (call.x | call.kept | call.y) % kBiasActVectorBytes == 0;
 }
 
-struct SumPlan {
+struct SumGrid {
   i64 busy_threads, segment, blocks_per_segment, blocks, sum_count;
 };
 
 // All zero if the summing kernel does not suit the call.
-SumPlan plan_sums(const BiasActCall& call) {
+SumGrid grid_for_sums(const BiasActCall& call) {
   const i64 lanes = kBiasActVectorBytes / size_of(call.target.dtype),
             block = kBiasActThreads * lanes;
   const bool is_channels_last = call.step == 1;
   const bool fits = is_channels_last ? call.channels % lanes == 0 && call.channels <= block
                                      : call.step % lanes == 0 && call.step >= block / 2;
-  if (!fits || !is_aligned(call) || call.target.device < 0 || call.count == 0 ||
-      call.act > kLrelu || call.mode != kGradientFromOutput)
+  if (!fits || !is_aligned(call) || !call.target.image || call.count == 0 ||
+      call.activation.act > kLrelu || call.mode != kGradientFromOutput)
     return {};
-  SumPlan plan{};
-  plan.busy_threads =
+  SumGrid sums{};
+  sums.busy_threads =
       is_channels_last ? block / call.channels * call.channels / lanes : kBiasActThreads;
-  plan.segment = is_channels_last ? call.count : call.step;
-  plan.blocks_per_segment = divide_up(plan.segment, plan.busy_threads * lanes * kBiasActSumRounds);
-  plan.blocks = call.count / plan.segment * plan.blocks_per_segment;
-  plan.sum_count = is_channels_last ? plan.blocks : plan.blocks / call.channels;
-  return plan;
+  sums.segment = is_channels_last ? call.count : call.step;
+  sums.blocks_per_segment = divide_up(sums.segment, sums.busy_threads * lanes * kBiasActSumRounds);
+  sums.blocks = call.count / sums.segment * sums.blocks_per_segment;
+  sums.sum_count = is_channels_last ? sums.blocks : sums.blocks / call.channels;
+  return sums;
 }
 
 template <class T>
 Status launch_bias_act(const BiasActCall& call) {
   constexpr i32 kBlock = kBiasActThreads * kBiasActVectorBytes / sizeof(T);
-  const SumPlan plan = call.sums && !call.sums_are_whole ? plan_sums(call) : SumPlan();
+  const SumGrid sums = call.sums && !call.sums_are_whole ? grid_for_sums(call) : SumGrid();
   BiasActParams<Wide<T>> p{call.x,
                            call.bias,
                            call.kept,
@@ -49,27 +49,27 @@ Status launch_bias_act(const BiasActCall& call) {
                            u64(call.channels),
                            u64(call.step),
                            activation_of<T>(call),
+                           call.bias_is_wide,
                            is_aligned(call),
-                           u32(plan.busy_threads),
+                           u32(sums.busy_threads),
                            {},
                            {},
-                           u64(plan.segment),
-                           u64(plan.sum_count)};
+                           u64(sums.segment),
+                           u64(sums.sum_count)};
   if (call.sums_are_whole) {
     const Grid grid{call.channels, kBiasActThreads, kBiasActThreads / kWarpSize * sizeof(Wide<T>)};
-    return launch(call.target, {kBiasAct, "bias_act_leaky_by_channel"}, grid, &p);
+    return launch(call.target, {"bias_act_leaky_by_channel"}, grid, &p);
   }
-  if (plan.blocks) {
-    p.blocks_per_segment = make_divisor(u32(plan.blocks_per_segment));
+  if (sums.blocks) {
+    p.blocks_per_segment = make_divisor(u32(sums.blocks_per_segment));
     p.segments_per_image = make_divisor(u32(call.channels));
-    const Grid grid{plan.blocks, kBiasActThreads, kBlock * sizeof(Wide<T>)};
-    return launch(call.target, {kBiasAct, "bias_act_leaky_sums"}, grid, &p);
+    const Grid grid{sums.blocks, kBiasActThreads, kBlock * sizeof(Wide<T>)};
+    return launch(call.target, {"bias_act_leaky_sums"}, grid, &p);
   }
   const char* const stem = !p.activation.is_piecewise_linear() ? "bias_act_any"
                            : call.mode == kForward             ? "bias_act_leaky"
                                                                : "bias_act_leaky_gradient";
-  return launch(call.target, {kBiasAct, stem},
-                {divide_up<i64>(call.count, kBlock), kBiasActThreads}, &p);
+  return launch(call.target, {stem}, {divide_up<i64>(call.count, kBlock), kBiasActThreads}, &p);
 }
 
 }  // namespace
@@ -77,12 +77,14 @@ Status launch_bias_act(const BiasActCall& call) {
 
 using namespace sgo;
 
-i64 sgo_bias_act_sum_count(const BiasActCall* call) { return plan_sums(*call).sum_count; }
+// How many partial sums this call gives for each channel, or 0 if no kernel can fill them.
+SGO_EXPORT i64 sgo_bias_act_sum_count(const BiasActCall& call) {
+  return grid_for_sums(call).sum_count;
+}
 
-Status sgo_bias_act(const BiasActCall* call) {
-  if (check_layout(*call) != kOk) return kFailed;
-  if (call->count == 0) return kOk;
-  if (call->target.device < 0) return SGO_CPU_KERNEL(bias_act)(*call);
-  return with_type(call->target.dtype,
-                   [&](auto type) { return launch_bias_act<decltype(type)>(*call); });
+SGO_ENTRY(bias_act, BiasActCall) {
+  if (call.count == 0) return kOk;
+  if (!call.target.image) return SGO_RUN_ON_CPU(bias_act, call);
+  return with_type(call.target.dtype,
+                   [&](auto type) { return launch_bias_act<decltype(type)>(call); });
 }

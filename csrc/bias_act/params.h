@@ -1,7 +1,7 @@
-// What the launch plan and the kernels of bias_act agree on.
+// What the launcher and the kernels of bias_act agree on.
 #pragma once
 
-#include "bias_act/activation.h"
+#include "bias_act/call.h"
 #include "common/tiling.h"
 
 namespace sgo {
@@ -15,6 +15,7 @@ struct BiasActParams {
   u64 x, bias, kept, y, sums;
   u64 count, channels, step;
   Activation<W> activation;
+  i32 bias_is_wide;
   i32 is_aligned;  // x, kept and y, for whole vectors
 
   // For the summing kernel. A segment is consecutive elements of one channel, or else, with

@@ -16,18 +16,11 @@
 #define SGO_CPU_KERNEL(name) sgo::baseline::name
 #endif
 
-namespace sgo {
+// Makes a call whose target is the CPU.
+#define SGO_RUN_ON_CPU(name, call) \
+  ((call).target.is_dry_run ? sgo::kOk : SGO_CPU_KERNEL(name)(call))
 
-#define SGO_CPU_KERNELS                   \
-  Status bias_act(const BiasActCall&);    \
-  Status upfirdn2d(const Upfirdn2dCall&); \
-  Status filtered_lrelu(const FilteredLreluCall&);
-namespace baseline {
-SGO_CPU_KERNELS
-}
-namespace avx2 {
-SGO_CPU_KERNELS
-}
+namespace sgo {
 
 bool has_avx2();  // with FMA and F16C
 

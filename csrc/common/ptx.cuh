@@ -6,7 +6,7 @@
 
 namespace sgo::ptx {
 
-// The block's dynamic shared memory, whose size the launch plan gives.
+// The block's dynamic shared memory, whose size the launcher gives.
 template <class T>
 SGO_INLINE T& shared_memory() {
   extern __shared__ uint4 memory[];

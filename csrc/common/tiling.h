@@ -1,4 +1,4 @@
-// How a launch plan splits a result into tiles, which blocks or threads then find by their index.
+// How a launcher splits a result into tiles, which blocks or threads then find by their index.
 #pragma once
 
 #include "common/tensors.h"

@@ -12,6 +12,7 @@ namespace sgo::cuda {
 
 #define SGO_DEFINE(name, ...) Result (*name)(__VA_ARGS__);
 SGO_DRIVER_FUNCTIONS(SGO_DEFINE)
+SGO_DEFINE(cuCtxGetId, Handle, u64*)
 
 namespace {
 
@@ -45,6 +46,7 @@ Status open() {
   name = reinterpret_cast<decltype(name)>(find(library, #name)); \
   if (!name) return fail("the NVIDIA driver is too old: it lacks " #name);
   SGO_DRIVER_FUNCTIONS(SGO_FIND)
+  cuCtxGetId = reinterpret_cast<decltype(cuCtxGetId)>(find(library, "cuCtxGetId"));
   SGO_CUDA(cuInit, 0);
   is_open = true;
   return kOk;

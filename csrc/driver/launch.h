@@ -7,24 +7,29 @@ namespace sgo {
 
 // Kernels are called <stem>_<dtype>, or just <stem> if they read the dtype from their parameters.
 struct Kernel {
-  Operator op;
-  const char* stem;
+  const char* stem;  // a literal: the kernel is remembered by this address
   bool is_typed = true;
 };
 
 struct Grid {
   i64 blocks;
   i32 threads;
-  i32 shared_bytes = 0;
+  i32 shared_bytes = 0;  // up to GpuFacts::most_shared_bytes
 };
 
-// The most that every GPU gives a block without being asked.
-constexpr i32 kMaxSharedBytes = 48 * 1024;
+// What every GPU can give a block.
+constexpr i32 kPortableSharedBytes = 48 * 1024;
 
-// Runs on the target's stream, in its device's primary context. `parameters` is the one argument.
+// What the choice of a kernel and a grid may depend on.
+struct GpuFacts {
+  i32 image_sm;  // what the loaded image was compiled for
+  i32 multiprocessors;
+  i32 most_shared_bytes;  // for one block
+};
+
+const GpuFacts& facts_of(const Target& target);
+
+// Runs on the target's stream. `parameters` is the kernel's one argument.
 Status launch(const Target& target, Kernel kernel, Grid grid, const void* parameters);
-
-i32 image_sm(const Target& target, Operator op);  // what the loaded image was compiled for
-i32 multiprocessors(const Target& target);
 
 }  // namespace sgo

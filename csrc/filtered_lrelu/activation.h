@@ -1,11 +1,12 @@
-// The activation of filtered_lrelu and its sign record, for the CPU and the GPU alike.
+// The activation of filtered_lrelu and its signs, for the CPU and the GPU alike.
 //
-// The record is all that backward needs: two bits for each upsampled sample, sixteen neighbouring
+// The signs are all that backward needs: two bits for each upsampled sample, sixteen neighbouring
 // columns to a word. A plane of it is laid out [word][row], because the tuned kernels have
 // neighbouring threads on neighbouring rows. python/stylegan_ops/ops/signs.py is this file's twin.
 #pragma once
 
 #include "common/tensors.h"
+#include "filtered_lrelu/call.h"
 
 namespace sgo {
 
@@ -23,7 +24,7 @@ struct Leaky {
     return (v < 0 ? kNegative : 0) | (magnitude(leak(v)) > clamp ? kLimited : 0);
   }
   // Looks at the lowest two bits of `code`.
-  SGO_INLINE W replay(W v, u32 code) const {
+  SGO_INLINE W derivative_times(W v, u32 code) const {
     return code & kLimited ? 0 : code & kNegative ? v * slope : v;
   }
 };
@@ -36,7 +37,7 @@ SGO_INLINE float gain_after(const FilteredLreluCall& call) {
   return bit_cast<i64>(call.gain) < 0 ? -1 : 1;
 }
 
-// One plane of the record.
+// One plane of the signs.
 struct Signs {
   u32* data;
   i32 words, rows;
@@ -52,7 +53,7 @@ struct Signs {
     return is_inside(word, words) && is_inside(row, rows) ? at(word, row) : 0;
   }
 
-  // The codes of sixteen samples from any column on; plain outside the record.
+  // The codes of sixteen samples from any column on; plain outside the signs.
   SGO_INLINE u32 from(i32 column, i32 row) const {
     const i32 word = floor_divide(column, kSamplesPerWord);
     const u64 both = u64(word_or_zero(word + 1, row)) << 32 | word_or_zero(word, row);

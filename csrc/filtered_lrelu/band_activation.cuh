@@ -1,12 +1,12 @@
 // The activation of the tensor-core kernels, on pairs of 16-bit samples.
 #pragma once
 
-#include "filtered_lrelu/fragments.cuh"
+#include "common/fragments.cuh"
 #include "filtered_lrelu/tile.cuh"
 
 namespace sgo {
 
-// The activation of one band, with its part of the sign record.
+// The activation of one band, with its part of the signs.
 template <class T, SignMode kMode, int kSquares>
 class BandActivation {
   using P = Pairs<T>;
@@ -45,7 +45,7 @@ class BandActivation {
       }
       // The warp holds a table: lane l has the derivatives for the two codes in l's low bits.
       const Leaky<float> leaky = leaky_of<float>(p);
-      slope = P::pack(leaky.replay(1, lane()), leaky.replay(1, lane() >> 2));
+      slope = P::pack(leaky.derivative_times(1, lane()), leaky.derivative_times(1, lane() >> 2));
     }
   }
 

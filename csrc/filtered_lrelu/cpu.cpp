@@ -24,7 +24,7 @@ void activate(const FilteredLreluCall& call, const Signs signs, bool is_owned, i
     for_words(width, [&](i32 first, i32 count) __attribute__((always_inline)) {
       const u32 word = signs.from(first + call.sign_x, row + call.sign_y);
       _Pragma("nounroll") for (i32 i = 0; i < count; i++) samples[first + i] =
-          leaky.replay(samples[first + i], word >> 2 * i);
+          leaky.derivative_times(samples[first + i], word >> 2 * i);
     });
     return;
   }
@@ -65,9 +65,11 @@ Status run(const FilteredLreluCall& call) {
       const i32 begin = bands.begin(task), end = bands.end(task);
       const T* const in = plane_of<const T>(x, image, channel);
       T* const out = plane_of<T>(y, image, channel);
-      const W bias = call.bias ? widen(reinterpret_cast<const T*>(call.bias)[channel]) : 0;
+      const W bias = !call.bias          ? 0
+                     : call.bias_is_wide ? reinterpret_cast<const W*>(call.bias)[channel]
+                                         : widen(reinterpret_cast<const T*>(call.bias)[channel]);
 
-      // Bands overlap in samples, but each row of the record has one writer.
+      // Bands overlap in samples, but each row of the signs has one writer.
       const Signs signs(call, image, channel);
       const i32 owned_end = end == y.height ? samples.height : end * call.down;
       if (call.sign_mode == kWriteSigns && down_filter.height < call.down)  // rows get skipped

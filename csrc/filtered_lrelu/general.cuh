@@ -100,7 +100,7 @@ SGO_INLINE void general(const FilteredLreluParams& p) {
   }
   samples.for_each([&](i32 column, i32 row, W& value) {
     value = call.sign_mode == kReadSigns
-                ? leaky.replay(value, signs.from(column + call.sign_x, row + call.sign_y))
+                ? leaky.derivative_times(value, signs.from(column + call.sign_x, row + call.sign_y))
                 : leaky.apply(value);
   });
 
@@ -140,7 +140,7 @@ SGO_INLINE void pointwise(const FilteredLreluParams& p) {
     SGO_UNROLL
     for (int i = 0; i < kRows; i++) {
       const SignReader reader(signs, column + call.sign_x, top + i + call.sign_y);
-      values[i] = leaky.replay(values[i], reader.codes(reader.word(0), 0));
+      values[i] = leaky.derivative_times(values[i], reader.codes(reader.word(0), 0));
     }
   } else {
     if (call.sign_mode == kWriteSigns) {

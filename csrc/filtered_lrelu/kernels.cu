@@ -32,9 +32,9 @@ SGO_BACKWARD_ONLY_SHAPES(SGO_STREAMING)
 #if __CUDA_ARCH__ >= 800
 #define SGO_MATRIX(name, mode, ...)                                          \
   SGO_DEFINE(name##_f16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>),  \
-             Matrix<Float16, Shape<__VA_ARGS__>, mode>(p).run())             \
+             matrix<Float16, Shape<__VA_ARGS__>, mode>(p))                   \
   SGO_DEFINE(name##_bf16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>), \
-             Matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p).run())
+             matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p))
 #define SGO_FORWARD(name, ...)                     \
   SGO_MATRIX(matrix_##name, kNoSigns, __VA_ARGS__) \
   SGO_MATRIX(matrix_write_##name, kWriteSigns, __VA_ARGS__)

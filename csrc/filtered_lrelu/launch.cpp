@@ -1,8 +1,8 @@
 // Picks the kernel and the grid for a filtered_lrelu call.
 #include "driver/launch.h"
 
+#include "common/entry.h"
 #include "common/host.h"
-#include "common/status.h"
 #include "filtered_lrelu/params.h"
 
 namespace sgo {
@@ -13,7 +13,7 @@ using Params = FilteredLreluParams;
 // A tensor-core block makes its filter matrices once for up to this many tiles, as long as that
 // leaves each multiprocessor this many blocks.
 constexpr i64 kMaxTilesPerBlock = 8, kMinBlocksPerMultiprocessor = 32;
-// The tuned kernels step through the sign record in 32-bit arithmetic.
+// The tuned kernels step through the signs in 32-bit arithmetic.
 constexpr i32 kMaxSignRows = 1 << 28;
 // The streaming kernels' form of the leaky ReLU loses digits to steeper slopes.
 constexpr double kMaxStreamingSlope = 4;
@@ -44,28 +44,27 @@ bool holds_column_pairs(const Tensor& t) {
 
 // They take the leaky ReLU as max(v, slope * v), and apply the gain before it.
 bool suits_tensor_cores(const FilteredLreluCall& call) {
-  return !call.precise && size_of(call.target.dtype) == 2 &&
-         image_sm(call.target, kFilteredLrelu) >= 80 && holds_column_pairs(call.x) &&
-         holds_column_pairs(call.y) && call.gain > 0 &&
+  return !call.precise && size_of(call.target.dtype) == 2 && facts_of(call.target).image_sm >= 80 &&
+         holds_column_pairs(call.x) && holds_column_pairs(call.y) && call.gain > 0 &&
          (call.sign_mode != kReadSigns || !call.bias) && 0 <= call.slope && call.slope <= 1;
 }
 
 template <class G>
 Status launch_matrix(Params& p, const char* stem) {
-  static_assert(sizeof(typename G::Shared) <= kMaxSharedBytes);
+  static_assert(sizeof(typename G::Shared) <= kPortableSharedBytes);
   const i64 tiles = tile(p, G::kWidth, G::kHeight);
-  const i64 spare = tiles / (multiprocessors(p.call.target) * kMinBlocksPerMultiprocessor);
+  const i64 spare = tiles / (facts_of(p.call.target).multiprocessors * kMinBlocksPerMultiprocessor);
   // With too many tiles, one to a block makes the launch refuse.
   const i64 per_block = tiles > kMaxTiles ? 1 : max<i64>(1, min(spare, kMaxTilesPerBlock));
   const Grid grid{divide_up(tiles, per_block), kLreluThreads, sizeof(typename G::Shared)};
-  return launch(p.call.target, {kFilteredLrelu, stem}, grid, &p);
+  return launch(p.call.target, {stem}, grid, &p);
 }
 
 template <class G>
 Status launch_streaming(Params& p, const char* stem) {
-  static_assert(sizeof(typename G::Shared) <= kMaxSharedBytes);
+  static_assert(sizeof(typename G::Shared) <= kPortableSharedBytes);
   const Grid grid{tile(p, G::kWidth, G::kHeight), kLreluThreads, sizeof(typename G::Shared)};
-  return launch(p.call.target, {kFilteredLrelu, stem, false}, grid, &p);
+  return launch(p.call.target, {stem, false}, grid, &p);
 }
 
 // Takes the largest tile whose two buffers fit.
@@ -78,10 +77,10 @@ Status launch_general(Params& p) {
     const GeneralExtent along(call, min<i64>(height, call.y.height), call.up_filter.height,
                               call.down_filter.height, false);
     const i64 size = max(across.inputs, across.samples) * max(along.inputs, along.samples);
-    if (size > kMaxSharedBytes / (2 * element)) continue;
+    if (size > kPortableSharedBytes / (2 * element)) continue;
     p.buffer_size = i32(size);
     const Grid grid{tile(p, width, height), kLreluThreads, i32(2 * size * element)};
-    return launch(call.target, {kFilteredLrelu, "filtered_lrelu_general"}, grid, &p);
+    return launch(call.target, {"filtered_lrelu_general"}, grid, &p);
   }
   return kDeclined;
 }
@@ -131,7 +130,7 @@ Status launch_filtered_lrelu(const FilteredLreluCall& call) {
   if (call.up == 1 && call.down == 1 && is_single_tap(call.up_filter) &&
       is_single_tap(call.down_filter)) {
     const Grid grid{tile(p, kPointwiseWidth, kPointwiseHeight), kLreluThreads};
-    return launch(call.target, {kFilteredLrelu, "filtered_lrelu_pointwise"}, grid, &p);
+    return launch(call.target, {"filtered_lrelu_pointwise"}, grid, &p);
   }
   return launch_general(p);
 }
@@ -141,9 +140,7 @@ Status launch_filtered_lrelu(const FilteredLreluCall& call) {
 
 using namespace sgo;
 
-Status sgo_filtered_lrelu(const FilteredLreluCall* call) {
-  if (check_layout(*call) != kOk) return kFailed;
-  if (is_empty(call->y)) return kOk;
-  return call->target.device < 0 ? SGO_CPU_KERNEL(filtered_lrelu)(*call)
-                                 : launch_filtered_lrelu(*call);
+SGO_ENTRY(filtered_lrelu, FilteredLreluCall) {
+  if (is_empty(call.y)) return kOk;
+  return call.target.image ? launch_filtered_lrelu(call) : SGO_RUN_ON_CPU(filtered_lrelu, call);
 }

@@ -1,4 +1,4 @@
-// What the launch plan and the kernels of filtered_lrelu agree on.
+// What the launcher and the kernels of filtered_lrelu agree on.
 #pragma once
 
 #include "common/tiling.h"
@@ -6,9 +6,9 @@
 
 namespace sgo {
 
-constexpr int kLreluThreads = 128;
-constexpr int kTapsPerPhase =
-    6;  // the tuned kernels' filters have this many taps times their factor
+constexpr int kLreluThreads = 128, kLreluWarps = kLreluThreads / kWarpSize;
+// The tuned kernels' filters have this many taps times their factor.
+constexpr int kTapsPerPhase = 6;
 
 struct FilteredLreluParams {
   FilteredLreluCall call;
@@ -27,7 +27,7 @@ SGO_INLINE Axis downsampling(const FilteredLreluCall& call, i32 taps) {
 }
 
 // The general kernel's tile along one axis. It also covers the samples that the down filter skips,
-// and up to a word more to the right, so that it can write whole words of the sign record.
+// and up to a word more to the right, so that it can write whole words of the signs.
 struct GeneralExtent {
   i64 inputs, samples;
 

@@ -3,7 +3,7 @@
 // 1. Each thread walks down a piece of an input column, and upsamples it into shared memory.
 // 2. Each thread walks along one row, 16 samples at a step: it upsamples horizontally, activates
 // and
-//    downsamples horizontally, all in registers. A step is also one word of the sign record.
+//    downsamples horizontally, all in registers. A step is also one word of the signs.
 // 3. Threads take pieces of columns again, downsample them vertically and store them.
 // So global memory is reached along rows, and the upsampled image is never stored. A full filter
 // does both of its axes in stage 2 (up) or stage 3 (down).
@@ -229,7 +229,8 @@ class Streaming {
         const u32 codes = reader.codes(word, next_word);
         word = next_word, next_word = reader.word(step + 2);
         SGO_UNROLL
-        for (int i = 0; i < kStep; i++) samples[i] = leaky.replay(samples[i], codes >> 2 * i);
+        for (int i = 0; i < kStep; i++)
+          samples[i] = leaky.derivative_times(samples[i], codes >> 2 * i);
       } else {
         float bent[kStep];
         SGO_UNROLL

@@ -10,7 +10,7 @@ struct Tile {
   u32 image, channel;
   i32 left, top, width, height;  // in outputs, cut to the result
   i32 sample_left, sample_top;
-  // Tiles overlap in samples, but each part of the sign record has one writer. Ends are exclusive.
+  // Tiles overlap in samples, but each part of the signs has one writer. Ends are exclusive.
   i32 owned_right, owned_bottom;
 
   SGO_INLINE Tile(const FilteredLreluParams& p, u32 index) {
@@ -38,11 +38,14 @@ struct Tile {
 
   template <class T>
   SGO_INLINE Wide<T> bias(const FilteredLreluCall& call) const {
-    return call.bias ? widen(load(reinterpret_cast<const T*>(call.bias) + channel)) : 0;
+    if (!call.bias) return 0;
+    if (sizeof(T) == 2 && call.bias_is_wide)
+      return load(reinterpret_cast<const Wide<T>*>(call.bias) + channel);
+    return widen(load(reinterpret_cast<const T*>(call.bias) + channel));
   }
 };
 
-// Reads one row of the sign record from any column on, sixteen codes at a time; plain outside it.
+// Reads one row of the signs from any column on, sixteen codes at a time; plain outside it.
 class SignReader {
  public:
   SGO_INLINE SignReader(const Signs& signs, i32 column, i32 row)

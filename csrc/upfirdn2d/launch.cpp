@@ -1,8 +1,8 @@
 // Picks the kernel and the grid for an upfirdn2d call.
 #include "driver/launch.h"
 
+#include "common/entry.h"
 #include "common/host.h"
-#include "common/status.h"
 #include "upfirdn2d/params.h"
 
 namespace sgo {
@@ -76,7 +76,7 @@ i32 window_rows(const Upfirdn2dCall& call, const Window& window, i32 limit) {
             per_batch = window.batch * up / call.down_y;
   const i64 strips = y.batch * y.channels / window.channels * divide_up(y.width, window.columns);
   const i64 affordable =
-      strips * y.height / (multiprocessors(call.target) * kMinThreadsPerMultiprocessor);
+      strips * y.height / (facts_of(call.target).multiprocessors * kMinThreadsPerMultiprocessor);
   const i64 batches =
       min<i64>(divide_up<i64>(max<i64>(affordable, up) + open, per_batch), window.max_batches);
   const i32 most = min(i32(batches * per_batch - open), limit) / up * up;
@@ -109,7 +109,8 @@ Status launch_window(Upfirdn2dParams& p) {
 
   const bool is_staged = access == kStaged;
   const i32 tiles = is_staged ? staged_rows(across) : 0, row_bytes = tiles * call.y.width * size;
-  const i32 limit = is_staged ? (kMaxSharedBytes - kStagingVectorBytes) / row_bytes : kMaxTiles;
+  const i32 limit =
+      is_staged ? (kPortableSharedBytes - kStagingVectorBytes) / row_bytes : kMaxTiles;
   tile(p, window.columns, window_rows(call, window, limit), window.channels);
   if (p.tiling.count > kMaxTiles) return kDeclined;
   p.busy_threads = is_staged ? tiles * across : kUpfirdn2dThreads;
@@ -117,17 +118,16 @@ Status launch_window(Upfirdn2dParams& p) {
                   round_up<i32>(p.busy_threads, kWarpSize),
                   is_staged ? p.tile_height * row_bytes + kStagingVectorBytes : 0};
   return launch(call.target,
-                {kUpfirdn2d, kStems[access][call.up_x > 1     ? 1
-                                            : call.down_x > 1 ? 2
-                                                              : 0]},
+                {kStems[access][call.up_x > 1     ? 1
+                                : call.down_x > 1 ? 2
+                                                  : 0]},
                 grid, &p);
 }
 
 template <class Tile>
 Status launch_separable(Upfirdn2dParams& p, const char* stem) {
   tile(p, Tile::kColumns, Tile::kRows, 1);
-  return launch(p.call.target, {kUpfirdn2d, stem},
-                {p.tiling.count, kUpfirdn2dThreads, Tile::kSharedBytes}, &p);
+  return launch(p.call.target, {stem}, {p.tiling.count, kUpfirdn2dThreads, Tile::kSharedBytes}, &p);
 }
 
 Status launch_upfirdn2d(const Upfirdn2dCall& call) {
@@ -150,7 +150,7 @@ Status launch_upfirdn2d(const Upfirdn2dCall& call) {
       return kDeclined;
   }
   const i64 blocks = divide_up<i64>(y.batch * y.channels * y.height * y.width, kUpfirdn2dThreads);
-  return launch(call.target, {kUpfirdn2d, "upfirdn2d_general"}, {blocks, kUpfirdn2dThreads}, &p);
+  return launch(call.target, {"upfirdn2d_general"}, {blocks, kUpfirdn2dThreads}, &p);
 }
 
 }  // namespace
@@ -158,8 +158,7 @@ Status launch_upfirdn2d(const Upfirdn2dCall& call) {
 
 using namespace sgo;
 
-Status sgo_upfirdn2d(const Upfirdn2dCall* call) {
-  if (check_layout(*call) != kOk) return kFailed;
-  if (is_empty(call->y)) return kOk;
-  return call->target.device < 0 ? SGO_CPU_KERNEL(upfirdn2d)(*call) : launch_upfirdn2d(*call);
+SGO_ENTRY(upfirdn2d, Upfirdn2dCall) {
+  if (is_empty(call.y)) return kOk;
+  return call.target.image ? launch_upfirdn2d(call) : SGO_RUN_ON_CPU(upfirdn2d, call);
 }

@@ -1,7 +1,8 @@
-// What the launch plan and the kernels of upfirdn2d agree on.
+// What the launcher and the kernels of upfirdn2d agree on.
 #pragma once
 
 #include "common/tiling.h"
+#include "upfirdn2d/call.h"
 
 namespace sgo {
 

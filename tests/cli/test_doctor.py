@@ -16,14 +16,15 @@ import stylegan_ops
 from standin import StandIn
 from stylegan_ops import cli
 from stylegan_ops.cli.doctor import probes, trials
-from stylegan_ops.native import calls
 from stylegan_ops.ops import plans, torch_internals
+from stylegan_ops.ops.bias_act import FORWARD
+from stylegan_ops.ops.upfirdn2d import RESAMPLE
 
 SM, _ = a_cubin()
 
 
 def doctor(*arguments, status):
-    plans.forget()  # or earlier launches are replayed, past whatever a test has put in their place
+    plans.forget()  # or earlier plans are reused, past whatever a test has put in their place
     with contextlib.redirect_stdout(io.StringIO()) as output:
         assert cli.main(["doctor", *arguments]) == status, output.getvalue()
     return json.loads(output.getvalue()) if "--json" in arguments else output.getvalue()
@@ -89,16 +90,17 @@ def test_a_repository(tmp_path, capsys):
 
 @pytest.mark.parametrize("value", [0, float("nan")])
 def test_a_wrong_kernel(value):
-    def wrong(device, x, f, y, *rest):
-        y.fill_(value)
-        return True
+    prepare = RESAMPLE._prepare
 
-    with mock.patch.object(calls, "upfirdn2d", wrong):
+    def wrong(*arguments):
+        return lambda *tensors: prepare(*arguments)(*tensors).fill_(value)
+
+    with mock.patch.object(RESAMPLE, "_prepare", wrong):
         assert "upfirdn2d is wrong on cpu" in doctor(status=1)
 
 
 def test_a_kernel_that_fails():
-    with mock.patch.object(calls, "bias_act", side_effect=RuntimeError("CUDA out of memory")):
+    with mock.patch.object(FORWARD, "_prepare", side_effect=RuntimeError("CUDA out of memory")):
         assert "Remedy:  free some of cpu's memory" in doctor(status=1)
 
 

@@ -14,8 +14,8 @@ struct Index {
   unsigned x;
 };
 
-void run_block(void (*kernel)(const void*), const void* parameters, unsigned block,
-               unsigned blocks, unsigned threads, size_t shared_bytes);
+void run_block(void (*kernel)(const void*), const void* parameters, unsigned block, unsigned blocks,
+               unsigned threads, size_t shared_bytes);
 
 unsigned thread();
 unsigned block();

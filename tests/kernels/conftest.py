@@ -2,14 +2,16 @@
 
 import concurrent.futures
 import ctypes
+import functools
 from pathlib import Path
 
 import pytest
 import torch
 from harness import processes
 
-from stylegan_ops.native import calls, devices, library
-from stylegan_ops.ops import gate, plans
+from stylegan_ops.native import devices, library
+from stylegan_ops.ops import plans, routing
+from stylegan_ops.ops.filtered_lrelu import launches
 
 ROOT = Path(__file__).resolve().parents[2]
 EMULATOR = ROOT / "tests" / "emulator"
@@ -24,9 +26,15 @@ class Gpu:
         self.device, self.driver = device, driver
 
     def assert_last_kernel(self, stem):
-        """Only the emulator can tell; the launch plans are the same code for both."""
+        """Only the emulator can tell; the launchers are the same code for both."""
         if self.driver:
             assert self.driver.emulator_last_kernel().decode().startswith(stem)
+
+    def assert_kernels(self, *stems):
+        """Each of these has run in this test."""
+        if self.driver:
+            names = set(self.driver.emulator_kernels().decode().split())
+            assert all(any(name.startswith(stem) for name in names) for stem in stems), names
 
 
 @pytest.fixture(scope="session")
@@ -47,7 +55,7 @@ def emulator(tmp_path_factory):
     path = folder / "libcuda.so.1"
     processes.run("c++", "-shared", f"-Wl,-soname,{path.name}", *objects, "-ldl", "-o", path)
     driver = ctypes.CDLL(str(path))  # the library then finds it by its soname
-    driver.emulator_last_kernel.restype = ctypes.c_char_p
+    driver.emulator_last_kernel.restype = driver.emulator_kernels.restype = ctypes.c_char_p
     return driver
 
 
@@ -58,14 +66,19 @@ def gpu(request, monkeypatch):
     if request.param == "cuda":
         return Gpu("cuda")
     driver = request.getfixturevalue("emulator")
-    for number, operator in enumerate(devices.OPERATORS):
-        assert library.load().sgo_load_image(0, number, b"", 90) == library.OK
-        monkeypatch.setitem(devices.entries[operator], 0, library.load()["sgo_" + operator])
-    monkeypatch.setattr(gate, "direct_device", lambda operator, tensors: 0)
-    monkeypatch.setattr(calls, "current_stream", lambda device: 0)
+    driver.emulator_forget_kernels()
+    monkeypatch.setattr(routing, "kernels_for", lambda operator, x: emulated_kernels(operator))
+    monkeypatch.setattr(devices, "current_stream", lambda device: 0)
     return Gpu("cpu", driver)
+
+
+@functools.lru_cache(maxsize=None)
+def emulated_kernels(operator):
+    image = ctypes.c_uint64()
+    assert library.load().sgo_load_image(0, b"", 0, 90, ctypes.byref(image)) == library.OK
+    return devices.Kernels(operator, 0, image.value)
 
 
 @pytest.fixture
 def precise(monkeypatch):
-    monkeypatch.setattr(calls, "precise", True)
+    monkeypatch.setattr(launches, "precise", True)

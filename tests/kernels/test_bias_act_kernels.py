@@ -5,7 +5,8 @@ import torch
 from harness import calls, judge, memory
 
 import stylegan_ops
-from stylegan_ops.ops import activations, bias_act
+from stylegan_ops.ops import activations
+from stylegan_ops.ops.bias_act import Spec, derivatives
 
 DTYPES = ["float16", "bfloat16", "float32", "float64"]
 
@@ -24,7 +25,7 @@ DTYPES = ["float16", "bfloat16", "float32", "float64"]
 def test_leaky(gpu, dtype, shape, layout):
     case = judge.case("bias_act", dtype, layout, x=shape, b=shape[1:2], act="lrelu", clamp=1.5)
     judge.check(case, gpu.device)
-    gpu.assert_last_kernel("bias_act_leaky_gradient")
+    gpu.assert_kernels("bias_act_leaky_gradient")
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -48,8 +49,8 @@ def test_any(gpu, dtype, act):
 def test_bias_gradient_summed_in_the_same_pass(
     gpu, monkeypatch, dtype, options, shape, memory_format
 ):
-    monkeypatch.setattr(bias_act, "FUSED_SUM_ELEMENTS", 1)
-    monkeypatch.setattr(bias_act, "SMALL_ELEMENTS", 0)
+    monkeypatch.setattr(derivatives, "FUSED_SUM_ELEMENTS", 1)
+    monkeypatch.setattr(derivatives, "SMALL_ELEMENTS", 0)
     dtype = getattr(torch, dtype)
     x, dy = (
         calls.noise(*shape, device=gpu.device, dtype=dtype, seed=seed).contiguous(
@@ -75,14 +76,14 @@ def test_bias_gradient_summed_in_the_same_pass(
 @pytest.mark.parametrize("shape", [(3, 5, 13, 11), (4, 1, 2, 3), (7, 9)])
 def test_both_gradients_of_a_small_tensor_in_one_launch(gpu, dtype, layout, shape):
     dtype = getattr(torch, dtype)
-    spec = bias_act.Spec(dim=1, act=activations.LRELU, alpha=0.25, gain=2, clamp=1, upstream=False)
+    spec = Spec(dim=1, act=activations.LRELU, alpha=0.25, gain=2, clamp=1, nvlabs_numerics=False)
     axes = [0, *range(2, len(shape))]
-    for seed in 0, 2:  # the second call replays the first
+    for seed in 0, 2:
         (dy, placed_dy), (y, placed_y) = (
             memory.arrange(calls.noise(*shape, dtype=dtype, seed=seed + i), layout, gpu.device)
             for i in range(2)
         )
-        dx, db = bias_act.SMALL_GRADIENTS(spec, placed_dy, placed_y)
+        dx, db = derivatives.BOTH_GRADIENTS((spec, dtype), placed_dy, placed_y)
 
         gpu.assert_last_kernel("bias_act_leaky_by_channel")
         want = dy.double() * (0.5 + 1.5 * (y > 0)) * (y.abs() < 1)

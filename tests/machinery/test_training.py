@@ -4,7 +4,7 @@ import pytest
 import torch
 from harness.calls import KERNELS, Layer, close, gradients, layer_and_input, noise, r1_gradients
 
-from stylegan_ops.ops import bias_act
+from stylegan_ops.ops.bias_act import derivatives
 
 
 @pytest.mark.parametrize("impl", ["cuda", "ref"])
@@ -42,7 +42,7 @@ def test_autocast_with_a_scaler_through_a_double_backward(network, device):
 @pytest.mark.parametrize("op", KERNELS)
 def test_deterministic_mode_repeats_bit_for_bit(op, layout, dtype, device, monkeypatch):
     """On several threads, and with the bias gradient summed in the kernel where one can."""
-    monkeypatch.setattr(bias_act, "FUSED_SUM_ELEMENTS", 1)
+    monkeypatch.setattr(derivatives, "FUSED_SUM_ELEMENTS", 1)
     layer = Layer(op).to(device)
     x = noise(6, 3, 256, 256, device=device, dtype=dtype).contiguous(memory_format=layout) / 64
     threads = torch.get_num_threads()

@@ -41,7 +41,7 @@ def test_the_universal_wheel_serves_every_gpu_from_sm_50(driver_path):
 
 
 @isolated
-def test_every_kernel_that_a_plan_names_is_in_the_image(driver_path):
+def test_every_kernel_that_a_launcher_names_is_in_the_image(driver_path):
     """The driver refuses an unknown name, and a grid, block or shared memory beyond its limits."""
     sms = sorted({image["sm"] for image in record.read()["images"]})
     driver, rng = StandIn(driver_path, sms), random.Random(0)
@@ -91,6 +91,30 @@ def test_the_second_gpu_while_the_first_is_current(op, driver_path):
 
 
 @isolated
+def test_another_context_of_the_same_device_stays_current(driver_path):
+    """Such as a green context. Its streams are not the primary context's."""
+    driver = StandIn(driver_path, [SM, SM])
+    for _ in range(2):  # the second context has the first one's address, but not its code
+        driver.library.standin_enter_new_context(1)
+        for device in (1, 0, 1):
+            with tensors_on(device):
+                call()
+            assert (driver.current, driver.library.standin_is_primary()) == (1, 0)
+    seen = [(launch["device"], launch["primary"]) for launch in driver.events("launch")]
+    assert seen == 2 * [(1, 0), (0, 1), (1, 0)]
+    assert [load["device"] for load in driver.events("load")] == [1, 1, 0, 1]
+
+
+@isolated
+def test_a_kernel_is_looked_up_once(driver_path):
+    driver = StandIn(driver_path, [SM])
+    for _ in range(3):
+        with tensors_on(0):
+            call()
+    assert [len(driver.events(kind)) for kind in ("lookup", "launch")] == [1, 3]
+
+
+@isolated
 def test_eight_fresh_threads_make_their_first_call_at_once(driver_path):
     driver, barrier = StandIn(driver_path, [SM, SM]), threading.Barrier(8)
 
@@ -136,7 +160,9 @@ def test_a_repeated_call_raises_a_driver_error_too(op, driver_path):
     ],
 )
 @isolated
-def test_a_passing_driver_error_is_raised_and_not_remembered(function, code, message, driver_path):
+def test_a_temporary_driver_error_is_raised_and_not_remembered(
+    function, code, message, driver_path
+):
     driver = StandIn(driver_path, [SM, SM])
     driver.current = 0
     driver.fail(function, code)

@@ -38,6 +38,21 @@ def test_the_order_of_candidates(sm, driver, labels):
     assert list(map(images.label, images.candidates(HELD, images.Gpu("A", sm, driver)))) == labels
 
 
+@pytest.mark.parametrize(
+    "sm, labels",
+    [
+        (87, ["sm_87", "sm_80"]),
+        (89, ["sm_80", "sm_87"]),
+        (101, ["sm_101", "sm_100"]),
+        (103, ["sm_100", "sm_101"]),
+    ],
+)
+def test_a_jetsons_cubin_comes_first_on_that_jetson_alone(sm, labels):
+    held = [image("cubin", each, "12.8") for each in (80, 87, 100, 101)]
+    found = images.candidates(held, images.Gpu("A", sm, (13, 0)))
+    assert list(map(images.label, found)) == labels
+
+
 UNIVERSAL = "pip install --force-reinstall --no-deps stylegan-ops -f https://example.org/w/"
 
 

@@ -85,6 +85,6 @@ def test_the_kernels_outputs_are_fenced(op, device):
     orders, case = 3, judge.case(op, x=(1, 2, 5, 5), **filters)
     plans.forget()
     first = judge.check(case._replace(seed=0), device)
-    replayed = judge.check(case._replace(seed=1), device)
+    repeated = judge.check(case._replace(seed=1), device)
     assert first >= orders
-    assert replayed >= orders
+    assert repeated >= orders

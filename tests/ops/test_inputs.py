@@ -165,3 +165,11 @@ def test_a_sparse_incoming_gradient(device):
     rows = torch.tensor([1, 3, 1])
     got = gradients(lambda x: torch.embedding(layer(x), rows.to(device), sparse=True), x, layer.b)
     close(got, gradients(lambda x: layer.exact(x)[rows], x, layer.b))
+
+
+@pytest.mark.parametrize("impl", ["cuda", "ref"])
+@pytest.mark.parametrize("op", ["bias_act", "filtered_lrelu"])
+def test_a_float32_bias_is_not_rounded_to_float16(op, impl, device):
+    x = torch.full((1, 1, 2, 2), -1000, dtype=torch.float16, device=device)
+    y = getattr(stylegan_ops, op)(x, b=torch.tensor([1000.2], device=device), gain=1, impl=impl)
+    assert y.flatten().tolist() == pytest.approx([0.2] * 4, rel=1e-3)

@@ -1,15 +1,16 @@
-"""A call like an earlier one skips the checks and replays its launch. Nothing may go stale."""
+"""A call like an earlier one skips the checks and reuses its plan. Nothing may go stale."""
 
 import weakref
 from unittest import mock
 
+import numpy
 import pytest
 import torch
 from harness import oracle
 from harness.calls import KERNELS, OPERATORS, Layer, close, gradients, layer_and_input, noise
 
 import stylegan_ops
-from stylegan_ops.native import calls
+from stylegan_ops.native import fields
 from stylegan_ops.ops import arguments, plans
 
 
@@ -22,8 +23,10 @@ def no_plans():
 def test_a_repeat_is_neither_checked_nor_packed_again(op, device):
     gradients(*layer_and_input(op, device))
     layer, x = Layer(op, seed=2).to(device), noise(2, 3, 7, 9, device=device, seed=2)
-    kernel = op if op in KERNELS else "upfirdn2d"
-    with mock.patch.object(calls, kernel) as pack, mock.patch.object(arguments, "real") as check:
+    with (
+        mock.patch.object(fields.Layout, "pack") as pack,
+        mock.patch.object(arguments, "real") as check,
+    ):
         got = gradients(layer, x)
     assert not pack.called and not check.called
     close(got, gradients(layer.exact, x))
@@ -79,3 +82,36 @@ def test_ever_new_calls_keep_no_tensor_and_a_bounded_number_of_plans():
     alive = weakref.ref(x)
     del x
     assert alive() is None
+
+
+@pytest.mark.parametrize(
+    "wrap", [lambda v: v, lambda v: [v, 0], numpy.asarray], ids=["scalar", "list", "array"]
+)
+def test_numpy_values_with_the_same_bytes(wrap):
+    x = torch.ones(1, 1, 4, 4)
+    for value, width in 2 * [(numpy.int8(-1), 2), (numpy.uint8(255), 514)]:
+        assert stylegan_ops.upfirdn2d(x, None, padding=wrap(value)).shape[3] == width
+
+
+def test_a_number_and_its_bits_as_another_type():
+    x, one = torch.ones(1), numpy.float32(1.5)
+    for gain in 2 * [one, one.view(numpy.int32)]:
+        assert stylegan_ops.bias_act(x, gain=gain).item() == float(gain)
+    with pytest.raises(TypeError, match="gain must be a number"):
+        stylegan_ops.bias_act(x, gain=one.tobytes())
+
+
+def test_minus_zero_does_not_depend_on_what_came_before():
+    def reciprocals(gains):
+        plans.forget()
+        return [(1 / stylegan_ops.bias_act(torch.ones(1), gain=gain)).item() for gain in gains]
+
+    assert reciprocals([0.0, -0.0]) == reciprocals([-0.0, 0.0])[::-1]
+
+
+def test_the_number_of_threads_is_read_at_every_call():
+    x = torch.ones(1)
+    with mock.patch.object(torch, "get_num_threads", return_value=1) as count:
+        for _ in range(3):
+            stylegan_ops.bias_act(x, gain=2)
+    assert count.call_count == 3

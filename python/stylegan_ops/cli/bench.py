@@ -13,6 +13,7 @@ import stylegan_ops
 from ..bench import cases, contenders, measure, networks
 from ..native import devices
 from ..native.errors import KernelsUnavailableError
+from ..ops import registry
 
 BUILT_IN: Dict[str, contenders.Contender] = {
     contenders.PLAIN: contenders.plain,
@@ -88,7 +89,7 @@ def _prepare(name: str) -> torch.device:
         raise RuntimeError("there are kernels for cpu and cuda only")
     if probe.is_cuda:
         torch.cuda.set_device(probe.device)
-    for operator in devices.OPERATORS:
+    for operator in registry.OPERATORS:
         devices.prepare(operator, probe.get_device())
     return probe.device
 

@@ -6,11 +6,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from ..ops import gate, layout, torch_internals
+from ..ops import layout, routing, symbolic, torch_internals
 
 
 def grid_sample(input: Tensor, grid: Tensor) -> Tensor:
     """Sample [N, C, H, W] bilinearly at [N, H', W', 2]: zeros outside, `align_corners=False`."""
+    node: Optional[Tensor] = symbolic.node_for(grid_sample, input, grid)
+    if node is not None:
+        return node
     if input.dim() != 4 or grid.dim() != 4:
         raise ValueError(
             f"input and grid must have rank 4, got {list(input.shape)} and {list(grid.shape)}"
@@ -29,7 +32,7 @@ def needs_own_backward(input: Tensor, grid: Tensor) -> bool:
         not torch_internals.is_compiling()
         and torch.is_grad_enabled()
         and (input.requires_grad or grid.requires_grad)
-        and gate.is_plain((input, grid))
+        and routing.is_plain((input, grid))
     )
 
 

@@ -32,7 +32,7 @@ def is_strict() -> bool:
 def report(error: KernelsUnavailableError) -> None:
     """Raise in strict mode; otherwise warn, once for each cause."""
     if is_strict():
-        raise KernelsUnavailableError(error.cause, error.remedy)
+        raise KernelsUnavailableError(error.cause, error.remedy) from None
     first = object()
     if _reported.setdefault(error.cause, first) is first:
         warnings.warn(

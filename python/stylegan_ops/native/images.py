@@ -8,6 +8,8 @@ from .errors import KernelsUnavailableError
 Image = Dict[str, Any]  # an entry of the build record's "images"
 
 OLDEST_SM = 50  # of the universal wheel
+# Other GPUs of the same major version may refuse these cubins, so they try their own first.
+JETSON_SMS = (53, 62, 72, 87, 101, 110)
 
 
 class Gpu(NamedTuple):
@@ -26,9 +28,7 @@ def candidates(images: List[Image], gpu: Gpu) -> List[Image]:
     fitting = [image for image in images if _fits(image, gpu.sm)]
     loadable = [image for image in fitting if _driver_needed(image) <= gpu.driver]
     if loadable:
-        return sorted(
-            loadable, key=lambda i: (i["kind"] == "cubin", i["sm"], i["specific"]), reverse=True
-        )
+        return sorted(loadable, key=lambda image: _rank(image, gpu.sm), reverse=True)
     if fitting:
         image = min(fitting, key=_driver_needed)
         needed = "{}.{}".format(*_driver_needed(image))
@@ -50,6 +50,11 @@ def remedy(gpu: Gpu, otherwise: str) -> str:
     if is_installed or gpu.sm < OLDEST_SM or gpu.driver < (11, 0):
         return otherwise
     return record.reinstall_command(universal=True)
+
+
+def _rank(image: Image, sm: int) -> Tuple[bool, bool, int, bool]:
+    is_for_this_kind = image["sm"] == sm or image["sm"] not in JETSON_SMS
+    return image["kind"] == "cubin", is_for_this_kind, image["sm"], image["specific"]
 
 
 def _fits(image: Image, sm: int) -> bool:

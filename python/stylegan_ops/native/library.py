@@ -39,7 +39,6 @@ def load() -> ctypes.CDLL:
         ) from None
     library.sgo_last_error.restype = ctypes.c_char_p
     library.sgo_cpu_variant.restype = ctypes.c_char_p
-    library.sgo_bias_act_sum_count.restype = ctypes.c_int64
     return library
 
 

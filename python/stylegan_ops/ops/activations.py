@@ -35,6 +35,7 @@ ACTIVATIONS = {
     "swish": Activation(SWISH, 0.0, math.sqrt(2), lambda t, _: t * torch.sigmoid(t)),
 }
 BY_ID = {activation.id: activation for activation in ACTIVATIONS.values()}
+NAMES = {activation.id: name for name, activation in ACTIVATIONS.items()}
 
 
 def slope_at_output(act: int, a: Tensor, alpha: float) -> Tensor:

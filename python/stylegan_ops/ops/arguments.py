@@ -8,7 +8,7 @@ from typing import Any, Optional, Sequence, Tuple, Union
 import torch
 from torch import Tensor
 
-from ..native.calls import DTYPES
+from ..native.launch import DTYPES
 
 Scaling = Union[int, Sequence[int]]
 Padding = Union[int, Sequence[int]]
@@ -108,7 +108,7 @@ def real(name: str, value: Any) -> float:
         value = float(value)
     if not -math.inf < value < math.inf:
         raise ValueError(f"{name} must be finite, got {value!r}")
-    return value  # type: ignore[no-any-return]
+    return value + 0.0  # type: ignore[no-any-return]  # -0.0 would find the plan of 0.0
 
 
 def limit(clamp: Any) -> float:
@@ -121,7 +121,7 @@ def limit(clamp: Any) -> float:
     result = float(clamp)
     if not result >= 0:
         raise ValueError(f"clamp must be None or at least 0, got {clamp!r}")
-    return result
+    return result + 0.0
 
 
 def factor(name: str, value: Any) -> int:

@@ -4,7 +4,7 @@ from typing import Any, Optional, Tuple
 
 from torch import Tensor
 
-from . import arguments, convolution, filters, torch_internals
+from . import arguments, convolution, filters, symbolic, torch_internals
 from .arguments import Padding
 from .upfirdn2d import upfirdn2d
 
@@ -32,7 +32,12 @@ def conv2d_resample(
     flip_weight  True for correlation, as in `torch.nn.functional.conv2d`; False for convolution
     flip_filter  False for convolution, True for correlation
     """
-    return apply(convolution, x, w, f, up, down, padding, groups, flip_weight, flip_filter)
+    options = up, down, padding, groups, flip_weight, flip_filter
+    if type(x) is not Tensor or not isinstance(w, Tensor):
+        node: Optional[Tensor] = symbolic.node_for(conv2d_resample, x, w, f, *options)
+        if node is not None:
+            return node
+    return apply(convolution, x, w, f, *options)
 
 
 def apply(

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from . import torch_internals as internals
-from .gate import is_plain
+from .routing import is_plain
 
 # stride, padding, dilation, transposed, output_padding, groups: as `torch.convolution` takes them.
 Geometry = Tuple[Sequence[int], Sequence[int], Sequence[int], bool, Sequence[int], int]

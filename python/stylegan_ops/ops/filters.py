@@ -5,8 +5,9 @@ from typing import Any, Optional, Tuple, Union
 import torch
 from torch import Tensor
 
-from . import arguments, gate, upfirdn2d
+from . import arguments, routing, upfirdn2d
 from .arguments import Padding, Scaling
+from .entry import Entry
 
 SEPARABLE_FROM_TAPS = 8
 _CPU = torch.device("cpu")
@@ -46,7 +47,7 @@ def setup_filter(
         taps = taps[:, None] * taps[None, :]
     if normalize:
         total = taps.sum()
-        if gate.is_plain([total]) and total == 0:
+        if routing.is_plain([total]) and total == 0:
             raise ValueError(f"f sums to 0, so it needs normalize=False; got {f!r:.60}")
         taps = taps / total
     if flip_filter:
@@ -130,8 +131,8 @@ def _parse_downsample(
     return upfirdn2d.parse(x, f, 1, down, widen(padding, along_x, along_y), *others)
 
 
-_UPSAMPLE = gate.Operator(_parse_upsample, upfirdn2d.reference)
-_DOWNSAMPLE = gate.Operator(_parse_downsample, upfirdn2d.reference)
+_UPSAMPLE = Entry(upsample2d, _parse_upsample, upfirdn2d.reference)
+_DOWNSAMPLE = Entry(downsample2d, _parse_downsample, upfirdn2d.reference)
 
 
 def widen(

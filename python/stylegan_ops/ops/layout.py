@@ -1,9 +1,11 @@
 """Memory formats and dtypes, as the kernels want them and as results have them."""
 
-from typing import Optional
+from typing import Any, Callable, Optional, Sequence, Tuple, Union
 
 import torch
 from torch import Tensor
+
+from ..native.descriptions import Description
 
 # Beyond this a size in bytes overflows, and old releases of torch then allocate too little.
 MAX_ELEMENTS = 2**59
@@ -16,7 +18,7 @@ COMPUTE_DTYPES = {
 }
 
 
-def memory_format(x: Tensor) -> torch.memory_format:
+def memory_format(x: Union[Tensor, Description]) -> torch.memory_format:
     """The format of an operator's result for this input."""
     if x.dim() != 4 or x.stride(1) != 1:
         return torch.contiguous_format
@@ -29,35 +31,75 @@ def dense(x: Tensor) -> Tensor:
     return x if x.is_contiguous() else x.contiguous(memory_format=memory_format(x))
 
 
-def dense_like(x: Tensor, model: Tensor) -> Tensor:
-    """x with the dtype and layout of `model`, which is dense."""
-    if x.dtype is model.dtype and (
-        x.stride() == model.stride() or (x.is_contiguous() and model.is_contiguous())
-    ):
+def dense_form(x: Description) -> Description:
+    """The description of `dense(x)`."""
+    if x.is_contiguous() or x.is_contiguous(memory_format(x)):
         return x
-    return torch.empty_like(model).copy_(x)
+    return x.new(x.shape, memory_format=memory_format(x))
 
 
-def empty_images(x: Tensor, height: int, width: int) -> Tensor:
+def _images_shape(x: Union[Tensor, Description], height: int, width: int) -> Tuple[int, ...]:
     batch, channels, _, _ = x.shape
     count = batch * channels * height * width
     if type(count) is int and count > MAX_ELEMENTS:
         raise ValueError(f"the result is too large: shape {[batch, channels, height, width]}")
-    if x.stride(1) != 1:
-        return x.new_empty((batch, channels, height, width))
-    return torch.empty(
-        (batch, channels, height, width),
-        dtype=x.dtype,
-        device=x.device,
-        memory_format=memory_format(x),
-    )
+    return batch, channels, height, width
 
 
-def packed(tensor: Optional[Tensor], dtype: torch.dtype) -> Optional[Tensor]:
-    """A bias or filter, contiguous and in `dtype`."""
-    if tensor is None:
-        return None
-    return (tensor if tensor.dtype is dtype else tensor.to(dtype)).contiguous()
+def images_form(x: Description, height: int, width: int) -> Description:
+    """The description of x's images, resampled to this size."""
+    return x.new(_images_shape(x, height, width), memory_format=memory_format(x))
+
+
+def empty_images(x: Tensor, height: int, width: int) -> Tensor:
+    """The same as a tensor, whose sizes may be symbols."""
+    shape = _images_shape(x, height, width)
+    return torch.empty(shape, dtype=x.dtype, device=x.device, memory_format=memory_format(x))
+
+
+def wide_form(tensor: Optional[Description], x: Description) -> Optional[Description]:
+    """A filter or the like as the kernels read it: contiguous, in x's compute dtype."""
+    return tensor and tensor.new(tensor.shape, COMPUTE_DTYPES[x.dtype])
+
+
+def bias_form(b: Optional[Description], x: Description) -> Optional[Description]:
+    """The kernels also read a bias in x's own dtype. Any other is never rounded to that."""
+    return b.new(b.shape) if b and b.dtype is x.dtype else wide_form(b, x)
+
+
+def converting(
+    run: Callable[..., Any],
+    given: Sequence[Optional[Description]],
+    wanted: Sequence[Optional[Description]],
+) -> Callable[..., Any]:
+    """`run`, which needs the `wanted` tensors, as a function of the `given` ones.
+
+    It copies those that differ in dtype or in the order of their elements.
+    """
+    copies = [
+        (position, form)
+        for position, (tensor, form) in enumerate(zip(given, wanted))
+        if tensor and form and not (tensor.dtype is form.dtype and tensor.has_order_of(form))
+    ]
+
+    def convert_and_run(*tensors: Any) -> Any:
+        converted = list(tensors)
+        for position, (shape, strides, dtype, device) in copies:
+            empty = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+            converted[position] = empty.copy_(tensors[position])
+        return run(*converted)
+
+    return convert_and_run if copies else run
+
+
+def with_bias(x: Tensor, b: Optional[Tensor], dim: int) -> Tensor:
+    """x plus a bias along an axis, for a reference. A bias is never rounded to 16 bits."""
+    t = for_reference(x)
+    if b is None:
+        return t
+    if b.dtype != t.dtype:
+        t = t.to(COMPUTE_DTYPES[t.dtype])
+    return t + b.to(t.dtype).reshape([-1 if axis == dim else 1 for axis in range(x.dim())])
 
 
 def for_reference(x: Tensor) -> Tensor:

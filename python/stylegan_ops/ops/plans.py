@@ -1,51 +1,24 @@
-"""What is remembered of a call that went to the kernels, so that the next like it costs little."""
+"""The cache of plans. A plan is an operator prepared for one kind of call: see `Primitive`."""
 
-from typing import Any, Callable, Dict, Hashable, Optional, Tuple
-
-from ..native import replay
+import numbers
+from typing import Any, Callable, Dict, Hashable, NamedTuple, Optional, Sequence
 
 # The networks make a few hundred distinct calls. Augmentation, whose sizes vary, makes ever more.
 MOST_PLANS = 4096
 
-PLANS: Dict[Hashable, "Plan"] = {}
+_BUILT_IN = (int, float, bool, str, type(None))
 
 
-class Plan:
-    """A primitive's kernel with checked scalars, for tensors of one description."""
-
-    def __init__(
-        self,
-        kernel: Callable[..., Any],
-        device: int,
-        spec: Any,
-        apply: Optional[Callable[..., Any]],
-    ) -> None:
-        """`apply` is the primitive's autograd function, if the result needs a history."""
-        self.spec = spec
-        self.apply = apply
-        self.compute: Callable[[Tuple[Any, ...]], Any] = self._compute_or_record
-        self._kernel = kernel
-        self._device = device
-        self._replay: Optional[replay.Replay] = None
-        self._can_replay = True
-
-    def _compute_or_record(self, tensors: Tuple[Any, ...]) -> Any:
-        earlier = self._replay
-        result = None if earlier is None else earlier.run(tensors)
-        if result is not None:
-            return result
-        if not self._can_replay:
-            return self._kernel(self._device, self.spec, *tensors)
-        result, recorded = replay.record(
-            lambda: self._kernel(self._device, self.spec, *tensors), self._device, tensors
-        )
-        self._replay, self._can_replay = recorded, recorded is not None
-        if recorded is not None and not recorded.twins:  # then it serves every call
-            self.compute = recorded.fastest_run()
-        return result
+class Plan(NamedTuple):
+    spec: Any
+    run: Callable[..., Any]  # (*tensors) -> result, without history
+    apply: Optional[Callable[..., Any]]  # (*tensors, plan) -> result, if it needs a history
 
 
-def remember(key: Hashable, plan: Plan) -> None:
+PLANS: Dict[Hashable, Any] = {}
+
+
+def remember(key: Hashable, plan: Any) -> None:
     if len(PLANS) >= MOST_PLANS:
         forget()
     PLANS[key] = plan
@@ -53,3 +26,22 @@ def remember(key: Hashable, plan: Plan) -> None:
 
 def forget() -> None:
     PLANS.clear()
+
+
+def remember_call(key: Hashable, options: Sequence[Any], plan: Plan) -> None:
+    """Remember a plan under a key that holds the options as `marshal` writes them.
+
+    It writes NumPy's values as bare bytes, so that int8 -1 and uint8 255 look alike. For scalars,
+    the key then leads to a dict of plans by the options' types. Arrays and lists of such scalars
+    are not remembered.
+    """
+    if _is_built_in(options):
+        remember(key, plan)
+    elif all(_is_built_in(option) or isinstance(option, numbers.Number) for option in options):
+        remember(key, {**PLANS.get(key, {}), tuple(map(type, options)): plan})
+
+
+def _is_built_in(value: Any) -> bool:
+    if type(value) in (list, tuple):
+        return all(map(_is_built_in, value))
+    return type(value) in _BUILT_IN

@@ -2,12 +2,10 @@
 
 import inspect
 import threading
-from typing import Any, Callable, Optional, Sequence, Tuple
+from typing import Any, Callable, NamedTuple, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
-
-_SCHEMA_TYPES = {int: "SymInt", float: "float", bool: "bool"}
 
 IS_POSSIBLE = hasattr(getattr(torch, "library", None), "register_autograd")
 
@@ -33,23 +31,29 @@ class _Thread(threading.local):
 THREAD = _Thread()
 
 
+class Op(NamedTuple):
+    """A primitive as a registered op. Saved programs hold its name and schema: keep both."""
+
+    schema: str  # the tensors, and then the spec's fields
+    spec: Any  # the class of the named tuple
+    allocate: Callable[..., Any]  # (spec, *tensors) -> an empty result, with the kernels' strides
+
+
 def register(
     name: str,
-    schema: str,
-    spec: Any,
+    op: Op,
     compute: Callable[..., Any],
-    allocate: Callable[..., Any],
     save: Callable[..., None],
     backward: Callable[..., Tuple[Optional[Tensor], ...]],
 ) -> Any:
-    """The op, which takes the tensors and then the spec's fields; None on a torch too old for it.
+    """The op, or None on a torch too old for it.
 
-    `compute` takes `(spec, *tensors)`. The other arguments are those of `gate.Primitive`.
+    `compute` takes `(spec, *tensors)`. `save` and `backward` are those of a `Primitive`.
     """
     if _LIBRARY is None:
         return None
-    fields = spec.__annotations__
-    scalars = ", ".join(f"{_SCHEMA_TYPES[kind]} {field}" for field, kind in fields.items())
+    schema, spec, allocate = op
+    fields = spec._fields
 
     def regroup(arguments: Sequence[Any]) -> Tuple[Any, ...]:
         return (spec(*arguments[-len(fields) :]), *arguments[: -len(fields)])
@@ -66,7 +70,7 @@ def register(
             THREAD.is_in_backward = earlier
 
     qualified = "stylegan_ops::" + name
-    _LIBRARY.define(name + schema.format(scalars))
+    _LIBRARY.define(name + schema)
     _LIBRARY.impl(name, lambda *values: compute(*regroup(values)), "CompositeExplicitAutograd")
     torch.library.register_fake(qualified, lambda *values: allocate(*regroup(values)), lib=_LIBRARY)
     torch.library.register_autograd(

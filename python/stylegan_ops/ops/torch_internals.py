@@ -1,4 +1,4 @@
-"""What the gate asks of torch beyond its public interface. Each probe has a public fallback."""
+"""What routing asks of torch beyond its public interface. Each probe has a public fallback."""
 
 import contextlib
 from typing import Any, Callable, ContextManager, Optional
@@ -60,7 +60,7 @@ def uncompiled(function: Callable[..., Any]) -> Any:
 
 
 def direct_apply(function: Any) -> Callable[..., Any]:
-    """`function.apply` without its checks for torch.func, which the gate has made already."""
+    """`function.apply` without its checks for torch.func, which routing has made already."""
     apply: Callable[..., Any] = getattr(
         super(torch.autograd.Function, function), "apply", function.apply
     )

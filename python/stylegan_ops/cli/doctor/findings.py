@@ -7,7 +7,7 @@ import torch
 
 from ...native import devices, images, library, record
 from ...native.errors import KernelsUnavailableError
-from ...ops import torch_internals
+from ...ops import registry, torch_internals
 from . import gpus, probes, trials
 
 Json = Dict[str, Any]
@@ -92,7 +92,7 @@ def _device(device: str, name: str, sm: Optional[int]) -> Json:
 def _examine(device: Json, index: Optional[int], problems: List[Json]) -> Json:
     """Fill in which code each operator uses there, and try it. No index means no kernels."""
     where = device["device"]
-    for operator in devices.OPERATORS:
+    for operator in registry.OPERATORS:
         entry: Json = {"code": "reference", "target": None, "ok": False, "error": None}
         device["operators"][operator] = entry
         try:

@@ -5,17 +5,17 @@ from typing import Any, Callable, Dict, List, Optional
 
 import torch
 
-from ...native import calls
-from ...ops import gate, torch_internals
+from ...native import devices
+from ...ops import routing, torch_internals
 from . import gpus
 
 
 def _is_noticed(run: Callable[[Callable[[Any], Any]], Any]) -> bool:
-    """Whether the gate keeps the kernels from the argument with which `run` calls a function."""
+    """Whether routing keeps the kernels from the argument with which `run` calls a function."""
     answers: List[bool] = []
 
     def function(x: Any) -> Any:
-        answers.append(gate.is_plain([x]))
+        answers.append(routing.is_plain([x]))
         return x * 2
 
     with warnings.catch_warnings():
@@ -25,7 +25,7 @@ def _is_noticed(run: Callable[[Callable[[Any], Any]], Any]) -> bool:
 
 
 def plain_tensors() -> Optional[bool]:
-    return gate.is_plain([torch.ones(2), torch.nn.Parameter(torch.ones(2)), None])
+    return routing.is_plain([torch.ones(2), torch.nn.Parameter(torch.ones(2)), None])
 
 
 def tracing() -> Optional[bool]:
@@ -50,7 +50,7 @@ def forward_mode() -> Optional[bool]:
             dual = forward_ad.make_dual(torch.ones(2), torch.ones(2))
         except OSError:  # torch needs its own source for this, which a frozen bundle lacks
             return None
-        return gate.is_plain([torch.ones(2)]) and not gate.is_plain([dual])
+        return routing.is_plain([torch.ones(2)]) and not routing.is_plain([dual])
 
 
 def dispatch_modes() -> Optional[bool]:
@@ -59,13 +59,13 @@ def dispatch_modes() -> Optional[bool]:
         return None
     x = torch.ones(2)
     with type("Probe", (mode,), {})():
-        return not gate.is_plain([x])
+        return not routing.is_plain([x])
 
 
 def negated_views() -> Optional[bool]:
     if not hasattr(torch, "_neg_view"):
         return None
-    return not gate.is_plain([torch._neg_view(torch.ones(2))])
+    return not routing.is_plain([torch._neg_view(torch.ones(2))])
 
 
 def direct_apply() -> Optional[bool]:
@@ -83,7 +83,7 @@ def raw_stream() -> Optional[bool]:
         return None
     cuda: Any = torch.cuda
     with cuda.stream(cuda.Stream(0)):
-        return bool(calls.current_stream(0) == cuda.current_stream(0).cuda_stream != 0)
+        return bool(devices.current_stream(0) == cuda.current_stream(0).cuda_stream != 0)
 
 
 def _verdict(probe: Callable[[], Optional[bool]]) -> str:

@@ -56,5 +56,5 @@ def bias_act(
     if act not in activations.ACTIVATIONS:
         raise KeyError(f"act must be one of {', '.join(activations.ACTIVATIONS)}, got {act!r}")
     # Upstream's gradient for a negative slope is simply wrong, so that is not kept.
-    upstream = impl == "cuda" and not (isinstance(alpha, (int, float)) and alpha < 0)
-    return _operator.apply(x, b, dim, act, alpha, gain, clamp, impl, upstream)
+    nvlabs_numerics = impl == "cuda" and not (isinstance(alpha, (int, float)) and alpha < 0)
+    return _operator.apply(x, b, dim, act, alpha, gain, clamp, impl, nvlabs_numerics)

@@ -5,7 +5,7 @@ from typing import Optional
 import torch
 from torch import Tensor
 
-from ...ops import arguments, bias_act
+from ...ops import arguments, bias_act, symbolic
 
 __all__ = ["FusedLeakyReLU", "fused_leaky_relu"]
 
@@ -15,6 +15,11 @@ def fused_leaky_relu(
 ) -> Tensor:
     """Return `scale * leaky_relu(input + bias)`, contiguous. The bias lies along axis 1."""
     if not isinstance(input, Tensor) or input.is_sparse:
+        node: Optional[Tensor] = symbolic.node_for(
+            fused_leaky_relu, input, bias, negative_slope, scale
+        )
+        if node is not None:
+            return node
         arguments.check_tensor("input", input)
     return bias_act.apply(
         input.contiguous(), bias, 1, "lrelu", negative_slope, scale, None, "cuda", False

@@ -1,30 +1,27 @@
-"""The entry points of NVlabs' `filtered_lrelu_plugin`. Both use the record of `ops.signs`."""
+"""The entry points of NVlabs' `filtered_lrelu_plugin`. Both use the signs of our operator."""
 
 from typing import Optional, Tuple
 
 import torch
 from torch import Tensor
 
-from ...ops import arguments, layout, signs
-from ...ops.filtered_lrelu import FORWARD, RECORD, REPLAY, Spec
+from ...ops import arguments, layout
+from ...ops.filtered_lrelu import parse, signs
+from ...ops.filtered_lrelu.primitives import FORWARD, READ_SIGNS, WRITE_SIGNS
 from . import operands
 
 
-def _record(si: Tensor, x: Tensor) -> Optional[Tensor]:
-    record = operands.present("si", si)
-    if record is not None and (
-        (record.dtype, record.dim(), record.device) != (torch.int32, 4, x.device)
-        or record.shape[:2] != x.shape[:2]
+def _given_signs(si: Tensor, x: Tensor) -> Optional[Tensor]:
+    codes = operands.present("si", si)
+    if codes is not None and (
+        (codes.dtype, codes.dim(), codes.device) != (torch.int32, 4, x.device)
+        or codes.shape[:2] != x.shape[:2]
     ):
         raise ValueError(
-            f"si must be a record that this plugin wrote for images like x, got {record.dtype} "
-            f"of shape {list(record.shape)} on {record.device}"
+            f"si must be signs that this plugin wrote for images like x, got {codes.dtype} "
+            f"of shape {list(codes.shape)} on {codes.device}"
         )
-    return record
-
-
-def _scalars(gain: float, slope: float, clamp: float) -> Tuple[float, float, float]:
-    return arguments.real("gain", gain), arguments.real("slope", slope), arguments.limit(clamp)
+    return codes
 
 
 def _offsets(sx: int, sy: int) -> Tuple[int, int]:
@@ -54,24 +51,23 @@ def filtered_lrelu(
     flip: bool,
     write_signs: bool,
 ) -> Tuple[Tensor, Optional[Tensor], int]:
-    """The whole operator: the result, the record if one is asked for, and 0. It never declines."""
+    """The whole operator: the result, the signs if they are asked for, and 0. It never declines."""
     arguments.check_images(x)
-    bias, record = operands.bias(b, x, 1), _record(si, x)
-    up, down = arguments.factor("up", up), arguments.factor("down", down)
-    pads = arguments.paddings((px0, px1, py0, py1))
-    sizes = zip(arguments.filter_size("fu", fu, x), arguments.filter_size("fd", fd, x))
-    taps_x, taps_y = (first + second - 1 for first, second in sizes)
-    arguments.check_extent("width", x.shape[3], up, pads[0], pads[1], taps_x)
-    arguments.check_extent("height", x.shape[2], up, pads[2], pads[3], taps_y)
-    offsets = (0, 0) if record is None else _offsets(sx, sy)
-    spec = Spec(up, down, *pads, bool(flip), *_scalars(gain, slope, clamp), *offsets)
-    if record is not None:
-        if bias is not None:
-            x = x + bias.to(x.dtype)[:, None, None]
-        return REPLAY(spec, x, fu, fd, record), None, 0
+    bias, codes = operands.bias(b, x, 1), _given_signs(si, x)
+    _, spec = parse(
+        x, fu, fd, bias, up, down, (px0, px1, py0, py1), gain, slope, clamp, flip, "cuda"
+    )
+    if codes is not None:
+        sign_x, sign_y = _offsets(sx, sy)
+        biased = x if bias is None else layout.with_bias(x, bias, 1).to(x.dtype)
+        return (
+            READ_SIGNS(spec._replace(sign_x=sign_x, sign_y=sign_y), biased, fu, fd, codes),
+            None,
+            0,
+        )
     if write_signs:
-        y, record = RECORD(spec, x, fu, fd, bias)
-        return y, record, 0
+        y, codes = WRITE_SIGNS(spec, x, fu, fd, bias)
+        return y, codes, 0
     return FORWARD(spec, x, fu, fd, bias), None, 0
 
 
@@ -87,11 +83,12 @@ def filtered_lrelu_act_(
 ) -> Optional[Tensor]:
     """The activation alone, in place. Wrappers come here for float64 and bfloat16 only."""
     arguments.check_images(x)
-    record = _record(si, x)
-    gain, slope, clamp = _scalars(gain, slope, clamp)
+    codes = _given_signs(si, x)
+    gain, slope = arguments.real("gain", gain), arguments.real("slope", slope)
+    clamp = arguments.limit(clamp)
     v = x.to(layout.COMPUTE_DTYPES[x.dtype])
-    if record is not None:
-        x.copy_(signs.replay(v, record, _offsets(sx, sy), gain, slope))
+    if codes is not None:
+        x.copy_(signs.read(v, codes, _offsets(sx, sy), gain, slope))
         return None
     written = signs.write(v, gain, slope, clamp) if write_signs else None
     x.copy_(signs.activate(v, gain, slope, clamp))

@@ -1,10 +1,10 @@
-"""The sign record of filtered_lrelu in plain PyTorch; csrc/filtered_lrelu/activation.h is its twin.
+"""The signs of filtered_lrelu in plain PyTorch; csrc/filtered_lrelu/activation.h is the twin.
 
-It is all that backward needs: two bits for each upsampled sample. The tensor is int32 of shape
+They are all that backward needs: two bits for each upsampled sample. The tensor is int32 of shape
 [N, C, ceil(width / 16), height], and column c has bits 2 * (c % 16) and up of word c // 16.
 """
 
-from typing import Tuple
+from typing import Sequence, Tuple
 
 import torch
 from torch import Tensor
@@ -14,9 +14,9 @@ NEGATIVE, LIMITED = 1, 2  # limited wins
 SAMPLES_PER_WORD = 16
 
 
-def allocate(x: Tensor, height: int, width: int) -> Tensor:
-    words = (width + SAMPLES_PER_WORD - 1) // SAMPLES_PER_WORD
-    return x.new_empty((x.shape[0], x.shape[1], words, height), dtype=torch.int32)
+def shape_for(images: Sequence[int], height: int, width: int) -> Tuple[int, ...]:
+    """The shape of the signs, for images of the given shape and this many upsampled samples."""
+    return images[0], images[1], (width + SAMPLES_PER_WORD - 1) // SAMPLES_PER_WORD, height
 
 
 def activate(v: Tensor, gain: float, slope: float, clamp: float) -> Tensor:
@@ -28,7 +28,7 @@ def activate(v: Tensor, gain: float, slope: float, clamp: float) -> Tensor:
 
 
 def write(v: Tensor, gain: float, slope: float, clamp: float) -> Tensor:
-    """The record of what `activate` does to these samples."""
+    """The signs: what `activate` does to these samples."""
     v = v.detach()
     is_limited = activate(v, gain, slope, float("inf")).abs() > clamp
     codes = (v < 0).int() * NEGATIVE + is_limited.int() * LIMITED
@@ -38,9 +38,9 @@ def write(v: Tensor, gain: float, slope: float, clamp: float) -> Tensor:
     return words.transpose(2, 3).contiguous()
 
 
-def replay(v: Tensor, record: Tensor, offset: Tuple[int, int], gain: float, slope: float) -> Tensor:
-    """Scale sample (x, y) by the derivative recorded at (x, y) + offset; by `gain` outside."""
-    codes = (record.transpose(2, 3)[..., None] >> _shifts(v)).flatten(3)
+def read(v: Tensor, signs: Tensor, offset: Tuple[int, int], gain: float, slope: float) -> Tensor:
+    """Scale sample (x, y) by the derivative written at (x, y) + offset; by `gain` outside."""
+    codes = (signs.transpose(2, 3)[..., None] >> _shifts(v)).flatten(3)
     (left, top), (height, width) = offset, v.shape[2:]
     right, bottom = left + width - codes.shape[3], top + height - codes.shape[2]
     codes = functional.pad(codes, [max(-left, 0), max(right, 0), max(-top, 0), max(bottom, 0)])

@@ -1,6 +1,7 @@
-// One element of bias_act and of its gradient, for the CPU and the GPU alike.
+// One element of an activation and of its gradient, for the CPU and the GPU alike.
 #pragma once
 
+#include "common/activation_options.h"
 #include "common/exponentials.h"
 
 namespace sgo {
@@ -8,7 +9,7 @@ namespace sgo {
 template <class W>
 struct Activation {
   Act act;
-  BiasActMode mode;
+  ActivationMode mode;
   W alpha;  // the slope below zero of linear, relu and lrelu
   W gain, inverse_gain;
   W clamp;
@@ -88,22 +89,24 @@ struct Activation {
 };
 
 #ifndef SGO_DEVICE_CODE
+// A gradient without the forward call's result or input ignores the clamp.
 template <class T>
-SGO_INLINE Activation<Wide<T>> activation_of(const BiasActCall& call) {
+SGO_INLINE Activation<Wide<T>> activation_of(const ActivationOptions& options, ActivationMode mode,
+                                             bool has_kept) {
   using W = Wide<T>;
   Activation<W> a{};
-  a.act = call.act;
-  a.mode = call.mode;
-  a.alpha = call.act == kLrelu ? W(call.alpha) : call.act == kLinear;
-  a.gain = W(call.gain);
+  a.act = options.act;
+  a.mode = mode;
+  a.alpha = options.act == kLrelu ? W(options.alpha) : options.act == kLinear;
+  a.gain = W(options.gain);
   a.inverse_gain = a.gain == 0 ? 0 : 1 / a.gain;
-  a.clamp = W(call.clamp);
+  a.clamp = W(options.clamp);
   // A limited result was stored as the rounded clamp.
-  if (call.mode == kGradientFromOutput && !call.upstream) a.clamp = widen(narrow<T>(a.clamp));
-  a.has_clamp = call.clamp != INFINITY && (call.mode == kForward || call.kept);
+  if (mode == kGradientFromOutput && !options.nvlabs_numerics) a.clamp = widen(narrow<T>(a.clamp));
+  a.has_clamp = options.clamp != INFINITY && (mode == kForward || has_kept);
   a.nan_result = NAN;
-  if (call.upstream && a.has_clamp) a.nan_result = -a.clamp;
-  if (call.upstream && call.act == kRelu) a.nan_result = 0;
+  if (options.nvlabs_numerics && a.has_clamp) a.nan_result = -a.clamp;
+  if (options.nvlabs_numerics && options.act == kRelu) a.nan_result = 0;
   return a;
 }
 #endif

@@ -1,0 +1,101 @@
+"""bias_act: add a bias, apply an activation, scale and clamp, in one pass."""
+
+import math
+from typing import Optional, Tuple
+
+import torch
+from torch import Tensor
+
+from .. import arguments, layout
+from ..activations import LINEAR
+from ..entry import Entry
+from ..primitive import Primitive
+from ..registration import Op
+from . import derivatives, launches, reference
+from .spec import SCALARS_SCHEMA, Spec, parse_activation
+
+
+def bias_act(
+    x: Tensor,
+    b: Optional[Tensor] = None,
+    dim: int = 1,
+    act: str = "linear",
+    alpha: Optional[float] = None,
+    gain: Optional[float] = None,
+    clamp: Optional[float] = None,
+    impl: str = "cuda",
+) -> Tensor:
+    """Return `clamp(gain * act(x + b))`, with x's shape and dtype. Differentiable to any order.
+
+    x      any shape; float16, bfloat16, float32 or float64
+    b      None, or shape `[x.shape[dim]]`
+    dim    the axis that b lies along
+    act    linear, relu, lrelu, tanh, sigmoid, elu, selu, softplus or swish
+    alpha  lrelu's slope below zero; 0.2 by default
+    gain   sqrt(2) by default for relu, lrelu and swish, otherwise 1
+    clamp  limits the result to [-clamp, clamp]; no gradient passes where it does
+    impl   'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
+    """
+    y: Tensor = _ENTRY.call((x, b), (dim, act, alpha, gain, clamp, impl, False))
+    return y
+
+
+def apply(
+    x: Tensor,
+    b: Optional[Tensor],
+    dim: int,
+    act: str,
+    alpha: Optional[float],
+    gain: Optional[float],
+    clamp: Optional[float],
+    impl: str,
+    nvlabs_numerics: bool,
+) -> Tensor:
+    """`bias_act`, with the choice of `Spec.nvlabs_numerics`."""
+    y: Tensor = _ENTRY.call((x, b), (dim, act, alpha, gain, clamp, impl, nvlabs_numerics))
+    return y
+
+
+def parse(
+    x: Tensor,
+    b: Optional[Tensor],
+    dim: int,
+    act: str,
+    alpha: Optional[float],
+    gain: Optional[float],
+    clamp: Optional[float],
+    impl: str,
+    nvlabs_numerics: bool,
+) -> Tuple[Optional[Primitive], Spec]:
+    arguments.check_tensor("x", x)
+    if b is None:
+        dim = 0
+    else:
+        dim = arguments.integer("dim", dim)
+        if not 0 <= dim < x.dim():
+            raise ValueError(f"dim must be an axis of x, from 0 to {x.dim() - 1}, got {dim}")
+        arguments.check_bias(b, x, dim)
+    spec = parse_activation(dim, act, alpha, gain, clamp, nvlabs_numerics)
+    return None if arguments.uses_reference(impl) or _is_identity(spec, b) else FORWARD, spec
+
+
+def _is_identity(spec: Spec, b: Optional[Tensor]) -> bool:
+    return b is None and spec.act == LINEAR and spec.gain == 1 and spec.clamp == math.inf
+
+
+FORWARD = Primitive(
+    name="bias_act",
+    operator="bias_act",
+    prepare=launches.forward,
+    reference=reference.forward,
+    save=derivatives.save,
+    backward=derivatives.backward,
+    op=Op(
+        f"(Tensor x, Tensor? b, {SCALARS_SCHEMA}) -> Tensor",
+        Spec,
+        lambda spec, x, b: torch.empty_like(layout.dense(x)),
+    ),
+)
+_ENTRY = Entry(
+    apply, parse, lambda spec, x, b: x if _is_identity(spec, b) else reference.forward(spec, x, b)
+)

@@ -1,0 +1,59 @@
+"""A public function's way in. Its arguments are checked once for each kind of call."""
+
+import marshal
+from typing import Any, Callable, Optional, Tuple
+
+from . import plans, registration, routing, symbolic
+from . import torch_internals as internals
+from .plans import PLANS
+from .primitive import Primitive
+
+
+class Entry:
+    """Takes a call from unchecked arguments to a plan or another route.
+
+    function   takes `(*tensors, *options)` and calls this entry; torch.fx puts it in its graphs
+    parse      (*tensors, *options) -> a primitive and its spec. It checks the arguments, and may
+               depend on no more of the tensors than `routing.signature` tells. No primitive means:
+    reference  (spec, *tensors) -> result, by other operators or plain PyTorch
+    """
+
+    def __init__(
+        self,
+        function: Callable[..., Any],
+        parse: Callable[..., Tuple[Optional[Primitive], Any]],
+        reference: Callable[..., Any],
+    ) -> None:
+        self._function = function
+        self._parse = parse
+        self._reference = reference
+
+    def call(self, tensors: Tuple[Any, ...], options: Tuple[Any, ...]) -> Any:
+        signature, key = routing.signature(tensors), None
+        if signature is not None:
+            try:
+                # Unlike a tuple, marshal takes lists, and tells [2] from [2.0], which is no factor.
+                key = self, marshal.dumps(options, 2), signature
+            except ValueError:
+                key = None
+        plan: Any = None if key is None else PLANS.get(key)
+        if type(plan) is dict:  # see `plans.remember_call`
+            plan = plan.get(tuple(map(type, options)))
+        if plan is not None:
+            return plan.apply(*tensors, plan) if plan.apply else plan.run(*tensors)
+        if not registration.IS_POSSIBLE and internals.is_compiling():
+            return internals.uncompiled(self._check_and_call)(None, tensors, options)
+        return self._check_and_call(key, tensors, options)
+
+    def _check_and_call(self, key: Any, tensors: Tuple[Any, ...], options: Tuple[Any, ...]) -> Any:
+        node = None if key else symbolic.node_for(self._function, *tensors, *options)
+        if node is not None:
+            return node
+        primitive, spec = self._parse(*tensors, *options)
+        if primitive is None:
+            return self._reference(spec, *tensors)
+        plan = None if key is None else primitive.plan_for(spec, tensors)
+        if plan is None:
+            return primitive(spec, *tensors, reference=self._reference)
+        plans.remember_call(key, options, plan)
+        return plan.apply(*tensors, plan) if plan.apply else plan.run(*tensors)

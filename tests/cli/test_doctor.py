@@ -60,6 +60,31 @@ def test_warnings_of_torchs_are_no_fault_and_are_not_shown():
         assert doctor(status=0).endswith("No problems found.\n")
 
 
+@pytest.mark.parametrize(
+    "files, cause, remedy",
+    [
+        ({}, "torch is not installed", "install torch"),
+        ({"torch.py": ""}, "torch.py, which is not PyTorch", "rename"),
+        (
+            {"torch/__init__.py": "raise OSError('libcudnn.so.9')"},
+            "libcudnn.so.9",
+            "reinstall torch",
+        ),
+        ({"torch/__init__.py": "import sympy"}, "No module named 'sympy'", "install sympy"),
+        ({"torch/__init__.py": "import os; os._exit(135)"}, "crashes Python", "reinstall torch"),
+    ],
+)
+def test_a_missing_or_broken_torch(package, files, cause, remedy):
+    for name, text in files.items():
+        (package.site / name).parent.mkdir(exist_ok=True)
+        (package.site / name).write_text(text)
+    command = ["-S", "-m", "stylegan_ops", "doctor"]  # -S hides the installed torch.
+    result = package.python(*command, status=1)
+    assert cause in result.stdout and f"Remedy:  {remedy}" in result.stdout and not result.stderr
+    report = json.loads(package.python(*command, "--json", status=1).stdout)
+    assert not report["ok"] and set(report) == set(doctor("--json", status=0))
+
+
 def test_a_python_file_that_is_cut(package):
     path = package.site / "stylegan_ops/ops/arguments.py"
     path.write_text(path.read_text()[:20])

@@ -99,7 +99,7 @@ def test_missing_imports_with_the_scripts_that_they_stop(tmp_path):
         tmp_path,
         {
             "draw.py": "from nets import model\nopen(__file__ + '.ran', 'w')",
-            "tools/count.py": "import sys\nif __name__ == '__main__':\n    import json",
+            "tools/count.py": "def main():\n    import absent\nif __name__ == '__main__': main()",
             "nets/__init__.py": "",
             "nets/model.py": """
                 import os, absent_renderer.io
@@ -120,9 +120,10 @@ def test_missing_imports_with_the_scripts_that_they_stop(tmp_path):
         },
     )
     assert places(tmp_path) == {
+        "tools/count.py:2": "stops",
         "nets/model.py:1": "stops",
         "nets/model.py:2": "stops",
-        "nets/model.py:10": "stops",
+        "nets/model.py:10": "may stop",
         "nets/model.py:12": "may stop",
         "nets/unused.py:1": "may stop",
     }

@@ -2,6 +2,7 @@
 
 import copy
 import io
+import pickle
 import socket
 import threading
 import time
@@ -85,6 +86,7 @@ def test_events_streams_and_questions():
     end.synchronize(), torch.cuda.synchronize(), torch.cuda.reset_peak_memory_stats()
     assert start.elapsed_time(end) == 500 and torch.cuda.max_memory_allocated("cuda") == 0
     assert not torch.cuda.is_available() and torch.cuda.device_count() == 1
+    assert torch.cuda.is_available()  # As scripts do that have no way for the CPU.
 
 
 def saved_on_a_gpu(tensor):
@@ -121,6 +123,7 @@ def scriptable(x):
 def test_torchs_own_machinery_still_works():
     stylegan_ops.install(device="cpu")
     assert torch.jit.script(scriptable)(torch.ones(2)).tolist() == [2, 2]
+    assert pickle.loads(pickle.dumps(torch.zeros)) is torch.zeros
     if hasattr(torch, "set_default_device"):
         with torch.device("meta"):
             assert torch.ones(1).is_meta

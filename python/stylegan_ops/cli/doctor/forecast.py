@@ -228,7 +228,9 @@ class Forecast:
                 blank: Json = {"level": "note", "places": {}, "scripts": {}}
                 fields = {"kind": kind, "cause": answer.cause, "remedy": answer.remedy or None}
                 record = records.setdefault(answer, {**fields, **blank})
-                is_sure = path in in_use and when != uses.IN_A_BRANCH
+                # A module that imports within a function mostly does so for an optional feature.
+                is_lazy = kind == "import" and when == uses.WHEN_CALLED and path not in scripts
+                is_sure = path in in_use and when != uses.IN_A_BRANCH and not is_lazy
                 place = file.module.name, line
                 record["places"][place] = is_sure or record["places"].get(place, False)
                 if answer.remedy:

@@ -9,6 +9,9 @@ import contextlib
 import functools
 import importlib
 import inspect
+import linecache
+import re
+import sys
 import time
 from types import SimpleNamespace
 from typing import Any, Callable, Dict, Optional
@@ -61,6 +64,8 @@ def _wrap(owner: Any, name: str, rewrite: Callable[[Any, Dict[str, Any]], Any]) 
         args = rewrite(args, kwargs)
         return original(*args, **kwargs)
 
+    if inspect.ismodule(owner):  # So that pickle finds it.
+        wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
     setattr(owner, name, wrapper)
     # TorchScript knows torch's own functions by their identity.
     builtins = importlib.import_module("torch.jit._builtins")
@@ -141,6 +146,7 @@ def _generators() -> None:
         def __new__(cls, device: Any = "cpu") -> Any:
             return original.__new__(original if cls is Generator else cls, _on_cpu(device))
 
+    Generator.__module__, Generator.__qualname__ = "torch", "Generator"
     vars(torch)["Generator"] = Generator
 
     def manual_seed(seed: int) -> None:
@@ -188,6 +194,16 @@ class _Stream:
         return event
 
 
+def _is_available() -> bool:
+    """No, so that torch and the program take their own ways for the CPU, even beside a real GPU.
+
+    Only a line that asserts it, and so has no such way, is told yes.
+    """
+    caller = sys._getframe(1)
+    line = linecache.getline(caller.f_code.co_filename, caller.f_lineno)
+    return bool(re.match(r"\s*assert[ (]+(torch\.)?cuda\.is_available", line))
+
+
 def _runtime() -> None:
     cuda = vars(torch.cuda)
     stream = _Stream()
@@ -196,11 +212,10 @@ def _runtime() -> None:
     cuda.update(
         {name: _constant(stream) for name in ("current_stream", "default_stream", "stream")}
     )
-    # A program that asks takes its own way for the CPU, and so does torch, even beside a real GPU.
-    # One that does not ask finds one device, as it may divide its work by their count.
     cuda.update(
-        is_available=_constant(False),
-        device_count=_constant(1),
+        is_available=_is_available,
+        device_count=_constant(1),  # A program may divide its work by it.
+        memory_summary=_constant(""),
         get_device_name=_constant("CPU"),
         get_device_capability=_constant((0, 0)),
         get_device_properties=_constant(

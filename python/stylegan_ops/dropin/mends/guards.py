@@ -176,4 +176,4 @@ def import_under_way(frame: Optional[FrameType]) -> Optional[Import]:
         for each in dis.get_instructions(frame.f_code)
         if each.offset <= end and each.opcode != dis.EXTENDED_ARG
     )
-    return Import(frame, module, names or ())
+    return Import(frame, module, names if isinstance(names, tuple) else ())

@@ -134,6 +134,9 @@ class _EqualToOriginal(functools.partial):  # type: ignore[type-arg]
 
     __wrapped__: Any
 
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.__wrapped__, name)
+
     def __eq__(self, other: object) -> bool:
         return other is self or other is self.__wrapped__
 

@@ -23,14 +23,11 @@ STREAM = 0x1234_5678_9ABC_0000
 
 
 def call(operator: str, dtype: torch.dtype) -> None:
-    x = torch.zeros(2, 8, 40, 40, dtype=dtype, requires_grad=True)
-    options: Dict[str, Dict[str, Any]] = {
-        "bias_act": {"b": torch.zeros(8), "act": "lrelu"},
-        "upfirdn2d": {"f": torch.ones(4, 4), "up": 2},
-        "filtered_lrelu": {"fu": torch.ones(12), "fd": torch.ones(12), "up": 2, "down": 2},
-    }
-    y = getattr(stylegan_ops, operator)(x, **options[operator])
-    torch.autograd.grad(y, x, y.detach())
+    for sample in registry.samples(operator):
+        tensors = {name: torch.ones(shape) for name, shape in sample.tensors.items()}
+        x = tensors.pop("x").to(dtype).requires_grad_()
+        y = getattr(stylegan_ops, operator)(x, **tensors, **sample.options)
+        torch.autograd.grad(y, x, y.detach())
 
 
 def exercise(path: str) -> Dict[str, Any]:

@@ -9,6 +9,7 @@ import pytest
 import stylegan_ops
 from stylegan_ops import cli
 from stylegan_ops.bench import measure, networks
+from stylegan_ops.ops import registry
 
 TINY = ["bench", "--device", "cpu", "--only", "host/*", "--skip", "compiled"]
 
@@ -22,11 +23,21 @@ def quick(monkeypatch):
 def test_json_has_a_checked_time_for_each_contender(capsys):
     assert cli.main([*TINY, "--json", "--peer", "stylegan_ops.compat.nvlabs"]) == 0
     rows = json.loads(capsys.readouterr().out)["cases"]
-    assert len(rows) == 6
+    assert len(rows) == 2 * len(registry.OPERATORS)
     for row in rows:
-        for name in "ours", "plain", "stylegan_ops.compat.nvlabs":
+        rival = "grouped" if "modulated" in row["case"] else "stylegan_ops.compat.nvlabs"
+        for name in "ours", "plain", rival:
             assert row[name]["us"] > 0
             assert row[name]["error"] < 1e-5
+
+
+@pytest.mark.parametrize("layer", ["stylegan2-up-to128", "torgb-to3", "stylegan3-t-to323"])
+def test_modulated_conv2d_is_timed_beside_torchs_convolution(layer, capsys):
+    options = ["--only", f"modulated/{layer}/*/both", "--skip", "compiled", "--skip", "plain"]
+    assert cli.main([*TINY[:3], *options, "--json"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)["cases"]
+    assert all(row[name]["us"] > 0 for name in ("ours", "grouped", "bare-conv"))
+    assert max(row["ours"]["error"], row["grouped"]["error"]) < 1e-5
 
 
 def test_a_wrong_peer_gets_no_time(capsys, monkeypatch):
@@ -36,6 +47,9 @@ def test_a_wrong_peer_gets_no_time(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "wrong", peer)
     assert cli.main([*TINY, "--json", "--peer", "wrong"]) == 0
     for row in json.loads(capsys.readouterr().out)["cases"]:
+        if "modulated" in row["case"]:
+            assert "wrong" not in row  # it lacks that operator
+            continue
         is_wrong = "bias_act" in row["case"]
         assert ("us" not in row["wrong"]) == is_wrong
         assert ("off by 1.0e-02" in row["wrong"].get("failure", "")) == is_wrong

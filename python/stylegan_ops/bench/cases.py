@@ -1,8 +1,9 @@
-"""What the benchmark times: calls of the three operators, described by shapes alone."""
+"""What the benchmark times: calls of the operators, described by shapes alone."""
 
-from typing import Any, Dict, Iterator, NamedTuple, Tuple
+from typing import Any, Dict, Iterator, NamedTuple
 
-Shape = Tuple[int, ...]
+from ..ops import registry
+from ..ops.registry import Shape
 
 FORWARD, BACKWARD, BOTH = "forward", "backward", "both"
 DTYPES = ("float32", "float16", "bfloat16")
@@ -12,7 +13,7 @@ class Call(NamedTuple):
     op: str
     label: str
     shape: Shape  # of x
-    operands: Dict[str, Shape]  # the shapes of the bias and filters
+    operands: Dict[str, Shape]  # the shapes of the other tensors
     options: Dict[str, Any]
 
 
@@ -92,10 +93,9 @@ def for_cpu(case: Case) -> Case:
 
 def host() -> Iterator[Case]:
     """Tiny calls, whose time is that of Python, autograd and the launch."""
-    for call in (
-        bias_act("bias_act", (1, 8, 8, 8), act="lrelu"),
-        upfirdn2d("blur", (1, 8, 9, 9), padding=1),
-        filtered_lrelu((1, 2, 10, 10), 2, False, 9, 8),
-    ):
+    for op in registry.OPERATORS:
+        sample = registry.samples(op)[0]
+        operands = dict(sample.tensors)
+        call = Call(op, sample.label, operands.pop("x"), operands, sample.options)
         for mode in FORWARD, BOTH:
             yield Case("host", call, "float32", "nchw", mode)

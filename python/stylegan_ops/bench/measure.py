@@ -9,6 +9,7 @@ from typing import Any, Callable, Dict, List, Optional, Sequence, Tuple, Union
 import torch
 from torch import Tensor
 
+from ..ops.registry import FILTERS
 from . import contenders
 from .cases import BACKWARD, FORWARD, Case
 
@@ -20,6 +21,9 @@ SHARED_BACKWARD_CALLS = 16
 
 # Relative L2 errors of a value, and of a gradient, which rounding can move across a kink.
 TOLERANCES = {"float32": (1e-5, 3e-3), "float16": (3e-3, 8e-2), "bfloat16": (2e-2, 2.5e-1)}
+
+# These treat each channel of each image alone, and take their bias in x's dtype.
+CHANNELWISE = ("bias_act", "upfirdn2d", "filtered_lrelu")
 
 Action = Callable[[], Union[Tensor, Sequence[Tensor]]]
 
@@ -89,56 +93,65 @@ class Trial:
     def __init__(self, case: Case, device: torch.device) -> None:
         self.case, self.device = case, device
         torch.manual_seed(0)
+        self.is_channelwise = case.call.op in CHANNELWISE
+        dtype = case.dtype if self.is_channelwise else "float32"
         self.operands = {
-            name: self._noise(shape) if name == "b" else _lowpass(shape, device)
+            name: _lowpass(shape, device) if name in FILTERS else self._noise(shape, dtype)
             for name, shape in case.call.operands.items()
         }
-        self.x = self._noise(case.call.shape)
-        self.dy = self._noise(self._bind(contenders.ours, self.x, self.operands)().shape)
+        self.x = self._noise(case.call.shape, case.dtype)
+        y = self._bind(contenders.ours(case.call.op), self.x, self.operands)()
+        self.dy = self._noise(y.shape, case.dtype)
         self.expected = self._expected()
         # A training step starts autograd once for many calls, so several share that cost here too.
         affordable = 4 * COPY_BYTES[device.type] // self.least_bytes()
         self.copies = 1 if case.mode == FORWARD else max(1, min(affordable, SHARED_BACKWARD_CALLS))
 
-    def _noise(self, shape: Sequence[int]) -> Tensor:
-        noise = torch.randn(*shape, device=self.device).to(getattr(torch, self.case.dtype))
+    def _noise(self, shape: Sequence[int], dtype: str) -> Tensor:
+        noise = torch.randn(tuple(shape), device=self.device).to(getattr(torch, dtype))
         is_last = self.case.layout == "nhwc" and noise.dim() == 4
         return noise.contiguous(memory_format=torch.channels_last) if is_last else noise
 
     def _bind(
-        self, contender: contenders.Contender, x: Tensor, operands: Dict[str, Tensor]
+        self, function: contenders.Function, x: Tensor, operands: Dict[str, Tensor]
     ) -> Callable[[], Tensor]:
-        function, options = contender(self.case.call.op), dict(self.case.call.options, **operands)
-        return functools.partial(function, x, **options)
+        return functools.partial(function, x, **self.case.call.options, **operands)
+
+    def _checked_part(self, name: str, tensor: Tensor) -> Tensor:
+        """In float64, a tensor's share in the last image, or in that image's last channel."""
+        if name == "images":
+            tensor = tensor[-1:, -1:] if self.is_channelwise else tensor[-1:]
+        elif name == ("b" if self.is_channelwise else "styles"):
+            tensor = tensor[-1:]
+        return tensor.detach().double()
 
     def _expected(self) -> List[Tensor]:
-        """The value and x's gradient in float64, for the last channel of the last image."""
-        x = self.x[-1:, -1:].double().requires_grad_()
-        operands = {
-            name: t[-1:].double() if name == "b" else t for name, t in self.operands.items()
-        }
-        y = self._bind(contenders.plain, x, operands)()
-        return [y.detach(), torch.autograd.grad(y, x, self.dy[-1:, -1:].double())[0]]
+        """The checked part of the value and of x's gradient."""
+        x = self._checked_part("images", self.x).requires_grad_()
+        operands = {name: self._checked_part(name, t) for name, t in self.operands.items()}
+        y = self._bind(contenders.plain(self.case.call.op), x, operands)()
+        return [y.detach(), torch.autograd.grad(y, x, self._checked_part("images", self.dy))[0]]
 
-    def action(self, contender: contenders.Contender) -> Action:
+    def action(self, function: contenders.Function) -> Action:
         """What is timed. It returns the value, or a list of that and the gradients."""
         if self.case.mode == FORWARD:
-            return self._bind(contender, self.x, self.operands)
+            return self._bind(function, self.x, self.operands)
         calls, leaves = [], []
         for _ in range(self.copies):
-            operands = dict(self.operands)
-            leaves.append(self.x.detach().requires_grad_())
-            x = leaves[-1]
-            if "b" in operands:
-                operands["b"] = operands["b"].detach().requires_grad_()
-                leaves.append(operands["b"])
-            calls.append(self._bind(contender, x, operands))
+            x, operands = self.x.detach().requires_grad_(), dict(self.operands)
+            leaves.append(x)
+            for name in operands:
+                if name not in (*FILTERS, "noise"):
+                    operands[name] = operands[name].detach().requires_grad_()
+                    leaves.append(operands[name])
+            calls.append(self._bind(function, x, operands))
         kept = [call() for call in calls] if self.case.mode == BACKWARD else []
 
         def differentiate() -> Sequence[Tensor]:
             ys = kept or [call() for call in calls]
             dys = [self.dy] * self.copies
-            return [ys[0], *torch.autograd.grad(ys, leaves, dys, retain_graph=bool(kept))]
+            gradients = torch.autograd.grad(ys, leaves, dys, bool(kept), allow_unused=True)
+            return [ys[0], *gradients]
 
         return differentiate
 
@@ -146,8 +159,11 @@ class Trial:
         """The value's relative error. Raises if it, or x's gradient, is wrong."""
         errors, result = [], action()
         results = [result] if isinstance(result, Tensor) else result
-        for got, want, tolerance in zip(results, self.expected, TOLERANCES[self.case.dtype]):
-            errors.append(float((got.detach()[-1:, -1:].double() - want).norm() / want.norm()))
+        # torch lets a float32 convolution on a GPU use TF32, which has float16's precision.
+        may_use_tf32 = self.x.is_cuda and self.case.dtype == "float32" and not self.is_channelwise
+        tolerances = TOLERANCES["float16" if may_use_tf32 else self.case.dtype]
+        for got, want, tolerance in zip(results, self.expected, tolerances):
+            errors.append(float((self._checked_part("images", got) - want).norm() / want.norm()))
             if not errors[-1] <= tolerance:
                 raise WrongResultError(f"off by {errors[-1]:.1e}, where {tolerance} is allowed")
         return errors[0]
@@ -176,8 +192,13 @@ def measure(
     results: Dict[str, Dict[str, Any]] = {}
     for name, contender in {contenders.OURS: contenders.ours, **rivals}.items():
         try:
-            action = trial.action(contender)
-            results[name] = {"error": trial.error(action), "peak_bytes": trial.peak_bytes(action)}
+            function = contender(case.call.op)
+            if function is None:
+                continue
+            action = trial.action(function)
+            # The bare convolution computes less, so it has no right answer.
+            checked = {} if name == contenders.BARE else {"error": trial.error(action)}
+            results[name] = dict(checked, peak_bytes=trial.peak_bytes(action))
             actions[name] = action
         except (WrongResultError, RuntimeError, AssertionError, TypeError) as error:
             results[name] = {"failure": str(error).strip().split("\n")[0]}

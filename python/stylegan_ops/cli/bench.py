@@ -10,15 +10,11 @@ import torch
 
 import stylegan_ops
 
-from ..bench import cases, contenders, measure, networks
+from ..bench import cases, contenders, measure, modulated, networks
+from ..bench.contenders import BUILT_IN
 from ..native import devices
 from ..native.errors import KernelsUnavailableError
 from ..ops import registry
-
-BUILT_IN: Dict[str, contenders.Contender] = {
-    contenders.PLAIN: contenders.plain,
-    contenders.COMPILED: contenders.compiled,
-}
 
 
 def add_parser(subparsers: Any) -> None:
@@ -38,6 +34,7 @@ def bench(args: argparse.Namespace) -> int:
     if args.device == "cpu":
         large = [cases.for_cpu(case) for case in cases.kernels() if case.dtype == "float32"]
         chosen = [*large, *cases.host()]
+    chosen += modulated.cases(args.device == "cpu")
     for pattern in args.only or []:
         if not any(fnmatch.fnmatch(case.name, pattern) for case in chosen):
             return _refuse(f"no case matches {pattern!r}; --list shows their names")
@@ -96,7 +93,7 @@ def _prepare(name: str) -> torch.device:
 
 def _is_headline(case: cases.Case) -> bool:
     """Compiling takes seconds, so only the main cases pay for it."""
-    is_main = case.suite == "kernels" and not case.call.label.endswith("-odd")
+    is_main = case.suite in ("kernels", "modulated") and not case.call.label.endswith("-odd")
     return is_main and (case.layout, case.mode) == ("nchw", cases.FORWARD)
 
 

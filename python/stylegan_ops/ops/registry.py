@@ -14,6 +14,9 @@ OPERATORS = (
     "filtered_lrelu",
 )
 
+# The arguments that are filters, which have no gradient on the kernels' route.
+FILTERS = ("f", "fu", "fd")
+
 Shape = Tuple[int, ...]
 
 

@@ -170,6 +170,52 @@ def conv2d_resample(
     return upfirdn2d(x, f, 1, down, 0, flip_filter) if down > 1 else x
 
 
+def convolve_each(x, weights, **resampling):
+    """Image n with its own weights[n]."""
+    channels = x.reshape(1, -1, *x.shape[2:])
+    y = conv2d_resample(channels, weights.flatten(0, 1), groups=len(x), **resampling)
+    return y.reshape(len(x), -1, *y.shape[2:])
+
+
+def modulated_conv2d(
+    x,
+    weight,
+    styles,
+    b=None,
+    noise=None,
+    *,
+    demodulate=True,
+    normalize=None,
+    weight_gain=1,
+    input_gain=None,
+    noise_gain=None,
+    act="linear",
+    alpha=None,
+    gain=None,
+    clamp=None,
+    **resampling,
+):
+    """Builds each image's weights, as the StyleGAN2 paper defines the layer."""
+    x, weight = wide(x), wide(weight)
+    styles = x.new_ones(x.shape[:2]) if styles is None else wide(styles)
+    rows = weight.flatten(1)
+    if normalize == "max":
+        weight = weight / (rows.abs().max(1)[0] * math.sqrt(rows.shape[1])).reshape(-1, 1, 1, 1)
+        styles = styles / styles.abs().max(1, keepdim=True)[0]
+    if normalize == "rms":
+        weight = weight / rows.pow(2).mean(1).sqrt().reshape(-1, 1, 1, 1)
+        styles = styles / styles.pow(2).mean().sqrt()
+    weights = weight_gain * weight * styles[:, None, :, None, None]
+    if demodulate:
+        weights = weights / (weights.pow(2).sum([2, 3, 4], keepdim=True) + 1e-8).sqrt()
+    if input_gain is not None:
+        weights = weights * wide(input_gain).expand(styles.shape)[:, None, :, None, None]
+    t = convolve_each(x, weights, **resampling)
+    if noise is not None:
+        t = t + wide(noise) * (1 if noise_gain is None else wide(noise_gain).reshape(()))
+    return bias_act(t, b, 1, act, alpha, gain, clamp)
+
+
 def setup_filter(f, normalize=True, flip_filter=False, gain=1, separable=None):
     f = torch.as_tensor(1 if f is None else f).double()
     f = f.reshape(1) if f.dim() == 0 else f

@@ -1,6 +1,7 @@
 // upfirdn2d on the CPU. A thread takes a plane, or a band of one, and streams its rows.
 // With channels last, all channels of an image travel together as one wide pixel.
 #include "common/rows.h"
+#include "upfirdn2d/blur.h"
 #include "upfirdn2d/params.h"
 #include "upfirdn2d/pixels.h"
 
@@ -29,6 +30,22 @@ Status run_by_pixels(const Upfirdn2dCall& call, i32 threads, const Bands& bands)
   });
 }
 
+template <class W>
+Status run_blur(const Upfirdn2dCall& call, i32 threads, const Bands& bands) {
+  return run_tasks(threads, bands.tasks, [&](Tasks& tasks) {
+    Scratch scratch;
+    const Blur<W> blur(scratch, call);
+    if (scratch.has_failed()) return;
+
+    for (i64 task; tasks.take(task);) {
+      const i64 image = bands.plane(task) / call.x.channels,
+                channel = bands.plane(task) % call.x.channels;
+      blur.write_rows(plane_of<const W>(call.x, image, channel),
+                      plane_of<W>(call.y, image, channel), bands.begin(task), bands.end(task));
+    }
+  });
+}
+
 template <class T>
 Status run(const Upfirdn2dCall& call) {
   using W = Wide<T>;
@@ -40,6 +57,7 @@ Status run(const Upfirdn2dCall& call) {
   const Bands bands(x.batch * planes_per_image, y.height, threads);
   if (kIsSame<T, W> && !call.filter.is_separable && lanes >= PixelFilter<W>::kLeastChannels)
     return run_by_pixels<W>(call, threads, bands);
+  if (kIsSame<T, W> && Blur<W>::serves(call)) return run_blur<W>(call, threads, bands);
 
   return run_tasks(threads, bands.tasks, [&](Tasks& tasks) {
     Scratch scratch;

@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import zipfile
 
 import pytest
@@ -18,6 +19,7 @@ from stylegan_ops.dropin.children import STARTUP
 RUN = [*COMMAND, "run"]
 DRAW = "import torch, model; print('drew', *model.Generator()(torch.zeros(1, 8)).shape)"
 DREW = "drew 1 3 16 16"
+SCRIPTS = sysconfig.get_path("scripts")
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX")
 
 SELF_PORTRAIT = """
@@ -145,7 +147,7 @@ def test_dnnlib_is_mended_before_torch_is_imported(tmp_path):
 
 @posix_only
 @pytest.mark.slow
-@pytest.mark.skipif(not importlib.util.find_spec("torch.distributed.run"), reason="needs torchrun")
+@pytest.mark.skipif(not shutil.which("torchrun", path=SCRIPTS), reason="needs torchrun")
 def test_torchrun_ranks(eager):
     (eager / "train.py").write_text(DRAW)
     options = ["--nproc_per_node=2", "--master_addr=127.0.0.1", "--master_port=0"]
@@ -182,7 +184,7 @@ def installed_in_a_new_environment(folder):
     ).strip()
     wheel = folder / "stylegan_ops-0-py3-none-any.whl"
     with zipfile.ZipFile(str(wheel), "w") as archive:
-        for path in PACKAGE.rglob("*.*"):
+        for path in {*PACKAGE.rglob("*.*"), *PACKAGE.glob("native/built/*.*")}:  # It may be a link.
             if path.suffix not in (".pyc", ".cubin", ".ptx"):
                 archive.write(str(path), str(path.relative_to(PACKAGE.parent)))
         for name, text in {

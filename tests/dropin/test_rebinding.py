@@ -10,8 +10,15 @@ import torch
 from dropin_kit import append, enter, fake_compiler, isolated, learn, messages, output, write
 from harness import oracle
 
-from stylegan_ops.compat import convolution
-from stylegan_ops.dropin import dialects, extensions, fingerprints, plugins, replacements
+from stylegan_ops.compat import convolution, nvlabs
+from stylegan_ops.dropin import (
+    dialects,
+    extensions,
+    fingerprints,
+    plugins,
+    recognition,
+    replacements,
+)
 
 
 def draw(*shapes):
@@ -123,6 +130,13 @@ def test_each_operator_has_the_parameters_of_what_it_replaces(entry):
     assert tuple(inspect.signature(built(entry)).parameters) == entry.parameters
 
 
+@pytest.mark.parametrize("entry", replacements.OPERATORS, ids=lambda entry: entry.name)
+def test_the_import_hook_stops_for_each_operator(entry):
+    # These call upfirdn2d, or have a switch for weight gradients.
+    others = ("filter2d", "upsample2d", "downsample2d", "conv2d", "conv_transpose2d")
+    assert recognition.concerns(f"def {entry.target}(") or entry.target.startswith(others)
+
+
 def test_the_packaged_table_names_only_what_exists():
     table = fingerprints.read(fingerprints.PACKAGED)
     assert set(table.functions) == {entry.name for entry in replacements.OPERATORS}
@@ -159,6 +173,16 @@ def test_bias_act_follows_changes_to_its_table(lazy):
     for act in table:  # The repository's own function, which here is linear whatever `act` says.
         assert bias_act.bias_act(x, b, act=act).item() == -10
         assert dialects.activation_defaults(bias_act, act) is None
+
+
+def test_so_does_the_importable_bias_act(monkeypatch):
+    table, x, b = nvlabs.bias_act.activation_funcs, torch.tensor([[-10.0]]), torch.ones(1)
+    monkeypatch.setitem(table["lrelu"], "def_gain", 10)
+    assert nvlabs.bias_act.bias_act(x, b, act="lrelu").item() == pytest.approx(-18)
+    mine = types.SimpleNamespace(func=lambda x, alpha: x.abs() + alpha, def_alpha=1, def_gain=2)
+    monkeypatch.setitem(table, "mine", mine)
+    assert nvlabs.bias_act.bias_act(x, b, act="mine").item() == 20
+    assert nvlabs.bias_act.bias_act(x, b, act="mine", gain=3, clamp=25).item() == 25
 
 
 GRADFIX = """

@@ -43,7 +43,9 @@ def test_options_reach_the_program():
     names = ("OPS_ONLY", "GRAPHS", "DEVICE", "TRUST")
     program = f"import os; print(*(os.environ.get('STYLEGAN_OPS_' + n) for n in {names}))"
     line = [*RUN, "--ops-only", "--graphs", "--device=cpu", "-c", program]
-    assert output(*line).split() == ["1", "1", "cpu", "None"]
+    result = execute(*line)
+    assert result.stdout.split() == ["1", "1", "cpu", "None"]
+    assert "--graphs does nothing with --ops-only" in result.stderr
 
 
 @posix_only
@@ -108,6 +110,7 @@ def test_a_portable_python_and_its_children(tmp_path):
     run = [python, "-m", "stylegan_ops", "run"]
     assert output(*run, "main.py", cwd=tmp_path).splitlines() == ["1 True"] * 3
     assert "stylegan-ops enable" in execute(*run, "/bin/sh", "-c", ":").stderr
+    assert "`import site`" in execute(*run[:-1], "enable").stderr
 
 
 @pytest.mark.parametrize("flags, value", [(["--off"], ""), ([], "yes")])

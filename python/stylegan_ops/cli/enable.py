@@ -24,6 +24,14 @@ def add_parser(subparsers: Any) -> None:
 
 
 def handler(args: argparse.Namespace) -> int:
+    if args.enable and sys.flags.no_site:
+        print(
+            "stylegan-ops: this Python reads no .pth files, so `enable` would do nothing. In a "
+            "portable Python, add the line `import site` to its ._pth file; or use "
+            "`stylegan-ops run`.",
+            file=sys.stderr,
+        )
+        return 1
     try:
         if args.enable:
             folder = environment.enable(settings.as_variables(**options.given(args)))

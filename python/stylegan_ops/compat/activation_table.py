@@ -4,8 +4,10 @@ from typing import Any, Callable, Dict, Optional, Tuple
 
 from ..ops.activations import ACTIVATIONS
 
-#: Gives our name for an activation, and its default alpha and gain. Or None: it is none of ours.
-LookUp = Callable[[str], Optional[Tuple[str, float, float]]]
+#: Our name for an activation, and its default alpha and gain.
+Usual = Tuple[str, float, float]
+#: Gives None for an activation that is none of ours.
+LookUp = Callable[[str], Optional[Usual]]
 
 _OTHER_NAMES = {"leakyrelu": "lrelu"}
 
@@ -22,7 +24,7 @@ def watch(variables: Dict[str, Any]) -> LookUp:
         if name in ACTIVATIONS and getattr(function, "__globals__", None) is variables:
             usual[act] = name, function, ACTIVATIONS[name].id
 
-    def look_up(act: str) -> Optional[Tuple[str, float, float]]:
+    def look_up(act: str) -> Optional[Usual]:
         fields = _fields(variables["activation_funcs"][act])
         name, function, number = usual.get(act, ("", None, None))
         if not name or fields["func"] is not function or fields["cuda_idx"] != number:

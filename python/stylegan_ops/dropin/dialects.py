@@ -15,9 +15,7 @@ from ..ops.upfirdn2d import upfirdn2d as _upfirdn2d
 Function = Callable[..., Tensor]
 Builder = Callable[[ModuleType, Function], Function]
 
-_activations: Dict[ModuleType, activation_table.LookUp] = {
-    nvlabs.bias_act: activation_table.watch(vars(nvlabs.bias_act))
-}
+_activations: Dict[ModuleType, activation_table.LookUp] = {nvlabs.bias_act: nvlabs.bias_act.look_up}
 
 # The functions below have no defaults, since each takes those of the function that it replaces.
 
@@ -148,9 +146,7 @@ def nvlabs_bias_act(module: ModuleType, original: Function) -> Function:
         usual = look_up(act)
         if usual is None:
             return original(x, b, dim, act, alpha, gain, clamp, impl)
-        alpha = float(usual[1]) if alpha is None else alpha  # Without `float`, torch.compile fails.
-        gain = float(usual[2]) if gain is None else gain
-        return nvlabs.bias_act.bias_act(x, b, dim, usual[0], alpha, gain, clamp, impl)
+        return nvlabs.bias_act.apply_usual(usual, x, b, dim, alpha, gain, clamp, impl)
 
     return bias_act
 

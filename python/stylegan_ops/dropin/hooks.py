@@ -127,6 +127,8 @@ def activate() -> None:
     if settings.is_off():
         return
     startup.arm().hooks = sys.modules[__name__]
+    if settings.graphs() and settings.ops_only():
+        settings.tell("--graphs does nothing with --ops-only, as it needs the layers rebound.")
     mends.start()
     sources = []
     for name, module in list(sys.modules.items()):

@@ -6,6 +6,7 @@ from torch import Tensor
 
 from ...ops import activations
 from ...ops import bias_act as _operator
+from .. import activation_table
 from .upfirdn2d import _init
 
 __all__ = ["_init", "activation_funcs", "bias_act"]
@@ -19,6 +20,9 @@ class _Record(Dict[str, Any]):
             return self[name]
         except KeyError:
             raise AttributeError(name) from None
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        self[name] = value
 
 
 def _record(activation: activations.Activation) -> _Record:
@@ -36,6 +40,7 @@ def _record(activation: activations.Activation) -> _Record:
 
 
 activation_funcs = {name: _record(each) for name, each in activations.ACTIVATIONS.items()}
+look_up = activation_table.watch(globals())
 
 
 def bias_act(
@@ -53,8 +58,33 @@ def bias_act(
     Unless `impl` is 'ref', the gradient of 'linear' ignores the clamp, and NaN becomes -clamp
     (0 under 'relu').
     """
-    if act not in activations.ACTIVATIONS:
-        raise KeyError(f"act must be one of {', '.join(activations.ACTIVATIONS)}, got {act!r}")
+    if act not in activation_funcs:
+        raise KeyError(f"act must be one of {', '.join(activation_funcs)}, got {act!r}")
+    usual = look_up(act)
+    if usual is not None:
+        return apply_usual(usual, x, b, dim, alpha, gain, clamp, impl)
+    entry = activation_funcs[act]  # The program's own function, in plain PyTorch.
+    y = entry.func(
+        _operator.bias_act(x, b, dim, impl=impl), alpha=entry.def_alpha if alpha is None else alpha
+    )
+    gain = entry.def_gain if gain is None else gain
+    return _operator.bias_act(y, gain=float(gain), clamp=clamp, impl=impl)
+
+
+def apply_usual(
+    usual: activation_table.Usual,
+    x: Tensor,
+    b: Optional[Tensor],
+    dim: int,
+    alpha: Optional[float],
+    gain: Optional[float],
+    clamp: Optional[float],
+    impl: str,
+) -> Tensor:
+    """`bias_act` for an activation that has been looked up, here or in a repository's table."""
+    act = usual[0]
+    alpha = float(usual[1]) if alpha is None else alpha  # Without `float`, torch.compile fails.
+    gain = float(usual[2]) if gain is None else gain
     # Upstream's gradient for a negative slope is simply wrong, so that is not kept.
     nvlabs_numerics = impl == "cuda" and not (isinstance(alpha, (int, float)) and alpha < 0)
     return _operator.apply(x, b, dim, act, alpha, gain, clamp, impl, nvlabs_numerics)

@@ -17,7 +17,7 @@ def main() -> None:
 
     first = sys.argv[0]
     if has_own_folder:  # Python would have put the program's there.
-        places = {"-c": "", "-m": os.getcwd()}
+        places = {"-c": "", "-m": os.getcwd() if sys.version_info >= (3, 7) else ""}
         sys.path.insert(0, places.get(first, os.path.dirname(os.path.realpath(first))))
     if first == "-m":
         runpy.run_module(sys.argv.pop(1), run_name="__main__", alter_sys=True)

@@ -24,7 +24,7 @@ _WORDS = (
     *("upfirdn2d", "bias_act", "fused_leaky_relu", "FusedLeakyReLU", "filtered_lrelu", "def fma("),
     *("odulatedConv", "modulated_conv", "_src_to_module", "def get_plugin", "def load_ext"),
     *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
-    "def is_custom_kernel_supported",
+    *("fused_bias_leakyrelu", "def is_custom_kernel_supported"),
 )
 # Of an installed package, only the modules with one of these in their dotted name are read.
 _INSTALLED = (

@@ -142,10 +142,11 @@ def test_removed_names_that_are_mended_and_that_are_not(tmp_path):
         np.median([1], no_such_keyword=1)
         time.clock if hasattr(time, "clock") else None
         np.supplied = 1; np.supplied
+        import torch; torch._six.string_classes
         """
     write(tmp_path, {"main.py": main})
     by_line = {each["places"][0]["line"]: each for each in findings(tmp_path)}
-    assert sorted(by_line) == [4, 5, 6] and "np.asarray" in by_line[4]["remedy"]
+    assert sorted(by_line) == [4, 5, 6, 9] and "np.asarray" in by_line[4]["remedy"]
     assert files(tmp_path, "mends") == {"./main.py": ["numpy", "python"]}
 
 

@@ -100,14 +100,16 @@ TABLE = {
             "module 'torch._C' has no attribute '_cuda_",
             "type torch.cuda...Tensor not available",
             "Distributed package doesn't have NCCL built in",
+            "Cannot get CUDA generator without ATen_cuda",
+            "Tried to instantiate dummy base class",
         ],
         "the program asks for CUDA, and this torch was built without it",
         f"{_ON_THE_CPU}; for a GPU, install a torch built for CUDA ({CHOOSE_TORCH})",
     ),
     "old-driver": KnownError(
-        ["The NVIDIA driver on your system is too old"],
-        "this torch was built for a newer CUDA than the driver supports",
-        f"update the driver, or install a torch built for an older CUDA ({CHOOSE_TORCH})",
+        ["The NVIDIA driver on your system is too old", "CUDA driver version is insufficient"],
+        "the NVIDIA driver is missing, or older than this torch's CUDA needs",
+        f"update it, or install a torch built for an older CUDA; {_ON_THE_CPU}",
     ),
     "no-kernel-image": KnownError(
         ["no kernel image is available for execution on the device"],
@@ -140,7 +142,8 @@ TABLE = {
     "numpy-2-pickle": KnownError(
         ["No module named 'numpy._core"],
         "the file was pickled under NumPy 2, which this NumPy 1 can't read",
-        '`pip install "numpy>=1.26.1"`, or save the file again under NumPy 1',
+        "install NumPy 2 if this torch is 2.3 or newer; or else, where the file was made, save its "
+        "arrays as tensors or with numpy.save",
     ),
     "unsupported-gpu": KnownError(
         ["Unsupported gpu architecture"],
@@ -149,10 +152,9 @@ TABLE = {
     ),
     "unsupported-compiler": KnownError(
         [
-            "torch/include/...static assertion failed",
+            "torch/include/...static...assert",
             "torch/include/...#error",
-            "torch\\include\\...static assertion failed",
-            "torch\\include\\...static_assert failed",
+            "torch\\include\\...static...assert",
             "unsupported GNU version",
             "unsupported Microsoft Visual Studio version",
         ],

@@ -49,7 +49,8 @@ class _File:
         try:
             self.needs = uses.read(ast.parse(module.text))
         except (SyntaxError, ValueError, MemoryError, RecursionError) as error:
-            cause = f"this Python can't parse the file ({getattr(error, 'msg', 'it is no text')})"
+            reason = getattr(error, "msg", None) or str(error) or "it is nested too deeply"
+            cause = f"this Python can't parse the file ({reason})"
             remedy = "correct the file, or use the Python that it was written for"
             self._fail(cause, remedy, getattr(error, "lineno", None) or 1)
 
@@ -90,16 +91,18 @@ class Forecast:
         for use in file.needs.uses:
             if use.kind == "import":
                 file.note("import", use, self._follow(file, use, inspected))
+        imported = {use.name for use in file.needs.uses if use.kind == "import"}
         for use in file.needs.uses:
             top = use.name.partition(".")[0]
             if use.kind == "name" and top in inspected and use.name not in self._assigned:
-                file.note("name", use, libraries.check_name(use.name, use.details))
+                file.note("name", use, libraries.check_name(use.name, use.details, imported))
             elif use.kind == "cuda" and not (self._machine.has_gpu or self._machine.redirects_cuda):
                 known = known_errors.TABLE["no-gpu"]
                 file.note("cuda", use, [Answer(known.cause, known.remedy)])
+        code = re.sub("#.*", "", file.module.text)
         for mend, row in removed.CHANGED.values():
             is_used = removed.home(row).partition(".")[0] in inspected
-            is_used = is_used and bool(re.search(row.sign, file.module.text))
+            is_used = is_used and bool(re.search(row.sign, code))
             if is_used and mend not in file.mends and libraries.refuses(row):
                 file.mends.append(mend)
         self._examine_extension(file)
@@ -228,8 +231,8 @@ class Forecast:
                 blank: Json = {"level": "note", "places": {}, "scripts": {}}
                 fields = {"kind": kind, "cause": answer.cause, "remedy": answer.remedy or None}
                 record = records.setdefault(answer, {**fields, **blank})
-                # A module that imports within a function mostly does so for an optional feature.
-                is_lazy = kind == "import" and when == uses.WHEN_CALLED and path not in scripts
+                # An import within a function is mostly there for an optional feature.
+                is_lazy = kind == "import" and when == uses.WHEN_CALLED
                 is_sure = path in in_use and when != uses.IN_A_BRANCH and not is_lazy
                 place = file.module.name, line
                 record["places"][place] = is_sure or record["places"].get(place, False)

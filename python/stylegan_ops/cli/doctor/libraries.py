@@ -14,7 +14,7 @@ import os
 import sys
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence
+from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence, Set
 
 from ...dropin import known_errors
 from ...dropin.mends import lookups, removed
@@ -168,8 +168,8 @@ def _parameters(function: Any) -> Optional[Dict[str, inspect.Parameter]]:
         return None
 
 
-def check_name(whole: str, keywords: Sequence[str]) -> Iterator[Answer]:
-    """For a dotted name, and the keywords of a call of it. A failing import is reported as such."""
+def check_name(whole: str, keywords: Sequence[str], imported: Set[str]) -> Iterator[Answer]:
+    """For a dotted name and the keywords of its call, in a file that imports some modules."""
     name, *attributes = whole.split(".")
     value = _load(name)
     for attribute in attributes:
@@ -179,7 +179,7 @@ def check_name(whole: str, keywords: Sequence[str]) -> Iterator[Answer]:
         try:
             value = _member(value, name)
         except AttributeError:
-            if not any(old.startswith(f"{name}.") for old in removed.MOVED):
+            if name not in imported:  # Or `check_import` has judged it.
                 yield _missing_name(name, whole)
             return
     parameters = _parameters(value) if keywords else None

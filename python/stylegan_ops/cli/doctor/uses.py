@@ -37,7 +37,7 @@ class Use(NamedTuple):
 
 class Needs(NamedTuple):
     uses: List[Use]
-    is_script: bool  # Whether it tests for `__main__`, or parses a command line on import.
+    is_script: bool  # Whether it has a main block or function, or parses a command line.
     assigned: Set[str]  # The names that it supplies itself, as in ``np.float = float``.
 
 
@@ -62,20 +62,34 @@ def _word(node: ast.AST) -> str:
     return str(getattr(node, "id", None) or getattr(node, "attr", None) or _text(node))
 
 
+def _is_main_test(test: ast.AST) -> bool:
+    return {"__name__", "__main__"} <= set(map(_word, ast.walk(test)))
+
+
 def _branches(node: "ast.If | ast.IfExp", place: _Place) -> Iterator[Tuple[ast.AST, _Place]]:
     words = {_word(each).lower() for each in ast.walk(node.test)}
     yield node.test, place
     if any(map(_TESTS_THE_SURROUNDINGS.search, words)):
         return
     knows_the_device = place.knows_the_device or any(map(_TESTS_THE_DEVICE.search, words))
-    when = AS_SCRIPT if {"__name__", "__main__"} <= words else IN_A_BRANCH
+    when = AS_SCRIPT if _is_main_test(node.test) else IN_A_BRANCH
     inner = _Place(max(place.when, when), knows_the_device)
     yield from ((child, inner) for child in ast.iter_child_nodes(node) if child is not node.test)
 
 
-def _walk(tree: ast.AST) -> Iterator[Tuple[ast.AST, _Place]]:
+def _entry_points(tree: ast.Module) -> Set[ast.AST]:
+    """The functions that a script calls as soon as it runs, such as its `main`."""
+    mains = [each for each in tree.body if isinstance(each, ast.If) and _is_main_test(each.test)]
+    statements = tree.body + [each for block in mains for each in block.body]
+    calls = (n for each in statements if isinstance(each, ast.Expr) for n in ast.walk(each))
+    called = {getattr(each.func, "id", None) for each in calls if isinstance(each, ast.Call)}
+    return {each for each in tree.body if isinstance(each, ast.FunctionDef) and each.name in called}
+
+
+def _walk(tree: ast.Module) -> Iterator[Tuple[ast.AST, _Place]]:
     """Each node that may run, once; of a chain of attributes, only the whole."""
-    pending = [(tree, _Place())]
+    entry_points = _entry_points(tree)
+    pending: List[Tuple[ast.AST, _Place]] = [(tree, _Place())]
     while pending:
         node, place = pending.pop()
         yield node, place
@@ -87,7 +101,8 @@ def _walk(tree: ast.AST) -> Iterator[Tuple[ast.AST, _Place]]:
         for child in ast.iter_child_nodes(node):
             is_function = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda))
             if is_function and not isinstance(child, ast.arguments):
-                pending.append((child, place._replace(when=max(place.when, WHEN_CALLED))))
+                when = AS_SCRIPT if node in entry_points else WHEN_CALLED
+                pending.append((child, place._replace(when=max(place.when, when))))
             elif not isinstance(child, ast.ExceptHandler):
                 pending.append((child, place))
 
@@ -147,7 +162,7 @@ def _cuda_uses(node: ast.AST, name: str, when: int) -> Iterator[Use]:
             yield Use("cuda", "", getattr(device, "lineno", 0), IN_A_BRANCH if is_default else when)
 
 
-def read(tree: ast.AST) -> Needs:
+def read(tree: ast.Module) -> Needs:
     aliases, uses, assigned, is_script = _aliases(tree), [], set(), False
     for node, (when, knows_the_device) in _walk(tree):
         line = getattr(node, "lineno", 0)

@@ -129,10 +129,19 @@ def _watch_class(owner: Any, home: str) -> None:
 # Calls that a function refuses
 
 
-class _EqualToOriginal(functools.partial):  # type: ignore[type-arg]
+class _EqualToOriginal:
     """Wraps a NumPy function, which other array libraries use as a key to their own versions."""
 
-    __wrapped__: Any
+    def __init__(self, call: Callable[..., Any], original: Any) -> None:
+        self._call, self.__wrapped__ = call, original
+
+    @property
+    def __call__(self) -> Callable[..., Any]:
+        """A method would put a frame between `call` and the caller whose guards it looks for."""
+        return self._call
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.__wrapped__, name)
@@ -166,7 +175,7 @@ def _with_retry(original: Callable[..., Any], mend: str, row: Changed) -> Any:
         _announce(mend, removed.home(row))
         return result
 
-    wrapper = call if isinstance(original, FunctionType) else _EqualToOriginal(call)
+    wrapper: Any = call if isinstance(original, FunctionType) else _EqualToOriginal(call, original)
     functools.update_wrapper(wrapper, original)
     # torch.jit.script compiles what `__prepare_scriptable__` gives.
     vars(wrapper).update({_MARK: True, "__prepare_scriptable__": lambda: original})

@@ -85,9 +85,6 @@ def draw(rng, dtype, large=False, impl="cuda"):
     is_tuned = rng.random() < 0.75
     x, weight, f, options = (_like_a_layer if is_tuned else _anything)(rng, large)
     options.update(_modulation(rng, weight[1] * weight[2] * weight[3]), **_activation(rng))
-    is_plain = not options.get("demodulate", True) and rng.random() < 0.4
-    if is_plain:
-        options["styles"] = None
     if impl != "cuda":
         options["impl"] = impl
 
@@ -96,13 +93,15 @@ def draw(rng, dtype, large=False, impl="cuda"):
     noises = [size, (1, 1, *size), (batch, 1, *size)]
     shapes = {
         "weight": weight,
-        "styles": None if is_plain else (batch, channels),
+        "styles": (batch, channels),
         "f": f,
         "b": rng.choice([weight[:1], weight[:1], None]),
         "noise": rng.choice([None] * 4 + noises * 2 + [rng.choice([size[1:], (batch, 1, 1, 1)])]),
         "input_gain": rng.choice([None] * 8 + [(), (), (channels,), (batch, channels), (batch, 1)]),
     }
     shapes["noise_gain"] = shapes["noise"] and rng.choice([None, (), (1,)])
+    if not options.get("demodulate", True) and rng.random() < 0.4:  # a plain convolution
+        options["styles"] = shapes["styles"] = shapes["input_gain"] = None
 
     def layout(name):
         drawn = "contiguous" if is_tuned and rng.random() < 0.75 else any_layout(rng)

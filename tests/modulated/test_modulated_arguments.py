@@ -16,7 +16,7 @@ def test_the_signature():
     bare = inspect.Signature([each.replace(annotation=each.empty) for each in parameters])
     assert str(bare) == (
         "(x, weight, styles, b=None, noise=None, *, demodulate=True, normalize=None, "
-        "weight_gain=1.0, input_gain=None, noise_gain=None, f=None, up=1, down=1, padding=0, "
+        "weight_gain=1, input_gain=None, noise_gain=None, f=None, up=1, down=1, padding=0, "
         "flip_weight=True, act='linear', alpha=None, gain=None, clamp=None, impl='cuda')"
     )
 
@@ -32,7 +32,7 @@ BAD = [
     ("weight", ones(16, 15, 3, 3), ValueError, "16, 15, 3, 3"),
     ("weight", ones(16, 16, 0, 3), ValueError, "16, 16, 0, 3"),
     ("weight", ones(16, 16, 3, 3, dtype=torch.int32), TypeError, "int32"),
-    ("styles", None, (TypeError, ValueError), "None"),  # with demodulation
+    ("styles", None, ValueError, "None"),  # with demodulation
     ("styles", ones(1, 16), ValueError, "1, 16"),
     ("styles", ones(2, 15), ValueError, "2, 15"),
     ("styles", ones(2, 16, 1, 1), ValueError, "2, 16, 1, 1"),

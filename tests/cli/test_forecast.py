@@ -94,6 +94,17 @@ def test_unrecognised_sources_are_named(tmp_path, capsys):
     assert "not recognised: torch_utils/ops/common.h" in listing and "--trust" in remedies
 
 
+def test_a_plugin_that_a_setup_py_would_have_built(tmp_path, monkeypatch):
+    wrapper = "import upfirdn2d as native\nimport absent"
+    sources = {"op/upfirdn2d.cpp": "int a;", "op/upfirdn2d_kernel.cu": "int b;"}
+    write(tmp_path, {"main.py": "import op", "op/__init__.py": "from .upfirdn2d import native"})
+    write(tmp_path, {"op/upfirdn2d.py": wrapper, **sources})
+    assert places(tmp_path) == {"op/upfirdn2d.py:1": "stops", "op/upfirdn2d.py:2": "stops"}
+    assert "--trust" in findings(tmp_path)[0]["remedy"]
+    monkeypatch.setenv("STYLEGAN_OPS_TRUST", "1")
+    assert places(tmp_path) == {"op/upfirdn2d.py:2": "stops"}
+
+
 def test_missing_imports_with_the_scripts_that_they_stop(tmp_path):
     write(
         tmp_path,

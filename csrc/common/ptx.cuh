@@ -144,11 +144,40 @@ SGO_INLINE u16 float_to_bfloat16(float value) {
 SGO_PAIRS(Float16Pairs, "f16")
 SGO_PAIRS(BFloat16Pairs, "bf16")
 
+SGO_INLINE u32 round_to_tf32(u32 bits) {
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(bit_cast<float>(bits)));
+  return bits;
+}
+
+// sum[16 x 8] += a[16 x 8] * b[8 x 8], spread over the warp. The operands' last 13 bits are
+// dropped.
+SGO_INLINE void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
+      : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1));
+}
+
 // Starts to copy a word from global memory to to[index] in shared memory. Kept apart like this, a
 // constant index becomes part of the instruction.
 SGO_INLINE void copy_async(u32* to, i32 index, const void* from) {
   const u32 address = u32(__cvta_generic_to_shared(to)) + index * i32(sizeof(u32));
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address), "l"(from) : "memory");
+}
+
+// The same for kBytes, which become zeros, with nothing read, unless `is_wanted`.
+template <int kBytes>
+SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {
+  const u32 address = u32(__cvta_generic_to_shared(to)) + index * i32(sizeof(u32));
+  const u32 bytes = is_wanted ? kBytes : 0;
+  if constexpr (kBytes == 16)
+    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
+                 "r"(bytes)
+                 : "memory");
+  else
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from),
+                 "r"(bytes)
+                 : "memory");
 }
 
 // Waits for the copies that this thread started.

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from .ops.filters import filter2d as filter2d
     from .ops.filters import setup_filter as setup_filter
     from .ops.filters import upsample2d as upsample2d
+    from .ops.modulated_conv2d import modulated_conv2d as modulated_conv2d
     from .ops.upfirdn2d import upfirdn2d as upfirdn2d
 
 # The public functions that have no kernels of their own, and their modules.

@@ -41,6 +41,13 @@ inline unsigned __funnelshift_l(unsigned low, unsigned high, unsigned shift) {
   return (1ull * high << 32 | low) << shift % 32 >> 32;
 }
 
+inline unsigned __byte_perm(unsigned low, unsigned high, unsigned selectors) {
+  unsigned result = 0;
+  for (int i = 0; i < 4; i++)
+    result |= ((1ull * high << 32 | low) >> 8 * (selectors >> 4 * i & 7) & 0xff) << 8 * i;
+  return result;
+}
+
 inline void __syncthreads() { emulator::wait_for_block(false); }
 inline void __syncwarp() { emulator::gather('x'); }
 inline bool __syncthreads_or(bool vote) { return emulator::wait_for_block(vote); }

@@ -10,7 +10,7 @@ import torch
 from harness import processes
 
 from stylegan_ops.native import devices, library
-from stylegan_ops.ops import plans, routing
+from stylegan_ops.ops import plans
 from stylegan_ops.ops.filtered_lrelu import launches
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -67,7 +67,7 @@ def gpu(request, monkeypatch):
         return Gpu("cuda")
     driver = request.getfixturevalue("emulator")
     driver.emulator_forget_kernels()
-    monkeypatch.setattr(routing, "kernels_for", lambda operator, x: emulated_kernels(operator))
+    monkeypatch.setattr(devices, "kernels_of", lambda operator, device: emulated_kernels(operator))
     monkeypatch.setattr(devices, "current_stream", lambda device: 0)
     return Gpu("cpu", driver)
 
@@ -76,7 +76,7 @@ def gpu(request, monkeypatch):
 def emulated_kernels(operator):
     image = ctypes.c_uint64()
     assert library.load().sgo_load_image(0, b"", 0, 90, ctypes.byref(image)) == library.OK
-    return devices.Kernels(operator, 0, image.value)
+    return devices.Kernels(operator, 0, image.value, {"sm": 90})
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import warnings
 from typing import Dict
 
-from .. import switches
+from ..switches import is_on
 
 
 class KernelsUnavailableError(RuntimeError):
@@ -26,7 +26,7 @@ _reported: Dict[str, object] = {}
 
 
 def is_strict() -> bool:
-    return switches.is_on("STYLEGAN_OPS_STRICT")
+    return is_on("STYLEGAN_OPS_STRICT")
 
 
 def report(error: KernelsUnavailableError) -> None:

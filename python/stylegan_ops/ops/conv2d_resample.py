@@ -51,6 +51,7 @@ def apply(
     groups: int,
     flip_weight: bool,
     flip_filter: bool,
+    impl: str = "cuda",
 ) -> Tensor:
     """`conv2d_resample` with the `conv2d` and `conv_transpose2d` of `convolutions`."""
     _, channels, height, width = arguments.check_images(x)
@@ -74,23 +75,23 @@ def apply(
 
     if up == 1:
         if down > 1 and is_pointwise:
-            return convolve(upfirdn2d(x, f, 1, down, pads, flip_filter))
+            return convolve(upfirdn2d(x, f, 1, down, pads, flip_filter, 1, impl))
         if down > 1:
-            return convolve(upfirdn2d(x, f, 1, 1, pads, flip_filter), stride=down)
+            return convolve(upfirdn2d(x, f, 1, 1, pads, flip_filter, 1, impl), stride=down)
         if x0 == x1 >= 0 and y0 == y1 >= 0:
             return convolve(x, padding=[y0, x0])
-        return convolve(upfirdn2d(x, None, padding=pads))
+        return convolve(upfirdn2d(x, None, padding=pads, impl=impl))
 
     if is_pointwise:
-        x = upfirdn2d(convolve(x), f, up, 1, pads, flip_filter, up * up)
+        x = upfirdn2d(convolve(x), f, up, 1, pads, flip_filter, up * up, impl)
     else:
         # A transposed convolution inserts the zeros without multiplying by them. It is a true
         # convolution, and has already padded by kernel - 1 before and by kernel - up after.
         weight = _transposed(w.flip([2, 3]) if flip_weight else w, groups)
         x = convolutions.conv_transpose2d(x, weight, stride=up, groups=groups)
         pads = x0 - kernel_x + 1, x1 - kernel_x + up, y0 - kernel_y + 1, y1 - kernel_y + up
-        x = upfirdn2d(x, f, 1, 1, pads, flip_filter, up * up)
-    return x if down == 1 else upfirdn2d(x, f, 1, down, 0, flip_filter)
+        x = upfirdn2d(x, f, 1, 1, pads, flip_filter, up * up, impl)
+    return x if down == 1 else upfirdn2d(x, f, 1, down, 0, flip_filter, 1, impl)
 
 
 def _kernel_size(w: Tensor, x: Tensor, channels: int, groups: int) -> Tuple[int, int]:

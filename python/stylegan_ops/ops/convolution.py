@@ -123,7 +123,7 @@ def _is_used(node: Any) -> bool:
         return True
 
 
-def _skips(w: Tensor) -> bool:
+def skips_weight_gradient(w: Tensor) -> bool:
     """Whether `no_weight_gradients` applies to a gradient that the pass would use.
 
     It does not if the pass names a tensor from which w was computed. That is how the styles get
@@ -155,20 +155,13 @@ def _takes_our_derivatives(x: Tensor, w: Tensor, b: Optional[Tensor]) -> bool:
 def _record(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Tensor:
     if internals.is_autocast_on(x):
         # Cast here, where autograd sees it: the gradients need operands of one dtype.
-        x, w, b = _autocast(x), _autocast(w), b if b is None else _autocast(b)
+        x, w, b = (
+            internals.autocast(x),
+            internals.autocast(w),
+            b if b is None else internals.autocast(b),
+        )
     y: Tensor = _apply_forward(x, w, b, geometry)
     return y
-
-
-def _autocast(tensor: Tensor) -> Tensor:
-    if tensor.dtype == torch.float64 or not tensor.is_floating_point():
-        return tensor
-    if hasattr(torch, "get_autocast_dtype"):
-        return tensor.to(torch.get_autocast_dtype(tensor.device.type))
-    getter = internals.find(
-        "get_autocast_gpu_dtype" if tensor.is_cuda else "get_autocast_cpu_dtype"
-    )
-    return tensor.to(getter() if getter else torch.float16)
 
 
 # The three functions again, for use in a backward pass: with history if that pass keeps any.
@@ -204,7 +197,11 @@ class Convolution(torch.autograd.Function):
         x, w = ctx.saved_tensors
         by_x, by_w, by_b, _ = asked_for(ctx)
         dx = _input_gradient(dy, x, w, ctx.geometry) if by_x else None
-        dw = _weight_gradient(dy, x, w, ctx.geometry) if by_w and not _skips(w) else None
+        dw = (
+            _weight_gradient(dy, x, w, ctx.geometry)
+            if by_w and not skips_weight_gradient(w)
+            else None
+        )
         return dx, dw, dy.sum((0, 2, 3)) if by_b else None, None
 
 
@@ -220,7 +217,11 @@ class ConvolutionInputGradient(torch.autograd.Function):
         dy, w = ctx.saved_tensors
         by_dy, by_w, _, _ = asked_for(ctx)
         ddy = _forward(ddx, w, ctx.geometry) if by_dy else None
-        dw = _weight_gradient(dy, ddx, w, ctx.geometry) if by_w and not _skips(w) else None
+        dw = (
+            _weight_gradient(dy, ddx, w, ctx.geometry)
+            if by_w and not skips_weight_gradient(w)
+            else None
+        )
         return ddy, dw, None, None
 
 

@@ -12,6 +12,7 @@ OPERATORS = (
     "bias_act",
     "upfirdn2d",
     "filtered_lrelu",
+    "modulated_conv2d",
 )
 
 # The arguments that are filters, which have no gradient on the kernels' route.

@@ -1,6 +1,7 @@
 """What routing asks of torch beyond its public interface. Each probe has a public fallback."""
 
 import contextlib
+import os
 from typing import Any, Callable, ContextManager, Optional
 
 import torch
@@ -84,3 +85,25 @@ def no_autocast(x: Tensor) -> ContextManager[Any]:
     if hasattr(torch, "autocast"):
         return torch.autocast(x.device.type, enabled=False)
     return torch.cuda.amp.autocast(enabled=False)
+
+
+def autocast(tensor: Tensor) -> Tensor:
+    """The tensor as autocast would hand it to a convolution."""
+    if tensor.dtype == torch.float64 or not tensor.is_floating_point():
+        return tensor
+    if hasattr(torch, "get_autocast_dtype"):
+        return tensor.to(torch.get_autocast_dtype(tensor.device.type))
+    getter = find("get_autocast_gpu_dtype" if tensor.is_cuda else "get_autocast_cpu_dtype")
+    return tensor.to(getter() if getter else torch.float16)
+
+
+_conv_precision = find("_C._get_fp32_precision_getter")  # from torch 2.9
+_allows_tf32 = find("_C._get_cudnn_allow_tf32") or _never
+_IS_TF32_OVERRIDDEN = os.environ.get("NVIDIA_TF32_OVERRIDE") == "0"
+
+
+def convolves_in_tf32(x: Tensor) -> bool:
+    """Whether torch's flags let its own convolution of this float32 tensor use TF32."""
+    if not x.is_cuda or _IS_TF32_OVERRIDDEN or is_compiling() or not torch._C._get_cudnn_enabled():
+        return False
+    return bool(_conv_precision("cuda", "conv") == "tf32" if _conv_precision else _allows_tf32())

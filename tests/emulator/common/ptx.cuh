@@ -103,13 +103,30 @@ struct PairsOf {
 using Float16Pairs = PairsOf<Format<10>>;
 using BFloat16Pairs = PairsOf<Format<7>>;
 
+inline u32 round_to_tf32(u32 bits) {
+  return isfinite(bit_cast<float>(bits)) ? (bits + 0x1000) & ~0x1fffu : bits;
+}
+
+inline void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+  const auto cut = [](u32 bits) { return bit_cast<float>(bits & ~0x1fffu); };
+  const struct Operands {
+    float a[4], b[2];
+  } own{{cut(a[0]), cut(a[1]), cut(a[2]), cut(a[3])}, {cut(b0), cut(b1)}};
+  const Operands* const lanes = emulator::gather(own);
+  const int g = emulator::thread() % 32 / 4, t = emulator::thread() % 4;
+  for (int i = 0; i < 4; i++)
+    for (int k = 0; k < 8; k++)
+      sum[i] +=
+          lanes[4 * g + k % 4].a[i / 2 + k / 4 * 2] * lanes[4 * (2 * t + i % 2) + k % 4].b[k / 4];
+}
+
 // A copy lands only when it is waited for, and spoils its target until then.
 struct Copy {
   u32* to;
   u32 value;
 };
 inline struct {
-  Copy copies[32];
+  Copy copies[256];
   int count;
 } pending[emulator::kMaxThreads];
 
@@ -117,6 +134,15 @@ inline void copy_async(u32* to, i32 index, const void* from) {
   auto& own = pending[emulator::thread()];
   own.copies[own.count++] = {to + index, *emulator::aligned(static_cast<const u32*>(from))};
   to[index] = ~0u;
+}
+
+template <int kBytes>
+void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {
+  if ((reinterpret_cast<u64>(to + index) | (is_wanted ? reinterpret_cast<u64>(from) : 0)) % kBytes)
+    emulator::fault("misaligned copy");
+  static const u32 kZeros[kBytes / 4] = {};
+  for (int i = 0; i < kBytes / 4; i++)
+    copy_async(to, index + i, (is_wanted ? static_cast<const u32*>(from) : kZeros) + i);
 }
 
 inline void wait_for_copies() {

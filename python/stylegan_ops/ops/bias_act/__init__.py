@@ -1,18 +1,18 @@
 """bias_act: add a bias, apply an activation, scale and clamp, in one pass."""
 
-import math
 from typing import Optional, Tuple
 
 import torch
 from torch import Tensor
 
 from .. import arguments, layout
-from ..activations import LINEAR
 from ..entry import Entry
 from ..primitive import Primitive
 from ..registration import Op
 from . import derivatives, launches, reference
-from .spec import SCALARS_SCHEMA, Spec, parse_activation
+from .spec import SCALARS_SCHEMA, Spec, is_identity, parse_activation
+
+__all__ = ["FORWARD", "Spec", "apply", "bias_act"]
 
 
 def bias_act(
@@ -80,7 +80,7 @@ def parse(
 
 
 def _is_identity(spec: Spec, b: Optional[Tensor]) -> bool:
-    return b is None and spec.act == LINEAR and spec.gain == 1 and spec.clamp == math.inf
+    return b is None and is_identity(spec)
 
 
 FORWARD = Primitive(

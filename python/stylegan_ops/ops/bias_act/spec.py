@@ -56,3 +56,11 @@ def needs_input(spec: Spec) -> bool:
 def has_one_slope(spec: Spec) -> bool:
     """Whether the derivative is `gain` everywhere, so that backward needs no tensor kept."""
     return spec.act == LINEAR and (spec.clamp == math.inf or spec.nvlabs_numerics)
+
+
+def is_identity(spec: Spec) -> bool:
+    """Whether the result is just x plus the bias."""
+    return spec.act == LINEAR and spec.gain == 1 and spec.clamp == math.inf
+
+
+IDENTITY = Spec(1, LINEAR, 0.0, 1.0, math.inf, False)

@@ -1,0 +1,162 @@
+// The calls from which ops/modulated_conv2d builds the operator.
+//
+// Image n is convolved with weight[o, i, tap] * styles[n, i] * input_gain[n, i] * c[n, o], where c
+// is `weight_gain`, times the demodulation if there is one. Either each image gets those weights of
+// its own, or all share one set, and the images are scaled before and after the convolution.
+//
+// Images are dense, in the target's dtype T, and start on 16 bytes. So do packed weights. All other
+// tensors are contiguous and in Wide<T>.
+#pragma once
+
+#include "common/activation.h"
+
+namespace sgo {
+
+enum Normalization : i32 { kAsGiven, kByMaximum, kByRootMeanSquare };
+
+struct Modulation {
+  u64 weight;      // [outputs, inputs, taps]
+  u64 styles;      // [images, inputs]; 0 for a plain convolution, and then `images` is 1
+  u64 input_gain;  // may be 0
+  double weight_gain;
+  i32 images, outputs, inputs, taps;
+  i32 gain_image_stride, gain_input_stride;
+  i32 demodulate;
+  Normalization normalization;
+  SGO_FIELDS(weight, styles, input_gain, weight_gain, images, outputs, inputs, taps,
+             gain_image_stride, gain_input_stride, demodulate, normalization)
+};
+
+// What follows the convolution: activation(value + noise * noise_gain + bias).
+struct Epilogue {
+  u64 noise;       // [images or 1, pixels], on 16 bytes; may be 0, as may the next two
+  u64 noise_gain;  // one number
+  u64 bias;
+  i64 noise_image_stride;
+  ActivationOptions activation;  // linear, relu or lrelu
+  SGO_FIELDS(noise, noise_gain, bias, noise_image_stride, activation)
+};
+
+// Where weights, or their gradients, lie in memory.
+struct WeightLayout {
+  i64 image_stride, output_stride, input_stride, tap_stride;
+  i32 outputs, inputs;  // with the zeros that pad them
+  i32 reverses_taps;
+  // If not 0, the strides within an image do not count: the weights are the tensor-core fragments
+  // of tiles.h, for blocks of this many output channels.
+  i32 fragment_block;
+  i32 is_transposed;  // the fragments' output channels are the weight's inputs
+  SGO_FIELDS(image_stride, output_stride, input_stride, tap_stride, outputs, inputs, reverses_taps,
+             fragment_block, is_transposed)
+};
+
+// Makes the weights for a convolution.
+struct PackWeightsCall {
+  Target target;
+  Modulation modulation;
+  u64 packed;
+  u64 factors;  // see Factors in weights.h; 0 where that says that none are needed
+  WeightLayout layout;
+  i32 are_shared;
+  SGO_FIELDS(target, modulation, packed, factors, layout, are_shared)
+};
+
+// Turns what the images' gradients left behind into the gradients of the small tensors.
+struct ParameterGradientsCall {
+  Target target;
+  Modulation modulation;
+  // The gradient of the packed weights: in T if they were shared, and then it may be 0; else in
+  // Wide<T>, and 0 only if neither the weight's nor the styles' gradient is wanted.
+  u64 packed_gradient;
+  u64 factors;      // of shared weights; may be 0
+  u64 output_sums;  // of a kThroughActivation pass; may be 0
+  u64 input_sums;   // of a kScaleAndDot pass; may be 0
+  // The results. Each may be 0.
+  u64 weight_gradient, styles_gradient, bias_gradient, noise_gain_gradient;
+  u64 scratch;  // [images * inputs + 1, outputs]
+  WeightLayout layout;
+  i32 batch;  // the images of output_sums, which a plain convolution has too
+  i32 output_parts, input_parts;
+  i32 are_shared;
+  SGO_FIELDS(target, modulation, packed_gradient, factors, output_sums, input_sums, weight_gradient,
+             styles_gradient, bias_gradient, noise_gain_gradient, scratch, layout, batch,
+             output_parts, input_parts, are_shared)
+};
+
+// With v from the source, s the channel's scale, and `other` a second image:
+enum PassMode : i32 {
+  kScaleAndFinish,     // epilogue(v * s)
+  kThroughActivation,  // g * s, where g is v times the activation's slope at the result `other`
+  kScaleAndDot,        // v * s
+};
+// The sums that a pass leaves for each image, channel and part. kScaleAndDot has only the first.
+enum PassSum : i32 {
+  kSumByOther,  // of v * other; or, through an activation, of g times the convolution's share
+  kSumOfGradient,
+  kSumByNoise,
+  kPassSums,
+};
+
+// One pass over images, which can also change their layout.
+struct PassCall {
+  Target target;
+  u64 source, result;
+  u64 other;    // planar; may be 0
+  u64 factors;  // may be 0; the scales are [images, channels] from `scales_offset` on
+  u64 sums;     // [images, channels, kPassSums, sgo_modulated_pass_parts]; may be 0
+  Epilogue epilogue;
+  i64 scales_offset;
+  i32 images, channels, pixels;
+  // 0 for planar images. Otherwise channels are last, padded to this many, and `pixels` is a
+  // multiple of 4. At most one side is like that, on a GPU only, and never for float64.
+  i32 source_pitch, result_pitch;
+  PassMode mode;
+  SGO_FIELDS(target, source, result, other, factors, sums, epilogue, scales_offset, images,
+             channels, pixels, source_pitch, result_pitch, mode)
+};
+
+// The sizes of a convolution with stride 1, on planar images.
+struct ConvolutionSizes {
+  i32 images, inputs, outputs;
+  i32 height, width;  // of x
+  i32 padding;
+  SGO_FIELDS(images, inputs, outputs, height, width, padding)
+};
+
+// A 3x3 convolution on tensor cores. tiles.h says which sizes it takes; it declines the others.
+struct TiledConvolutionCall {
+  Target target;
+  u64 x, fragments, y;
+  Epilogue epilogue;
+  i64 fragments_image_stride;  // in elements
+  ConvolutionSizes sizes;
+  i32 fragment_block;
+  SGO_FIELDS(target, x, fragments, y, epilogue, fragments_image_stride, sizes, fragment_block)
+};
+
+// The gradient of each image's weights: 3x3 on tensor cores, or 1x1 with few channels on one side.
+struct WeightGradientCall {
+  Target target;
+  u64 x, dy;
+  u64 parts;  // [images, sgo_image_weight_gradient_parts, outputs, inputs, taps], to be summed
+  ConvolutionSizes sizes;
+  i32 taps;
+  SGO_FIELDS(target, x, dy, parts, sizes, taps)
+};
+
+// A 1x1 convolution with few channels on one side, as to and from RGB, and no demodulation.
+struct ThinConvolutionCall {
+  Target target;
+  u64 x, y;
+  Modulation modulation;
+  Epilogue epilogue;
+  i32 images, pixels;  // `pixels` is a multiple of 4
+  i32 is_transposed;   // x has the weight's output channels, as for a gradient
+  SGO_FIELDS(target, x, y, modulation, epilogue, images, pixels, is_transposed)
+};
+
+SGO_DECLARE_CPU_KERNEL(pack_weights, PackWeightsCall)
+SGO_DECLARE_CPU_KERNEL(parameter_gradients, ParameterGradientsCall)
+SGO_DECLARE_CPU_KERNEL(modulated_pass, PassCall)
+
+}  // namespace sgo

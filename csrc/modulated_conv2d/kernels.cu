@@ -1,0 +1,60 @@
+// The GPU kernels of modulated_conv2d, by the names that the launchers use.
+#include "modulated_conv2d/passes.cuh"
+#include "modulated_conv2d/team.cuh"
+#include "modulated_conv2d/thin.cuh"
+#if __CUDA_ARCH__ >= 800
+#include "modulated_conv2d/tiled_convolution.cuh"
+#include "modulated_conv2d/tiled_weight_gradient.cuh"
+#endif
+
+namespace sgo {
+
+// `bounds` are (threads) or (threads, resident blocks).
+#define SGO_DEFINE(name, Params, bounds, ...) \
+  SGO_KERNEL bounds modulated_##name(Params p) { __VA_ARGS__; }
+
+#define SGO_GENERAL(T, suffix)                                                                     \
+  SGO_DEFINE(factors_##suffix, PackWeightsCall, (kTeamThreads), factors_kernel<T>(p))              \
+  SGO_DEFINE(pack_##suffix, PackWeightsCall, (kTeamThreads), pack_kernel<T>(p))                    \
+  SGO_DEFINE(output_gradients_##suffix, ParameterGradientsCall, (kTeamThreads),                    \
+             output_gradients_kernel<T>(p))                                                        \
+  SGO_DEFINE(final_sums_##suffix, ParameterGradientsCall, (kTeamThreads), final_sums_kernel<T>(p)) \
+  SGO_DEFINE(pass_single_##suffix, PassParams<Wide<T>>, (kPassThreads), planar_pass<T, 1>(p))
+SGO_FOR_ALL_DTYPES(SGO_GENERAL)
+
+#define SGO_TUNED(T, suffix)                                                                 \
+  SGO_DEFINE(pass_planar_##suffix, PassParams<float>, (kPassThreads),                        \
+             planar_pass<T, kPixelsPerThread>(p))                                            \
+  SGO_DEFINE(thin_to_few_##suffix, ThinParams, (kThinThreads), ThinBlock<T>(p).to_few())     \
+  SGO_DEFINE(thin_from_few_##suffix, ThinParams, (kThinThreads), ThinBlock<T>(p).from_few()) \
+  SGO_DEFINE(thin_weight_gradient_##suffix, WeightGradientParams, (kPassThreads),            \
+             thin_weight_gradient<T>(p))
+SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
+
+#if __CUDA_ARCH__ >= 800
+#define SGO_TRANSPOSING(name, ...) \
+  SGO_DEFINE(name, PassParams<float>, (kPassThreads), transposing_pass<__VA_ARGS__>(p))
+#define SGO_CONVOLUTION(name, ...)                            \
+  SGO_DEFINE(name, TiledConvolutionParams, (kTileThreads, 2), \
+             TiledConvolution<__VA_ARGS__>(p).run())
+#define SGO_GRADIENT(name, ...) \
+  SGO_DEFINE(name, WeightGradientParams, (kTileThreads, 2), tiled_weight_gradient<__VA_ARGS__>(p))
+
+#define SGO_TENSOR_CORES(T, suffix)                                              \
+  SGO_TRANSPOSING(pass_to_pixels_##suffix, T, true, kScaleAndFinish)             \
+  SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, true, kThroughActivation) \
+  SGO_TRANSPOSING(pass_to_planes_##suffix, T, false, kScaleAndFinish)            \
+  SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, false, kScaleAndDot)      \
+  SGO_CONVOLUTION(tiles_aligned_32_##suffix, T, 32, true)                        \
+  SGO_CONVOLUTION(tiles_aligned_64_##suffix, T, 64, true)
+SGO_FOR_UP_TO_32_BIT(SGO_TENSOR_CORES)
+
+#define SGO_16_BIT(T, suffix)                                   \
+  SGO_CONVOLUTION(tiles_even_32_##suffix, T, 32, false)         \
+  SGO_CONVOLUTION(tiles_even_64_##suffix, T, 64, false)         \
+  SGO_GRADIENT(tiles_weight_gradient_aligned_##suffix, T, true) \
+  SGO_GRADIENT(tiles_weight_gradient_even_##suffix, T, false)
+SGO_FOR_16_BIT(SGO_16_BIT)
+#endif
+
+}  // namespace sgo

@@ -1,0 +1,86 @@
+// Picks the kernels and the grids for the calls over weights, and for the passes over images.
+#include "driver/launch.h"
+
+#include "common/entry.h"
+#include "common/host.h"
+#include "modulated_conv2d/parameter_gradients.h"
+#include "modulated_conv2d/pass.h"
+
+namespace sgo {
+namespace {
+
+// A pass makes its parts shorter, down to one round, until a multiprocessor has this many warps.
+constexpr i64 kWarpsPerMultiprocessor = 128;
+constexpr i32 kMaxPlanarSpan = 4096, kMaxTransposingSpan = 512;
+
+struct PassGrid {
+  const char* stem;
+  i32 parts, span;
+  i64 blocks;
+};
+
+PassGrid grid_for(const PassCall& call) {
+  if (!call.target.image) return {nullptr, divide_up(call.pixels, kCpuPassSpan), kCpuPassSpan, 0};
+  const i32 pitch = call.source_pitch + call.result_pitch, size = size_of(call.target.dtype);
+  const i64 strips =
+      i64(call.images) * (pitch ? divide_up(pitch, kChannelLanes * 16 / size) : call.channels);
+  const i32 round = (pitch ? kPixelLanes : 4 * kWarpSize) * kPixelsPerThread;
+  const i64 wanted = facts_of(call.target).multiprocessors * kWarpsPerMultiprocessor;
+  i32 span = pitch ? kMaxTransposingSpan : kMaxPlanarSpan;
+  while (span > round && strips * call.pixels / span < wanted) span /= 2;
+  const i32 parts = round_up(divide_up(call.pixels, span), pitch ? kPassWarps : 1);
+
+  const bool is_forward = call.mode == kScaleAndFinish;
+  const char* stem = call.pixels % kPixelsPerThread || size == 8 ? "modulated_pass_single"
+                                                                 : "modulated_pass_planar";
+  if (call.result_pitch)
+    stem = is_forward ? "modulated_pass_to_pixels" : "modulated_pass_to_pixels_gradient";
+  if (call.source_pitch)
+    stem = is_forward ? "modulated_pass_to_planes" : "modulated_pass_to_planes_gradient";
+  return {stem, parts, span, divide_up<i64>(strips * parts, kPassWarps)};
+}
+
+Grid teams(const Target& target, i64 blocks, const Modulation& m) {
+  const i64 bytes = target.dtype == kFloat64 ? gradient_scratch_bytes<double>(m)
+                                             : gradient_scratch_bytes<float>(m);
+  return {blocks, kTeamThreads, i32(kTeamThreads * sizeof(double) + bytes)};
+}
+
+}  // namespace
+}  // namespace sgo
+
+using namespace sgo;
+
+SGO_ENTRY(pack_weights, PackWeightsCall) {
+  const Target& target = call.target;
+  const Modulation& m = call.modulation;
+  if (!target.image) return SGO_RUN_ON_CPU(pack_weights, call);
+  if (call.factors &&
+      launch(target, {"modulated_factors"}, teams(target, m.outputs, m), &call) != kOk)
+    return kFailed;
+  const i64 pairs = i64(call.are_shared ? 1 : m.images) * call.layout.outputs * call.layout.inputs;
+  return launch(target, {"modulated_pack"}, {divide_up<i64>(pairs, kTeamThreads), kTeamThreads},
+                &call);
+}
+
+SGO_ENTRY(parameter_gradients, ParameterGradientsCall) {
+  const Target& target = call.target;
+  const Modulation& m = call.modulation;
+  if (!target.image) return SGO_RUN_ON_CPU(parameter_gradients, call);
+  if (launch(target, {"modulated_output_gradients"}, teams(target, m.outputs, m), &call) != kOk)
+    return kFailed;
+  if (!call.styles_gradient && !call.noise_gain_gradient) return kOk;
+  const i64 blocks = call.styles_gradient ? i64(m.images) * divide_up(m.inputs, kWarpSize) : 0;
+  return launch(target, {"modulated_final_sums"}, teams(target, blocks + 1, m), &call);
+}
+
+SGO_EXPORT i64 sgo_modulated_pass_parts(const PassCall& call) { return grid_for(call).parts; }
+
+SGO_ENTRY(modulated_pass, PassCall) {
+  if (!call.target.image) return SGO_RUN_ON_CPU(modulated_pass, call);
+  const PassGrid grid = grid_for(call);
+  return with_type(call.target.dtype, [&](auto type) {
+    const auto p = pass_params<decltype(type)>(call, grid.parts, grid.span);
+    return launch(call.target, {grid.stem}, {grid.blocks, kPassThreads}, &p);
+  });
+}

@@ -1,0 +1,197 @@
+// The gradients of the weight, the styles, the bias and the noise's gain, for the CPU and the GPU.
+//
+// Each has a direct term. Demodulation adds one that follows from e[n, o], the sum of the result's
+// gradient times the convolution's result: that is c times the gradient of c.
+// First a Team (see weights.h) takes each output channel. Then the channels' terms are summed.
+#pragma once
+
+#include "modulated_conv2d/weights.h"
+
+namespace sgo {
+
+template <class W>
+struct ImageTerms {
+  W coefficient;  // c
+  W by_squares;   // -2 times the gradient of sum((weight * styles)^2)
+  W by_norms;     // the same for the product of the two squared norms
+  typename Demodulation<W>::Norm styles;
+};
+
+template <class W>
+SGO_INLINE i64 gradient_scratch_bytes(const Modulation& m) {
+  return m.inputs * sizeof(W) + m.images * sizeof(ImageTerms<W>);
+}
+
+template <class T>
+class ParameterGradients {
+  using W = Wide<T>;
+
+ public:
+  SGO_INLINE explicit ParameterGradients(const ParameterGradientsCall& given)
+      : call(given), m(given.modulation), modulator{m}, factors(given.factors, m) {}
+
+  template <class Team>
+  SGO_INLINE void for_output(Team& team, i32 output, W* scratch) const {
+    if (call.bias_gradient) {
+      const W sum = output_total(team, output, kSumOfGradient);
+      if (team.rank == 0) as_array(call.bias_gradient)[output] = sum;
+    }
+    if (call.noise_gain_gradient) {
+      const W sum = output_total(team, output, kSumByNoise);
+      if (team.rank == 0) noise_gain_terms()[output] = sum;
+    }
+    if (!call.weight_gradient && !has_styles_terms()) return;
+
+    const Demodulation<W> demodulation(team, m, output, scratch);
+    ImageTerms<W>* const terms = reinterpret_cast<ImageTerms<W>*>(scratch + m.inputs);
+    for (i32 image = team.group; image < m.images; image += team.groups) {
+      ImageTerms<W> own{W(m.weight_gain), 0, 0, {}};
+      if (m.demodulate) {
+        const auto found = demodulation.for_image(team, image);
+        const W c = found.coefficient, e = dot_with_result(team, image, output, c);
+        own = {c, e * c * c, e * found.epsilon_share, found.styles};
+      }
+      if (team.lane == 0) terms[image] = own;
+    }
+    team.wait();
+    W by_all_norms = 0, by_weight_norm = 0;
+    for (i32 image = 0; image < m.images; image++) {
+      by_all_norms += terms[image].by_norms;
+      by_weight_norm += terms[image].by_norms * terms[image].styles.squared;
+    }
+    if (call.weight_gradient) weight_row(team, output, terms, demodulation, by_weight_norm);
+    if (has_styles_terms()) styles_terms(team, output, terms, demodulation, by_all_norms);
+  }
+
+  // One group's share of an element of the styles' gradient.
+  SGO_INLINE W styles_share(i32 image, i32 input, i32 group, i32 groups) const {
+    W direct = 0, sum = 0;
+    if (call.input_sums) {
+      const W* const parts =
+          sums_of(call.input_sums, i64(image) * m.inputs + input, kSumByOther, call.input_parts);
+      for (i32 part = group; part < call.input_parts; part += groups) direct += parts[part];
+      direct *= modulator.gain(image, input) * factors.images[image];
+    }
+    if (has_styles_terms())
+      for (i32 output = group; output < m.outputs; output += groups)
+        sum += styles_term(image, output, input);
+    return direct + sum;
+  }
+
+  template <class Team>
+  SGO_INLINE void finish_noise_gain(Team& team) const {
+    W sum = 0;
+    for (i32 i = team.rank; i < m.outputs; i += team.size) sum += noise_gain_terms()[i];
+    sum = team.sum(sum);
+    if (team.rank == 0) *as_array(call.noise_gain_gradient) = sum;
+  }
+
+ private:
+  static SGO_INLINE W* as_array(u64 data) { return reinterpret_cast<W*>(data); }
+  static SGO_INLINE const W* sums_of(u64 data, i64 plane, PassSum kind, i32 parts) {
+    return as_array(data) + (plane * kPassSums + kind) * parts;
+  }
+  SGO_INLINE W* noise_gain_terms() const { return as_array(call.scratch); }
+  SGO_INLINE W& styles_term(i32 image, i32 output, i32 input) const {
+    return as_array(call.scratch)[m.outputs + (i64(image) * m.outputs + output) * m.inputs + input];
+  }
+  SGO_INLINE bool has_styles_terms() const {
+    return call.styles_gradient && (m.demodulate || !call.are_shared);
+  }
+
+  SGO_INLINE W packed_gradient(i32 image, i32 output, i32 input, i32 tap) const {
+    const WeightLayout& at = call.layout;
+    const i64 index = image * at.image_stride + output * at.output_stride +
+                      input * at.input_stride +
+                      (at.reverses_taps ? m.taps - 1 - tap : tap) * at.tap_stride;
+    return call.are_shared ? widen(reinterpret_cast<const T*>(call.packed_gradient)[index])
+                           : as_array(call.packed_gradient)[index];
+  }
+
+  // The sum over the taps of an image's gradient times the weight.
+  SGO_INLINE W dot_with_weight(i32 image, i32 output, i32 input) const {
+    const W* const taps = modulator.row(output) + input * m.taps;
+    W sum = 0;
+    for (i32 tap = 0; tap < m.taps; tap++)
+      sum += packed_gradient(image, output, input, tap) * taps[tap];
+    return sum;
+  }
+
+  template <class Team>
+  SGO_INLINE W output_total(Team& team, i32 output, PassSum kind) const {
+    W sum = 0;
+    for (i32 image = team.group; image < call.batch; image += team.groups)
+      sum += lane_share(team, image, output, kind);
+    return team.sum(sum);
+  }
+
+  template <class Team>
+  SGO_INLINE W lane_share(Team& team, i32 image, i32 output, PassSum kind) const {
+    const W* const parts =
+        sums_of(call.output_sums, i64(image) * m.outputs + output, kind, call.output_parts);
+    W sum = 0;
+    for (i32 part = team.lane; part < call.output_parts; part += team.lanes) sum += parts[part];
+    return sum;
+  }
+
+  // e. With weights for each image it is also the sum of those times their gradient.
+  template <class Team>
+  SGO_INLINE W dot_with_result(Team& team, i32 image, i32 output, W c) const {
+    if (call.are_shared) return team.group_sum(lane_share(team, image, output, kSumByOther));
+    W sum = 0;
+    for (i32 input = team.lane; input < m.inputs; input += team.lanes)
+      sum += dot_with_weight(image, output, input) * modulator.style(image, input) *
+             modulator.gain(image, input);
+    return c * team.group_sum(sum);
+  }
+
+  template <class Team>
+  SGO_INLINE void weight_row(Team& team, i32 output, const ImageTerms<W>* terms,
+                             const Demodulation<W>& demodulation, W by_norm) const {
+    const W* const row = modulator.row(output);
+    const i32 count = m.inputs * m.taps;
+    const W row_scale = call.are_shared && call.factors ? factors.rows[output] : W(m.weight_gain);
+    for (i32 i = team.rank; i < count; i += team.size) {
+      const i32 input = i / m.taps, tap = i % m.taps;
+      W direct = call.are_shared ? row_scale * packed_gradient(0, output, input, tap) : 0,
+        by_square = 0;
+      for (i32 image = 0; image < m.images; image++) {
+        const W style = modulator.style(image, input);
+        by_square += terms[image].by_squares * style * style;
+        if (!call.are_shared)
+          direct += packed_gradient(image, output, input, tap) * terms[image].coefficient * style *
+                    modulator.gain(image, input);
+      }
+      if (m.demodulate)
+        direct -= by_square * row[i] + by_norm * demodulation.weight.half_derivative(row[i]);
+      as_array(call.weight_gradient)[i64(output) * count + i] = direct;
+    }
+  }
+
+  template <class Team>
+  SGO_INLINE void styles_terms(Team& team, i32 output, const ImageTerms<W>* terms,
+                               const Demodulation<W>& demodulation, W by_all_norms) const {
+    for (i32 i = team.rank; i < m.images * m.inputs; i += team.size) {
+      const i32 image = i / m.inputs, input = i % m.inputs;
+      const ImageTerms<W>& own = terms[image];
+      const W style = modulator.style(image, input);
+      W term = 0;
+      if (!call.are_shared)
+        term =
+            dot_with_weight(image, output, input) * own.coefficient * modulator.gain(image, input);
+      if (m.demodulate) {
+        const W by_norm = m.normalization == kByRootMeanSquare ? by_all_norms : own.by_norms;
+        term -= own.by_squares * style * demodulation.squares[input] +
+                by_norm * demodulation.weight.squared * own.styles.half_derivative(style);
+      }
+      styles_term(image, output, input) = term;
+    }
+  }
+
+  const ParameterGradientsCall& call;
+  const Modulation& m;
+  const Modulator<W> modulator;
+  const Factors<W> factors;
+};
+
+}  // namespace sgo

@@ -1,0 +1,51 @@
+// What the launchers and the kernels of modulated_conv2d agree on.
+#pragma once
+
+#include "modulated_conv2d/tiles.h"
+
+namespace sgo {
+
+constexpr int kTeamThreads = 256;  // the kernels over weights
+constexpr int kPassThreads = 128, kPassWarps = kPassThreads / kWarpSize;
+constexpr int kPixelsPerThread = 4;
+
+// A warp of a pass that changes the layout takes 4 vectors of channels, of 32 pixels at a time.
+constexpr int kChannelLanes = 4, kPixelLanes = kWarpSize / kChannelLanes;
+
+template <class W>
+struct PassParams {
+  PassCall call;
+  Activation<W> activation;
+  i32 parts;
+  i32 span;  // the pixels of a part
+};
+
+struct TiledConvolutionParams {
+  TiledConvolutionCall call;
+  Activation<float> activation;
+  i32 has_epilogue;
+  Divisor output_blocks, columns, rows;  // in tiles, from the fastest-running index
+  u32 tiles;
+};
+
+struct WeightGradientParams {
+  WeightGradientCall call;
+  i32 parts;
+  i32 span;  // thin: the pixels of a part
+  Divisor columns;
+  u32 tiles;  // of an image
+};
+
+constexpr int kThinChannels = 4;  // at most, on the thin side
+constexpr int kThinThreads = 256;
+constexpr int kThinGradientChannels = 8;  // of the wide side, for one warp
+
+struct ThinParams {
+  ThinConvolutionCall call;
+  Activation<float> activation;
+  // A block's threads are this many along the pixels. The others share out the wide side.
+  i32 pixel_threads;
+  i32 blocks_per_image;
+};
+
+}  // namespace sgo

@@ -1,0 +1,63 @@
+// Brings a patch of planar images into shared memory, without passing through registers.
+#pragma once
+
+#include "common/fragments.cuh"
+#include "modulated_conv2d/params.h"
+
+namespace sgo {
+
+// The channels of one image, from some channel on.
+template <class T>
+struct Planes {
+  const T* first;
+  i32 count, height, width;
+};
+
+// Starts to copy kRows rows of kCopies times kBytes, from (top, left), for kChannels channels.
+// What lies outside the planes becomes zero. A thread keeps to the same places in every channel.
+template <int kRows, int kCopies, int kBytes, int kRowWords, class T, int kChannels,
+          int kChannelWords>
+SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>& from, i32 top,
+                           i32 left) {
+  constexpr int kPlaces = kRows * kCopies;
+  // With few places, the threads share out the channels too.
+  constexpr int kWays = kPlaces <= kTileThreads / 4 ? 4 : kPlaces <= kTileThreads / 2 ? 2 : 1;
+  constexpr int kThreads = kTileThreads / kWays, kEach = kChannels / kWays;
+  const i32 channel = threadIdx.x / kThreads * kEach,
+            plane_bytes = from.height * from.width * sizeof(T);
+  SGO_UNROLL
+  for (int round = 0; round < divide_up(kPlaces, kThreads); round++) {
+    const i32 place = threadIdx.x % kThreads + round * kThreads;
+    if (place >= kPlaces) continue;
+    const i32 row = top + place / kCopies, column = left + place % kCopies * (kBytes / sizeof(T));
+    const i32 real =
+        is_inside(row, from.height) && is_inside(column, from.width) ? from.count - channel : 0;
+    const T* const source =
+        ptx::advance(from.first + (row * from.width + column), channel, plane_bytes);
+    u32* const target = &to[channel][place / kCopies * kRowWords + place % kCopies * (kBytes / 4)];
+    SGO_UNROLL
+    for (int k = 0; k < kEach; k++)
+      ptx::copy_or_clear<kBytes>(target, k * kChannelWords, ptx::advance(source, k, plane_bytes),
+                                 k < real);
+  }
+}
+
+// The same for the rows of x that a tile of the result at (top, left) depends on.
+template <class G, class T, class Array>
+SGO_INLINE void copy_inputs(Array& to, const Planes<T>& x, i32 top, i32 left, i32 padding) {
+  const i32 margin = G::kCopyBytes == 16 ? G::kCopyColumns : padding;
+  copy_patch<G::kRows + 2, G::kCopies, G::kCopyBytes, G::kRowWords>(to, x, top - padding,
+                                                                    left - margin);
+}
+
+template <int kCount>
+SGO_INLINE Vector<u32, kCount> words_at(const u32* address) {
+  return *reinterpret_cast<const Vector<u32, kCount>*>(address);
+}
+
+// Two 16-bit values from two words: the low halves, the high halves, or the two that meet.
+SGO_INLINE u32 low_halves(u32 a, u32 b) { return __byte_perm(a, b, 0x5410); }
+SGO_INLINE u32 high_halves(u32 a, u32 b) { return __byte_perm(a, b, 0x7632); }
+SGO_INLINE u32 middle_halves(u32 a, u32 b) { return __byte_perm(a, b, 0x5432); }
+
+}  // namespace sgo

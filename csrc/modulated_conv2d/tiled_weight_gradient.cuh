@@ -1,0 +1,106 @@
+// The gradient of each image's 3x3 weights, for 16-bit planar images on tensor cores (sm_80 and
+// up).
+//
+// For each tap it is a product of dy and a shifted x, summed over the pixels. A block keeps the
+// sums of 32 x 32 channels in registers, and walks through its share of an image's tiles. Lane t of
+// a group takes columns 8t to 8t + 7 of a row, so the shifts are among its own registers.
+#pragma once
+
+#include "modulated_conv2d/tile_copies.cuh"
+
+namespace sgo {
+
+template <class T, bool kIsAligned>
+SGO_INLINE void add_products(float (&sums)[2][2][kTaps][4],
+                             const typename GradientTile<T, kIsAligned>::Stage& stage,
+                             i32 first_input, i32 first_row) {
+  using G = GradientTile<T, kIsAligned>;
+  u32 dy[kRowsPerWarp][2][2][4];  // by row, 16 outputs, and half of the lane's columns
+  SGO_UNROLL
+  for (int row = 0; row < kRowsPerWarp + 2; row++) {
+    SGO_UNROLL
+    for (int k = 0; k < 4 && row < kRowsPerWarp; k++) {
+      const auto words = words_at<4>(
+          &stage.dy[8 * k + lane_g()][(first_row + row) * G::kDyRowWords + 4 * lane_t()]);
+      SGO_UNROLL
+      for (int i = 0; i < 4; i++) dy[row][k / 2][i / 2][i % 2 * 2 + k % 2] = words.at[i];
+    }
+    SGO_UNROLL
+    for (int eight = 0; eight < 2; eight++) {
+      const u32* const at =
+          &stage.x[first_input + 8 * eight + lane_g()]
+                  [(first_row + row) * G::kRowWords + 4 * kIsAligned + 4 * lane_t()];
+      const auto middle = words_at<4>(at);
+      const u32 words[6] = {
+          kIsAligned ? at[-1] : 0, middle.at[0], middle.at[1], middle.at[2], middle.at[3], at[4]};
+      // Pair i of the lane's columns, as a horizontal tap sees it.
+      const auto pair = [&](int i, int across) {
+        const int value = 2 * i + across + (kIsAligned ? 1 : 2);
+        return value % 2 ? middle_halves(words[value / 2], words[value / 2 + 1]) : words[value / 2];
+      };
+      SGO_UNROLL
+      for (int i = 0; i < 2 * kTaps * 2; i++) {
+        const int half = i / (2 * kTaps), tap = i / 2 % kTaps, sixteen = i % 2,
+                  dy_row = row - tap / 3;
+        if (is_inside(dy_row, kRowsPerWarp))
+          Pairs<T>::mma(sums[sixteen][eight][tap], dy[dy_row][sixteen][half],
+                        pair(2 * half, tap % 3), pair(2 * half + 1, tap % 3));
+      }
+    }
+  }
+}
+
+template <class T, bool kIsAligned>
+SGO_INLINE void tiled_weight_gradient(const WeightGradientParams& p) {
+  using G = GradientTile<T, kIsAligned>;
+  const ConvolutionSizes& sizes = p.call.sizes;
+  auto& shared = ptx::shared_memory<typename G::Shared>();
+  const i32 warp = warp_index(), shares = p.parts / G::kHalves;
+  const i32 height = sizes.height + 2 * sizes.padding - 2,
+            width = sizes.width + 2 * sizes.padding - 2;
+  u64 image = blockIdx.x;
+  const i32 input = i32(peel(image, divide_up(sizes.inputs, G::kChannels))) * G::kChannels;
+  const i32 output = i32(peel(image, divide_up(sizes.outputs, G::kChannels))) * G::kChannels;
+  const u32 share = u32(peel(image, shares));
+  const Planes<T> x{reinterpret_cast<const T*>(p.call.x) +
+                        (image * sizes.inputs + input) * sizes.height * sizes.width,
+                    sizes.inputs - input, sizes.height, sizes.width};
+  const Planes<T> dy{
+      reinterpret_cast<const T*>(p.call.dy) + (image * sizes.outputs + output) * height * width,
+      sizes.outputs - output, height, width};
+
+  float sums[2][2][kTaps][4] = {};
+  const i32 first_input = warp % 2 * 16, half = warp / 2;
+  // The first round only fetches, and the last only multiplies.
+  i32 stage = 0;
+  SGO_NO_UNROLL
+  for (u32 next = share; next < p.tiles + shares; next += shares, stage ^= 1) {
+    ptx::wait_for_copies();
+    __syncthreads();
+    if (next < p.tiles) {
+      u32 index = next;
+      const i32 left = peel(index, p.columns) * kTileColumns, top = index * G::kRows;
+      copy_inputs<G>(shared.stages[stage].x, x, top, left, sizes.padding);
+      copy_patch<G::kRows, kTileColumns / G::kCopyColumns, G::kCopyBytes, G::kDyRowWords>(
+          shared.stages[stage].dy, dy, top, left);
+    }
+    if (next != share)
+      add_products<T, kIsAligned>(sums, shared.stages[stage ^ 1], first_input, half * kRowsPerWarp);
+  }
+
+  float* const part =
+      reinterpret_cast<float*>(p.call.parts) +
+      (image * p.parts + share * G::kHalves + half) * sizes.outputs * sizes.inputs * kTaps;
+  SGO_UNROLL
+  for (int i = 0; i < 16; i++) {
+    const int sixteen = i / 8, eight = i / 4 % 2, r = i % 4;
+    const i32 o = output + 16 * sixteen + r / 2 * 8 + lane_g(),
+              c = input + first_input + 8 * eight + 2 * lane_t() + r % 2;
+    if (o >= sizes.outputs || c >= sizes.inputs) continue;
+    SGO_UNROLL
+    for (int tap = 0; tap < kTaps; tap++)
+      part[(i64(o) * sizes.inputs + c) * kTaps + tap] = sums[sixteen][eight][tap][r];
+  }
+}
+
+}  // namespace sgo

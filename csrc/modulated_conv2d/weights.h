@@ -1,0 +1,215 @@
+// Modulating, demodulating and packing the weights, for the CPU and the GPU alike.
+//
+// A Team is the threads that share one output channel: a block on the GPU, one thread on the CPU.
+// It has `rank` of `size` threads, which form `groups` of `lanes`. Its sums have a fixed order.
+#pragma once
+
+#include "modulated_conv2d/tiles.h"
+
+namespace sgo {
+
+constexpr double kEpsilon = 1e-8;
+
+SGO_INLINE float square_root(float value) {
+#ifdef __CUDACC_RTC__
+  return sqrtf(value);
+#else
+  return __builtin_sqrtf(value);
+#endif
+}
+SGO_INLINE double square_root(double value) {
+#ifdef __CUDACC_RTC__
+  return sqrt(value);
+#else
+  return __builtin_sqrt(value);
+#endif
+}
+
+// A power of two that brings `size` into [1/2, 1), so scaling by it rounds nothing.
+template <class W>
+SGO_INLINE W normalizer_for(W size) {
+  const u32 exponent = bit_cast<u32>(float(size)) >> 23 & 0xff;
+  return exponent == 0 || exponent > 252 ? 1 : bit_cast<float>((253 - exponent) << 23);
+}
+
+// The scales that go with packed weights, in one array. Weights for each image need only
+// `outputs`, and only for demodulation. Shared ones need all four, unless there are no styles.
+template <class W>
+struct Factors {
+  W* outputs;  // [images, outputs]: c, over the next two
+  W* inputs;   // [images, inputs]: styles * input_gain * `images`
+  W* images;   // keeps 16-bit inputs from overflowing
+  W* rows;     // [outputs]: the packed weights are the weight times this
+
+  SGO_INLINE Factors(u64 data, const Modulation& m)
+      : outputs(reinterpret_cast<W*>(data)),
+        inputs(outputs + i64(m.images) * m.outputs),
+        images(inputs + i64(m.images) * m.inputs),
+        rows(images + m.images) {}
+};
+
+template <class W>
+struct Modulator {
+  const Modulation& m;
+
+  SGO_INLINE const W* row(i32 output) const {
+    return reinterpret_cast<const W*>(m.weight) + i64(output) * m.inputs * m.taps;
+  }
+  SGO_INLINE W style(i32 image, i32 input) const {
+    return m.styles ? reinterpret_cast<const W*>(m.styles)[i64(image) * m.inputs + input] : 1;
+  }
+  SGO_INLINE W gain(i32 image, i32 input) const {
+    const i64 index = i64(image) * m.gain_image_stride + input * m.gain_input_stride;
+    return m.input_gain ? reinterpret_cast<const W*>(m.input_gain)[index] : 1;
+  }
+};
+
+// The demodulation of one output channel. Normalising the weight and the styles first comes to the
+// same as multiplying the epsilon by the squares of their two norms.
+template <class W>
+struct Demodulation {
+  // Of the normalisation. Half the derivative of a squared norm by a value is the value times
+  // `share`, though under kByMaximum only for the largest.
+  struct Norm {
+    W squared = 1, largest = 0, share = 0;
+    SGO_INLINE W half_derivative(W value) const {
+      return magnitude(value) < largest ? 0 : value * share;
+    }
+  };
+
+  const Modulator<W> modulator;
+  W* const squares;  // [inputs]: the row's squares, summed over the taps
+  W row_squares;     // and over the inputs
+  Norm weight, all_styles;
+
+  template <class Team>
+  SGO_INLINE Demodulation(Team& team, const Modulation& m, i32 output, W* scratch)
+      : modulator{m}, squares(scratch) {
+    const W* const row = modulator.row(output);
+    W sum = 0, largest = 0;
+    for (i32 input = team.rank; input < m.inputs; input += team.size) {
+      W square = 0;
+      for (i32 tap = 0; tap < m.taps; tap++) {
+        const W value = row[input * m.taps + tap];
+        square += value * value, largest = max(largest, magnitude(value));
+      }
+      squares[input] = square, sum += square;
+    }
+    row_squares = team.sum(sum);
+    const i32 count = m.inputs * m.taps, styles = m.images * m.inputs;
+    if (m.normalization == kByMaximum) {
+      largest = team.largest(largest);
+      W ties = 0;
+      for (i32 i = team.rank; i < count; i += team.size) ties += magnitude(row[i]) == largest;
+      weight = {largest * largest * count, largest, count / team.sum(ties)};
+    } else if (m.normalization == kByRootMeanSquare) {
+      weight = {row_squares / count, 0, W(1) / count};
+      sum = 0;
+      for (i32 i = team.rank; i < styles; i += team.size)
+        sum += modulator.style(0, i) * modulator.style(0, i);
+      all_styles = {team.sum(sum) / styles, 0, W(1) / styles};
+    }
+  }
+
+  struct ForImage {
+    W coefficient;    // c
+    W epsilon_share;  // the plain epsilon over all that is under the root
+    Norm styles;
+  };
+
+  // For one group of lanes.
+  template <class Team>
+  SGO_INLINE ForImage for_image(Team& team, i32 image) const {
+    const Modulation& m = modulator.m;
+    W sum = 0, largest = 0;
+    for (i32 input = team.lane; input < m.inputs; input += team.lanes) {
+      const W style = modulator.style(image, input);
+      sum += style * style * squares[input], largest = max(largest, magnitude(style));
+    }
+    Norm styles = all_styles;
+    if (m.normalization == kByMaximum) {
+      largest = team.group_largest(largest);
+      W ties = 0;
+      for (i32 input = team.lane; input < m.inputs; input += team.lanes)
+        ties += magnitude(modulator.style(image, input)) == largest;
+      styles = {largest * largest, largest, 1 / team.group_sum(ties)};
+    }
+    const W gain = W(m.weight_gain);
+    const W total =
+        gain * gain * team.group_sum(sum) + W(kEpsilon) * weight.squared * styles.squared;
+    return {gain / square_root(total), W(kEpsilon) / total, styles};
+  }
+};
+
+// Fills the Factors of one output channel. The images' own are shared out among the channels.
+template <class W, class Team>
+SGO_INLINE void find_factors(Team& team, const PackWeightsCall& call, i32 output, W* scratch) {
+  const Modulation& m = call.modulation;
+  const Modulator<W> modulator{m};
+  const Factors<W> factors(call.factors, m);
+  const Demodulation<W> demodulation(team, m, output, scratch);
+  const W row_scale = m.demodulate ? normalizer_for(square_root(demodulation.row_squares)) : 1;
+  if (call.are_shared && team.rank == 0)
+    factors.rows[output] = m.demodulate ? row_scale : W(m.weight_gain);
+
+  for (i32 image = team.group; image < m.images; image += team.groups) {
+    W factor = m.demodulate ? demodulation.for_image(team, image).coefficient : 1;
+    if (call.are_shared) {
+      const auto scale = [&](i32 i) {
+        return modulator.style(image, i) * modulator.gain(image, i);
+      };
+      W largest = 0;
+      for (i32 input = team.lane; input < m.inputs; input += team.lanes)
+        largest = max(largest, magnitude(scale(input)));
+      // Without demodulation nothing bounds the result, so small styles are not enlarged.
+      W image_scale = normalizer_for(team.group_largest(largest));
+      if (!m.demodulate) image_scale = min<W>(image_scale, 1);
+      factor /= row_scale * image_scale;
+      if (image % m.outputs == output) {
+        for (i32 input = team.lane; input < m.inputs; input += team.lanes)
+          factors.inputs[i64(image) * m.inputs + input] = scale(input) * image_scale;
+        if (team.lane == 0) factors.images[image] = image_scale;
+      }
+    }
+    if (team.lane == 0) factors.outputs[i64(image) * m.outputs + output] = factor;
+  }
+}
+
+// Tensor cores drop the last 13 bits of a float32. This makes that a rounding; NaN stays NaN.
+SGO_INLINE float round_to_tf32(float value) {
+  return value != value ? value : bit_cast<float>(bit_cast<u32>(value) + 0x1000);
+}
+
+// Packs the taps of one pair of channels, which may be padding.
+template <class T>
+SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i32 input) {
+  using W = Wide<T>;
+  const Modulation& m = call.modulation;
+  const WeightLayout& layout = call.layout;
+  const Modulator<W> modulator{m};
+  const Factors<W> factors(call.factors, m);
+  const bool is_real = output < m.outputs && input < m.inputs;
+  W factor = W(m.weight_gain);
+  if (is_real && call.factors)
+    factor =
+        call.are_shared ? factors.rows[output] : factors.outputs[i64(image) * m.outputs + output];
+  if (is_real && !call.are_shared)
+    factor *= modulator.style(image, input) * modulator.gain(image, input);
+
+  T* const packed = reinterpret_cast<T*>(call.packed) + image * layout.image_stride;
+  i64 first = output * layout.output_stride + input * layout.input_stride, step = layout.tap_stride;
+  if constexpr (sizeof(T) <= 4) {
+    if (const i32 block = layout.fragment_block) {
+      first = layout.is_transposed ? fragment_index<T>(input, output, 0, block, layout.outputs)
+                                   : fragment_index<T>(output, input, 0, block, layout.inputs);
+      step = block * kChunk<T>;
+    }
+  }
+  for (i32 tap = 0; tap < m.taps; tap++) {
+    W value = is_real ? modulator.row(output)[input * m.taps + tap] * factor : 0;
+    if constexpr (kIsSame<T, float>) value = layout.fragment_block ? round_to_tf32(value) : value;
+    packed[first + (layout.reverses_taps ? m.taps - 1 - tap : tap) * step] = narrow<T>(value);
+  }
+}
+
+}  // namespace sgo

@@ -1,0 +1,121 @@
+"""The operands as the kernels read them, and the fields of call.h that describe them."""
+
+from typing import Any, Dict, NamedTuple, Optional
+
+from torch import Tensor
+
+from ...native.descriptions import Description
+from .. import bias_act, layout
+from ..bias_act.spec import IDENTITY, as_options, is_identity
+from .spec import NORMALIZATIONS, Operands, Spec, result_size
+
+_VECTOR_BYTES = 16
+
+Fields = Dict[str, Any]
+
+
+class WeightLayout(NamedTuple):
+    """See call.h."""
+
+    image_stride: int
+    output_stride: int
+    input_stride: int
+    tap_stride: int
+    outputs: int
+    inputs: int
+    reverses_taps: bool
+    fragment_block: int = 0
+    is_transposed: bool = False
+
+
+def round_up(count: int, step: int) -> int:
+    return -(-count // step) * step
+
+
+def as_kernels_read(given: Operands) -> Operands:
+    x = given.x.new(given.x.shape)
+    return Operands(x, *(layout.wide_form(other, x) for other in given[1:]))
+
+
+def aligned(tensor: Any) -> Any:
+    """The tensor, or a copy if it does not start on a whole vector. None stays None."""
+    return (
+        tensor.clone()
+        if isinstance(tensor, Tensor) and tensor.data_ptr() % _VECTOR_BYTES
+        else tensor
+    )
+
+
+def result_of(spec: Spec, operands: Operands) -> Description:
+    x: Description = operands.x
+    return x.new((x.shape[0], operands.weight.shape[0], *result_size(spec, x, operands.weight)))
+
+
+def wide(operands: Operands, *shape: int) -> Description:
+    """A new tensor in the compute dtype."""
+    weight: Description = operands.weight
+    return weight.new(shape)
+
+
+def modulated_images(operands: Operands) -> int:
+    return 1 if operands.styles is None else int(operands.styles.shape[0])
+
+
+def modulation_inputs(operands: Operands) -> Dict[str, Optional[Description]]:
+    return {
+        "modulation.weight": operands.weight,
+        "modulation.styles": operands.styles,
+        "modulation.input_gain": operands.input_gain,
+    }
+
+
+def modulation_fields(spec: Spec, operands: Operands) -> Fields:
+    outputs, inputs, height, width = operands.weight.shape
+    gain_rows, gain_columns = (1, 1, *(operands.input_gain.shape if operands.input_gain else ()))[
+        -2:
+    ]
+    return {
+        "weight_gain": spec.weight_gain,
+        "images": modulated_images(operands),
+        "outputs": outputs,
+        "inputs": inputs,
+        "taps": height * width,
+        "gain_image_stride": gain_columns if gain_rows > 1 else 0,
+        "gain_input_stride": gain_columns > 1,
+        "demodulate": spec.demodulate,
+        "normalization": NORMALIZATIONS.index(spec.normalize),
+    }
+
+
+class Epilogue(NamedTuple):
+    """What follows a convolution. Launches take its three tensors in this order."""
+
+    activation: bias_act.Spec
+    b: Optional[Description] = None
+    noise: Optional[Description] = None
+    noise_gain: Optional[Description] = None
+
+    def does_nothing(self) -> bool:
+        return not (self.b or self.noise) and is_identity(self.activation)
+
+    def inputs(self) -> Dict[str, Optional[Description]]:
+        return {
+            "epilogue.bias": self.b,
+            "epilogue.noise": self.noise,
+            "epilogue.noise_gain": self.noise_gain,
+        }
+
+    def fields(self) -> Fields:
+        pixels = self.noise.shape[-2] * self.noise.shape[-1] if self.noise else 0
+        is_shared = not self.noise or self.noise.numel() == pixels
+        return {
+            "noise_image_stride": 0 if is_shared else pixels,
+            "activation": as_options(self.activation),
+        }
+
+
+NO_EPILOGUE = Epilogue(IDENTITY)
+
+
+def epilogue_of(spec: Spec, operands: Operands) -> Epilogue:
+    return Epilogue(spec.activation, operands.b, operands.noise, operands.noise_gain)

@@ -1,0 +1,103 @@
+"""Chooses how a call is computed, from its shapes, dtype and device. Nothing is timed."""
+
+from typing import Iterator, Optional, Type
+
+import torch
+
+from ...native import devices
+from ...native.descriptions import Description
+from ...native.devices import Kernels
+from ..bias_act.spec import has_one_slope
+from . import convolvers, forms, image_weights
+from .image_weights import Convolver
+from .launches import Run, Wanted
+from .shared_weights import SharedWeights
+from .spec import Operands, Spec
+
+_THIN_CHANNELS = 4
+_TENSOR_CORE_SM = 80
+# Our 3x3 kernels spare the passes to channels-last and back, but cuDNN's multiply faster. Ours win
+# up to this many products of an input and an output channel for each of those channels.
+TILES_FORWARD, TILES_BACKWARD = 96, 48
+
+
+def forward(kernels: Kernels, spec: Spec, operands: Operands) -> Run:
+    """A function of the operands."""
+    for convolver in _convolvers(kernels, spec, operands, TILES_FORWARD):
+        run = image_weights.forward(convolver(kernels, spec, operands))
+        if run is not None:
+            return run
+    return _shared(kernels, spec, operands).forward()
+
+
+def backward(
+    kernels: Kernels, spec: Spec, operands: Operands, wanted: Wanted, y: Optional[Description]
+) -> Run:
+    """A function of dy, y and the operands. It gives a gradient for each field of `wanted`."""
+    # Shared weights need the result for demodulation's gradient, and weights for each image don't.
+    lacks_result = spec.demodulate and y is None and (wanted.weight or wanted.styles)
+    for convolver in _convolvers(kernels, spec, operands, None if lacks_result else TILES_BACKWARD):
+        run = image_weights.backward(convolver(kernels, spec, operands), wanted, y)
+        if run is not None:
+            return run
+    if not lacks_result:
+        return _shared(kernels, spec, operands).backward(wanted, y)
+    again = forward(kernels, spec, operands)
+    with_result = _shared(kernels, spec, operands).backward(wanted, forms.result_of(spec, operands))
+    return lambda dy, _, *tensors: with_result(dy, again(*tensors), *tensors)
+
+
+def keeps_copy_of_result(spec: Spec, y: torch.Tensor, weight: torch.Tensor) -> bool:
+    """Whether to keep y for demodulation's sake alone.
+
+    Only where that takes less memory than the weights for each image that upstream's code keeps.
+    """
+    if not (spec.demodulate and has_one_slope(spec.activation)):
+        return False
+    size = y.element_size()
+    return y.numel() * size <= y.shape[0] * weight.numel() * (4 + size)
+
+
+def _convolvers(
+    kernels: Kernels, spec: Spec, operands: Operands, most_products: Optional[int]
+) -> Iterator[Type[Convolver]]:
+    """Those that are better than shared weights, best first. No limit means any that will do."""
+    if spec.up > 1 or spec.down > 1:
+        return
+    x = operands.x
+    outputs, inputs, *kernel = operands.weight.shape
+    pixels, is_pointwise = x.shape[2] * x.shape[3], kernel == [1, 1] and not any(spec.padding)
+    is_on_gpu = kernels.device != devices.CPU and x.dtype is not torch.float64
+    is_thin = min(inputs, outputs) <= _THIN_CHANNELS and not spec.demodulate
+    if is_on_gpu and is_pointwise and is_thin and pixels % 4 == 0:
+        yield convolvers.Thin
+    if _has_tensor_cores(kernels, spec, x):
+        if is_pointwise and x.dtype is not torch.float32 and pixels % 8 == 0:
+            yield convolvers.Matrices
+        is_narrow = most_products is None or inputs * outputs <= most_products * (inputs + outputs)
+        if kernel == [3, 3] and len(set(spec.padding)) == 1 and is_narrow:
+            yield convolvers.Tiles
+    elif operands.styles and _sm(kernels) < _TENSOR_CORE_SM:
+        # As upstream's code does where there is no epilogue, and on the CPU.
+        are_weights_small = 2 * operands.weight.numel() <= (inputs + outputs) * pixels
+        is_bare = forms.epilogue_of(spec, operands).does_nothing()
+        if most_products is None or (are_weights_small and (is_bare or not is_on_gpu)):
+            yield convolvers.Grouped
+
+
+def _shared(kernels: Kernels, spec: Spec, operands: Operands) -> SharedWeights:
+    x, y = operands.x, forms.result_of(spec, operands)
+    has_whole_vectors = x.shape[2] * x.shape[3] % 4 == 0 and y.shape[2] * y.shape[3] % 4 == 0
+    return SharedWeights(
+        kernels, spec, operands, has_whole_vectors and _has_tensor_cores(kernels, spec, x)
+    )
+
+
+def _has_tensor_cores(kernels: Kernels, spec: Spec, x: Description) -> bool:
+    is_narrow = x.dtype in (torch.float16, torch.bfloat16) or spec.allows_tf32
+    return is_narrow and _sm(kernels) >= _TENSOR_CORE_SM
+
+
+def _sm(kernels: Kernels) -> int:
+    """What the device's image was compiled for; 0 on the CPU."""
+    return int(kernels.source["sm"]) if kernels.source else 0

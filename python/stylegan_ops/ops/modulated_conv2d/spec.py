@@ -1,0 +1,43 @@
+"""The operands and checked options of modulated_conv2d."""
+
+from typing import Any, NamedTuple, Optional, Tuple
+
+from .. import bias_act
+
+EPSILON = 1e-8
+NORMALIZATIONS = (None, "max", "rms")  # in the order of `Normalization` in call.h
+
+
+class Operands(NamedTuple):
+    """Tensors, their descriptions or their gradients. All but the first two may be None."""
+
+    x: Any
+    weight: Any
+    styles: Any
+    b: Any
+    noise: Any
+    input_gain: Any
+    noise_gain: Any
+    f: Any
+
+
+class Spec(NamedTuple):
+    demodulate: bool
+    normalize: Optional[str]
+    weight_gain: float
+    up: int
+    down: int
+    padding: Tuple[int, int, int, int]
+    flip_weight: bool
+    activation: bias_act.Spec
+    impl: str
+    allows_tf32: bool  # whether torch's flags let its own convolution of this x use TF32
+
+
+def result_size(spec: Spec, x: Any, weight: Any) -> Tuple[int, int]:
+    """The result's height and width, for these two tensors or descriptions."""
+    x0, x1, y0, y1 = spec.padding
+    return (
+        (x.shape[2] * spec.up + y0 + y1 - weight.shape[2] + 1) // spec.down,
+        (x.shape[3] * spec.up + x0 + x1 - weight.shape[3] + 1) // spec.down,
+    )

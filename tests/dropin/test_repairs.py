@@ -52,6 +52,8 @@ def test_convolutions_avoid_the_removed_operator(lazy, switch):
 SAMPLER = """
 import torch
 
+enabled = True
+
 class Sample(torch.autograd.Function):
     @staticmethod
     def forward(ctx, x, grid):
@@ -90,7 +92,7 @@ def test_a_sampler_with_a_meaning_of_its_own_keeps_it(tmp_path, operator, factor
 def test_a_convolution_with_a_meaning_of_its_own_keeps_it(tmp_path):
     source = """
         import torch
-        # TODO: call aten.convolution_backward directly
+        OPERATOR = "aten::cudnn_convolution_backward_weight"
         def conv2d(x, w):
             return torch.nn.functional.conv2d(x, w.sign() + 0 * torch.rand(1))
     """
@@ -103,6 +105,24 @@ def test_a_convolution_with_a_meaning_of_its_own_keeps_it(tmp_path):
     torch.manual_seed(0)
     assert conv2d(torch.ones(1, 1, 2, 2), torch.full((1, 1, 2, 2), 0.1)).item() == 4
     assert torch.rand(1) == second
+
+
+@isolated
+def test_a_word_in_a_file_gets_nothing_called(tmp_path):
+    source = """
+        # TODO: call aten::cudnn_convolution_backward_weight directly
+        '''Or aten.convolution_backward, or grid_sampler_2d_backward.'''
+        calls = []
+        def conv2d(x, w):
+            calls.append(x)
+        grid_sample = conv2d
+    """
+    write(tmp_path, {"custom_ops.py": source})
+    enter(tmp_path)
+    from custom_ops import calls, conv2d, grid_sample
+
+    conv2d(*sampling_operands("cpu")), grid_sample(*sampling_operands("cpu"))
+    assert len(calls) == 2
 
 
 @isolated

@@ -6,34 +6,43 @@ and to agree with ours wherever it works.
 
 import re
 from types import ModuleType
-from typing import Any, Callable, List, NamedTuple
+from typing import Any, Callable, List, NamedTuple, Sequence
 
 from . import rebinding, settings
 
-_REMOVED_CONVOLUTION = r"convolution_(transpose_)?backward"
+# Comparing calls a function, which may have side effects. So it is kept for code that uses one of
+# torch's private operators in a form that is gone, or that has the switch of a gradfix module.
+_SWITCH = r"^enabled\b"
+_SAMPLER = "grid_sampler_2d_backward"
+_OLD_SAMPLER = rf"aten::{_SAMPLER}|{_SAMPLER}\(.{{0,200}}False\)|{_SWITCH}"
+_CONVOLUTION = r"convolution_(transpose_)?backward"
+_OLD_CONVOLUTION = rf"{_CONVOLUTION}_weight|{_SWITCH}"
 
 
 class Repair(NamedTuple):
     name: str
     target: str
-    sign: str  # A pattern in the module's text.
+    signs: Sequence[str]  # Patterns that the module's code must all have.
 
 
 REPAIRS = (
-    Repair("grid-sample", "grid_sample", r"grid_sampler_2d_backward"),
-    Repair("conv2d-gradfix", "conv2d", _REMOVED_CONVOLUTION),
-    Repair("conv2d-gradfix", "conv_transpose2d", _REMOVED_CONVOLUTION),
-    Repair("cuda-version", "is_custom_kernel_supported", r"version\.cuda"),
+    Repair("grid-sample", "grid_sample", [_SAMPLER, _OLD_SAMPLER]),
+    Repair("conv2d-gradfix", "conv2d", [_CONVOLUTION, _OLD_CONVOLUTION]),
+    Repair("conv2d-gradfix", "conv_transpose2d", [_CONVOLUTION, _OLD_CONVOLUTION]),
+    Repair("cuda-version", "is_custom_kernel_supported", [r"version\.cuda"]),
 )
 
 
 def due(text: str) -> List[Repair]:
     """The repairs that a module may need."""
+    code = re.sub(r"#.*", "", text)
     return [
         repair
         for repair in REPAIRS
-        if re.search(repair.sign, text)
-        and re.search(rf"^(def )?{repair.target} ?[(=]", text, re.MULTILINE)
+        if all(
+            re.search(sign, code, re.MULTILINE)
+            for sign in (rf"^(def )?{repair.target} ?[(=]", *repair.signs)
+        )
     ]
 
 

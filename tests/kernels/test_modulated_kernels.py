@@ -1,0 +1,121 @@
+"""Each GPU kernel of modulated_conv2d, on shapes that reach each of its branches."""
+
+import pytest
+from harness import judge
+
+from stylegan_ops.ops import torch_internals
+from stylegan_ops.ops.modulated_conv2d import rules
+
+NARROW = ["float16", "bfloat16"]
+LAYER = {"act": "lrelu", "clamp": 2}
+
+
+def check(gpu, dtype, x, outputs, kernel, wanted=None, tf32=False, plain=False, **options):
+    weight = judge.Input((outputs, x[1], kernel, kernel), "float32", "contiguous")
+    styles = {"styles": None, "demodulate": False} if plain else {"styles": x[:2]}
+    case = judge.case("modulated_conv2d", dtype, x=x, weight=weight, **styles, **options)
+    wanted = wanted or tuple(name for name in case.inputs if name not in ("f", "input_gain"))
+    judge.check(case._replace(wanted=wanted, penalised=("x",), allows_tf32=tf32), gpu.device)
+
+
+@pytest.fixture
+def tf32(gpu, monkeypatch):
+    if gpu.driver:
+        monkeypatch.setattr(torch_internals, "convolves_in_tf32", lambda x: True)
+
+
+@pytest.fixture
+def no_tiles(monkeypatch):
+    monkeypatch.setattr(rules, "TILES_FORWARD", 0)
+    monkeypatch.setattr(rules, "TILES_BACKWARD", 0)
+
+
+@pytest.mark.parametrize("dtype", NARROW)
+@pytest.mark.parametrize("outputs, block", [(20, 32), (59, 64)])
+def test_tiles_with_padding_one(gpu, dtype, outputs, block):
+    noise = {"noise": (2, 1, 17, 40), "noise_gain": (1,), "b": (outputs,)}
+    check(gpu, dtype, (2, 19, 17, 40), outputs, 3, padding=1, normalize="max", **noise, **LAYER)
+    gpu.assert_kernels(f"modulated_tiles_aligned_{block}", "modulated_tiles_weight_gradient_al")
+
+
+@pytest.mark.parametrize("dtype, padding", [("float16", 2), ("bfloat16", 0)])
+@pytest.mark.parametrize("outputs, block", [(67, 32), (33, 64)])
+def test_tiles_with_even_padding(gpu, dtype, padding, outputs, block):
+    options = {"normalize": "rms", "input_gain": (), "flip_weight": padding == 2}
+    check(gpu, dtype, (2, 35, 10, 36), outputs, 3, padding=padding, **options)
+    gpu.assert_kernels(f"modulated_tiles_even_{block}", "modulated_tiles_weight_gradient_even")
+
+
+def test_tiles_with_one_weight_for_all_images(gpu):
+    check(gpu, "float16", (3, 8, 9, 8), 8, 3, plain=True, padding=1, b=(8,), **LAYER)
+    gpu.assert_kernels("modulated_tiles_aligned_32", "modulated_tiles_weight_gradient_aligned")
+
+
+@pytest.mark.parametrize("outputs, block", [(20, 32), (59, 64)])
+@pytest.mark.usefixtures("tf32")
+def test_tiles_in_tf32(gpu, outputs, block):
+    options = {"noise": (17, 36), "b": (outputs,), **LAYER}
+    check(gpu, "float32", (2, 11, 17, 36), outputs, 3, tf32=True, padding=1, **options)
+    gpu.assert_kernels(f"modulated_tiles_aligned_{block}_f32", "modulated_pass_to_planes_gradient")
+
+
+@pytest.mark.parametrize("dtype", [*NARROW, "float32"])
+@pytest.mark.parametrize("inputs, outputs, side", [(37, 3, 6), (9, 4, 50), (3, 21, 6), (1, 9, 50)])
+def test_thin(gpu, dtype, inputs, outputs, side):
+    options = {"demodulate": False, "b": (outputs,), "noise": (side, side), "weight_gain": 0.3}
+    check(gpu, dtype, (2, inputs, side, side), outputs, 1, clamp=2, **options)
+    gpu.assert_kernels("modulated_thin_to_few", "modulated_thin_from", "modulated_thin_weight")
+
+
+@pytest.mark.parametrize("plain", [False, True])
+@pytest.mark.parametrize("epilogue", [{}, {"b": (21,), **LAYER}])
+def test_matrices(gpu, plain, epilogue):
+    check(gpu, "float16", (2, 13, 8, 12), 21, 1, plain=plain, **epilogue)
+    gpu.assert_kernels("modulated_pack", "modulated_output_gradients")
+
+
+@pytest.mark.parametrize("dtype", [*NARROW, "float32"])
+@pytest.mark.parametrize("resampling", [{}, {"up": 2, "f": (4, 4)}, {"down": 2, "f": (4, 4)}])
+@pytest.mark.usefixtures("tf32", "no_tiles")
+def test_shared_weights_in_channels_last(gpu, dtype, resampling):
+    size = [n * resampling.get("up", 1) // resampling.get("down", 1) for n in (12, 20)]
+    options = {"noise": (2, 1, *size), "noise_gain": (), "b": (37,), "input_gain": (2, 11)}
+    x = (2, 11, 12, 20)
+    check(
+        gpu, dtype, x, 37, 3, tf32=dtype == "float32", padding=1, **resampling, **options, **LAYER
+    )
+    passes = [f"modulated_pass_to_{to}_gradient" for to in ("pixels", "planes")]
+    gpu.assert_kernels("modulated_factors", "modulated_final_sums", *passes)
+
+
+@pytest.mark.parametrize("batch, plain", [(1, False), (2, True)])
+@pytest.mark.usefixtures("no_tiles")
+def test_shared_weights_without_scales(gpu, batch, plain):
+    check(gpu, "float16", (batch, 5, 8, 8), 9, 3, plain=plain, padding=1, down=2, f=(4, 4))
+    gpu.assert_kernels("modulated_pass_to_pixels", "modulated_pass_to_planes")
+
+
+@pytest.mark.parametrize(
+    "dtype, size, kernel",
+    [("float32", (50, 90), "planar"), ("float16", (7, 9), "single"), ("float64", (6, 8), "single")],
+)
+@pytest.mark.parametrize("act", ["linear", "lrelu"])
+def test_shared_weights_in_planes(gpu, dtype, size, kernel, act):
+    check(gpu, dtype, (9, 2, *size), 3, 3, padding=1, noise=size, noise_gain=(), b=(3,), act=act)
+    gpu.assert_kernels("modulated_pass_" + kernel)
+
+
+def test_images_that_start_off_a_vector(gpu):
+    x = judge.Input((2, 8, 9, 8), "float16", "offset")
+    noise = judge.Input((9, 8), "float32", "offset")
+    case = judge.case(
+        "modulated_conv2d",
+        "float16",
+        x=x,
+        weight=(8, 8, 3, 3),
+        styles=(2, 8),
+        noise=noise,
+        padding=1,
+    )
+    judge.check(case._replace(gradient_layout="offset"), gpu.device)
+    gpu.assert_kernels("modulated_tiles_aligned")

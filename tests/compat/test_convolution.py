@@ -123,10 +123,11 @@ def test_the_result_keeps_its_format_and_may_be_changed_in_place(device):
     assert torch.allclose(*(torch.autograd.grad(y.sum(), w)[0] for y in results), atol=1e-4)
 
 
-@pytest.mark.skipif(not hasattr(torch, "func"), reason="needs torch 2")
-def test_autocast(device):
+@pytest.mark.skipif(not hasattr(torch, "get_autocast_dtype"), reason="needs torch 2.4")
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_autocast(device, dtype):
     inputs = leaves(device, (2, 4, 5, 5), (4, 4, 3, 3), (4,), dtype=torch.float32)
-    with torch.autocast(device, torch.bfloat16):
+    with torch.autocast(device, dtype):
         results = [convolve(*inputs) for convolve in (convolution.conv2d, torch.conv2d)]
     for ours, theirs in zip(*(derivatives(y, inputs, 2) for y in results)):
         assert ours.dtype == theirs.dtype

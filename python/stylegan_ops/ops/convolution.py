@@ -78,16 +78,27 @@ def input_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tens
     if _convolution_backward is None:
         wide = forward(dy, w, None, _reversed(x, w, geometry))  # Wider after much output padding.
         return wide if wide.shape == x.shape else wide[:, :, : x.shape[2], : x.shape[3]].clone()
-    dx: Tensor = _convolution_backward(dy, x, w, None, *geometry, (True, False, False))[0]
-    return dx
+    return _gradient(0, dy, x, w, geometry)
 
 
 def weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     """The gradient of `forward` by w, which gives only its shape and memory format."""
-    if _convolution_backward is None:
+    if _convolution_backward is not None:
+        return _gradient(1, dy, x, w, geometry)
+    if _suits_cudnn(x):
         return _cudnn_weight_gradient(dy, x, w, geometry)
-    dw: Tensor = _convolution_backward(dy, x, w, None, *geometry, (False, True, False))[1]
-    return dw
+    with torch.enable_grad():  # This costs a forward pass too.
+        w = w.detach().requires_grad_()
+        return torch.autograd.grad(forward(x.detach(), w, None, geometry), w, dy)[0]
+
+
+def _gradient(which: int, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
+    if dy.dtype == torch.float16 and internals.is_cpu(dy):
+        # torch's float16 gradients on the CPU are tens of times slower than its float32 ones.
+        return _gradient(which, dy.float(), x.float(), w.float(), geometry).half()
+    wanted = which == 0, which == 1, False
+    gradient: Tensor = _convolution_backward(dy, x, w, None, *geometry, wanted)[which]
+    return gradient
 
 
 def obey_switch(variables: Dict[str, Any]) -> None:

@@ -13,6 +13,7 @@ from . import _after_torch
 
 if TYPE_CHECKING:
     from .dropin.networks import load_network as load_network
+    from .graphs import graphed as graphed
     from .ops.bias_act import bias_act as bias_act
     from .ops.conv2d_resample import conv2d_resample as conv2d_resample
     from .ops.filtered_lrelu import filtered_lrelu as filtered_lrelu
@@ -32,7 +33,7 @@ _COMPOSED = {
     "upsample2d": "ops.filters",
 }
 # The same for what few programs use. These load only when they are asked for.
-_ON_DEMAND = {"load_network": "dropin.networks"}
+_ON_DEMAND = {"graphed": "graphs", "load_network": "dropin.networks"}
 
 
 def install(**options: Any) -> None:

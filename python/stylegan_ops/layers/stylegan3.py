@@ -1,0 +1,156 @@
+"""NVlabs' StyleGAN3: networks_stylegan3.py."""
+
+import math
+from types import ModuleType
+from typing import Any, Callable, Optional
+
+import torch
+from torch import Tensor
+
+from ..dropin.rebinding import RECOGNISED
+from ..ops import torch_internals as internals
+from ..ops.arguments import shape_of
+from ..ops.modulated_conv2d import apply
+from .checks import is_planar
+
+Function = Callable[..., Any]
+
+
+def _convolve(
+    x: Tensor,
+    weight: Tensor,
+    styles: Tensor,
+    demodulate: bool,
+    padding: int,
+    input_gain: Optional[Tensor],
+    weight_gain: float,
+) -> Any:
+    # The original's result is contiguous even for the channels-last x that the first layer gets.
+    return apply(
+        *(x.contiguous(), weight, styles, None, None, input_gain, None, None),
+        *(demodulate, "rms" if demodulate else None, weight_gain, 1, 1, padding, True),
+        *("linear", None, None, None, "cuda", False),
+    )
+
+
+def modulated_conv2d(module: ModuleType, original: Function) -> Function:
+    def function(
+        x: Tensor,
+        w: Tensor,
+        s: Tensor,
+        demodulate: bool = True,
+        padding: Any = 0,
+        input_gain: Optional[Tensor] = None,
+    ) -> Any:
+        # A pair of paddings is (y, x) there, and (x, y) here.
+        if type(padding) is int and is_planar(w) and module.conv2d_gradfix.conv2d in RECOGNISED:
+            return _convolve(x, w, s, bool(demodulate), padding, input_gain, 1.0)
+        return original(x, w, s, demodulate, padding, input_gain)
+
+    return function
+
+
+def _mean_square(x: Tensor) -> Tensor:
+    if x.is_cuda:  # One pass, and no float32 copy. The CPU's `norm` is too inexact on a long sum.
+        norm: Tensor = x.norm(2, dtype=torch.float32)
+        return norm.square() / x.numel()
+    return x.float().square().mean()
+
+
+def synthesis_layer(module: ModuleType, original: Function) -> Function:
+    def forward(
+        self: Any,
+        x: Tensor,
+        w: Tensor,
+        noise_mode: str = "random",
+        force_fp32: bool = False,
+        update_emas: bool = False,
+    ) -> Any:
+        weight, magnitude = self.weight, self.magnitude_ema
+        if not (
+            noise_mode in ("random", "const", "none")
+            and shape_of(x)[2:] == (int(self.in_size[1]), int(self.in_size[0]))
+            and is_planar(weight)
+            and module.modulated_conv2d in RECOGNISED
+            and module.conv2d_gradfix.conv2d in RECOGNISED
+        ):
+            return original(self, x, w, noise_mode, force_fp32, update_emas)
+        if update_emas:
+            magnitude.lerp_(_mean_square(x.detach()), 1 - self.magnitude_ema_beta)
+        input_gain = magnitude.rsqrt()
+        styles = self.affine(w)
+        kernel = self.conv_kernel
+        if self.is_torgb:
+            weight_gain, gain, slope = 1 / (kernel * math.sqrt(self.in_channels)), 1.0, 1.0
+        else:
+            weight_gain, gain, slope = 1.0, math.sqrt(2), 0.2
+        x = x.half() if self.use_fp16 and not force_fp32 and x.is_cuda else x.float()
+        y = _convolve(x, weight, styles, not self.is_torgb, kernel - 1, input_gain, weight_gain)
+        return module.filtered_lrelu.filtered_lrelu(
+            x=y,
+            fu=self.up_filter,
+            fd=self.down_filter,
+            b=self.bias.to(y.dtype),
+            up=self.up_factor,
+            down=self.down_factor,
+            padding=self.padding,
+            gain=gain,
+            slope=slope,
+            clamp=self.conv_clamp,
+        )
+
+    return forward
+
+
+def _positions(count: int, sampling_rate: float, like: Tensor) -> Tensor:
+    """Where the samples of one axis lie about its middle, times 2 pi."""
+    end = math.pi * (count - 1) / sampling_rate
+    return torch.linspace(-end, end, count, dtype=like.dtype, device=like.device)
+
+
+def _fourier_features(layer: Any, w: Tensor) -> Tensor:
+    """Plane waves, turned and shifted as w says, and then by the user's `transform`.
+
+    No number goes from the host into a tensor, so this neither waits for the GPU nor stops a graph.
+    """
+    motion = layer.affine(w)
+    motion = motion / motion[:, :2].norm(dim=1, keepdim=True)
+    cos, sin = motion[:, 0], motion[:, 1]
+    rotation = torch.stack([cos, -sin, sin, cos], 1).view(-1, 2, 2)
+    user = layer.transform
+    shifted = torch.addcmul(user[:2], motion[:, 2:, None], user[2], value=-1)
+    waves = layer.freqs @ torch.bmm(rotation, shifted)  # [N, C, 3]: two frequencies and a phase.
+
+    # A wave fades out between the bandwidth and the Nyquist frequency. The weight's gain goes here.
+    nyquist, gain = float(layer.sampling_rate) / 2, 1 / math.sqrt(layer.channels)
+    fading = gain / (nyquist - float(layer.bandwidth))
+    amplitudes = torch.rsub(waves[:, :, :2].norm(dim=2), nyquist * fading, alpha=fading)
+    amplitudes = amplitudes.clamp(0, gain)
+
+    width, height = int(layer.size[0]), int(layer.size[1])
+    columns = _positions(width, 2 * nyquist, waves)
+    rows = columns if height == width else _positions(height, 2 * nyquist, waves)
+    along_x, along_y, phases = waves[:, None, None].unbind(4)
+    angles = torch.addcmul((phases + layer.phases) * (2 * math.pi), rows[:, None, None], along_y)
+    angles = torch.addcmul(angles, columns[:, None], along_x)  # [N, H, W, C]
+    features = angles.sin() * amplitudes[:, None, None]
+    return torch.nn.functional.linear(features, layer.weight).permute(0, 3, 1, 2)
+
+
+def synthesis_input(module: ModuleType, original: Function) -> Function:
+    def forward(self: Any, w: Tensor) -> Any:
+        if internals.is_autocast_on(w) or shape_of(self.transform) != (3, 3):
+            return original(self, w)
+        return _fourier_features(self, w)
+
+    return forward
+
+
+def contiguous_synthesis_input(module: ModuleType, original: Function) -> Function:
+    """StyleGAN-XL's."""
+    usual = synthesis_input(module, original)
+
+    def forward(self: Any, w: Tensor) -> Any:
+        return usual(self, w).contiguous()
+
+    return forward

@@ -8,7 +8,6 @@ from unittest import mock
 import pytest
 import torch
 from harness import processes
-from harness.calls import KERNELS
 from harness.installs import a_cubin
 from harness.processes import isolated
 
@@ -17,6 +16,7 @@ from standin import StandIn
 from stylegan_ops import cli
 from stylegan_ops.cli.doctor import probes, trials
 from stylegan_ops.ops import plans, torch_internals
+from stylegan_ops.ops.registry import OPERATORS
 from stylegan_ops.ops.bias_act import FORWARD
 from stylegan_ops.ops.upfirdn2d import RESAMPLE
 
@@ -43,7 +43,7 @@ def test_a_healthy_installation_with_nothing_on_the_path(device):
     assert report["wheel"]["version"] == stylegan_ops.__version__
     assert report["torch"]["version"] == torch.__version__
     entry = next(each for each in report["devices"] if each["device"].startswith(device))
-    assert list(entry["operators"]) == KERNELS
+    assert list(entry["operators"]) == list(OPERATORS)
     for result in entry["operators"].values():
         assert result["code"] in (["native"] if device == "cpu" else report["wheel"]["images"])
         assert result["ok"] and 0 < result["error"] < 1e-5
@@ -152,7 +152,7 @@ def test_a_damaged_library(package):
 def test_the_pure_wheel_is_no_fault_without_a_gpu(package, driver_path):
     package.edit_record(library=None, images=[])
     package.use()
-    assert doctor(status=0).count("plain PyTorch   ok") == 3
+    assert doctor(status=0).count("plain PyTorch   ok") == len(OPERATORS)
 
 
 @isolated

@@ -13,7 +13,7 @@ _HEADINGS = {
 
 
 def _row(label: str, value: str) -> str:
-    return f"  {label:<16}{value}"
+    return f"  {label:<17} {value}"
 
 
 def _wheel(wheel: Json) -> Iterator[str]:

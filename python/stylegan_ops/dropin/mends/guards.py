@@ -26,7 +26,7 @@ _OUR_PACKAGE = __name__.partition(".")[0]
 
 class Guard(NamedTuple):
     place: str  # The file and line of the guarded statement.
-    is_aimed: bool  # False for a catch-all, which may never have been meant for this error.
+    is_aimed: bool  # False for a program's catch-all, which may not be meant for this error.
 
 
 def _names_in(*expressions: ast.AST) -> Names:
@@ -89,7 +89,8 @@ def _caught_at(code: CodeType, path: str, line: int) -> Optional[Names]:
     """None if the code has handlers, but no source from which to read them."""
     if not {dis.opmap.get("POP_EXCEPT"), dis.opmap.get("SETUP_WITH")} & set(code.co_code[::2]):
         return frozenset()
-    source = "".join(linecache.getlines(path))
+    # Python 3.13 keeps the text of `-c` under the name that all `exec` code has too.
+    source = "" if path == "<string>" else "".join(linecache.getlines(path))
     return _caught_in_source(source).get(line, frozenset()) if source else None
 
 
@@ -107,7 +108,7 @@ def _package(frame: FrameType) -> str:
 
 
 def _is_library(frame: FrameType) -> bool:
-    path = frame.f_code.co_filename
+    path = str(frame.f_globals.get("__file__"))  # Code from an archive has no whole path itself.
     is_installed = any(folder in path for folder in _LIBRARY_FOLDERS)
     return is_installed or path.startswith(_STANDARD_LIBRARY) or _package(frame) == _OUR_PACKAGE
 
@@ -130,7 +131,7 @@ def find(start: FrameType, error: Type[BaseException]) -> Optional[Guard]:
             if aimed_at(error) & names or (is_import and CATCH_ALL & names):
                 return Guard(f"{path}:{line}", is_aimed=True)
             if CATCH_ALL & names and (is_direct or not _is_library(frame)):
-                return Guard(f"{path}:{line}", is_aimed=False)
+                return Guard(f"{path}:{line}", is_aimed=_is_library(frame))
         is_direct = is_machinery and _package(frame) != "runpy"
         frame = frame.f_back
     return None

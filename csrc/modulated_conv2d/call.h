@@ -115,6 +115,19 @@ struct PassCall {
              channels, pixels, source_pitch, result_pitch, mode)
 };
 
+// A kScaleAndFinish pass from channels-last to planar, with a filter first. On a GPU only. It
+// declines all but 4x4 taps and a result whose width is a multiple of 4.
+struct BlurPassCall {
+  Target target;
+  Tensor source, result;  // the source's channels may be padded
+  Filter filter;
+  u64 factors;  // may be 0; the scales are its first [images, channels]
+  Epilogue epilogue;
+  double filter_gain;
+  i32 pad_x, pad_y;
+  SGO_FIELDS(target, source, result, filter, factors, epilogue, filter_gain, pad_x, pad_y)
+};
+
 // The sizes of a convolution with stride 1, on planar images.
 struct ConvolutionSizes {
   i32 images, inputs, outputs;

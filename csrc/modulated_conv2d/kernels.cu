@@ -3,6 +3,7 @@
 #include "modulated_conv2d/team.cuh"
 #include "modulated_conv2d/thin.cuh"
 #if __CUDA_ARCH__ >= 800
+#include "modulated_conv2d/blur_pass.cuh"
 #include "modulated_conv2d/tiled_convolution.cuh"
 #include "modulated_conv2d/tiled_weight_gradient.cuh"
 #endif
@@ -40,12 +41,14 @@ SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 #define SGO_GRADIENT(name, ...) \
   SGO_DEFINE(name, WeightGradientParams, (kTileThreads, 2), tiled_weight_gradient<__VA_ARGS__>(p))
 
-#define SGO_TENSOR_CORES(T, suffix)                                              \
-  SGO_TRANSPOSING(pass_to_pixels_##suffix, T, true, kScaleAndFinish)             \
-  SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, true, kThroughActivation) \
-  SGO_TRANSPOSING(pass_to_planes_##suffix, T, false, kScaleAndFinish)            \
-  SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, false, kScaleAndDot)      \
-  SGO_CONVOLUTION(tiles_aligned_32_##suffix, T, 32, true)                        \
+#define SGO_TENSOR_CORES(T, suffix)                                                  \
+  SGO_TRANSPOSING(pass_to_pixels_##suffix, T, true, kScaleAndFinish)                 \
+  SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, true, kThroughActivation)     \
+  SGO_TRANSPOSING(pass_to_planes_##suffix, T, false, kScaleAndFinish)                \
+  SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, false, kScaleAndDot)          \
+  SGO_DEFINE(pass_blur_##suffix, BlurPassParams, (kPassThreads, resident_blocks(3)), \
+             blur_pass<T>(p))                                                        \
+  SGO_CONVOLUTION(tiles_aligned_32_##suffix, T, 32, true)                            \
   SGO_CONVOLUTION(tiles_aligned_64_##suffix, T, 64, true)
 SGO_FOR_UP_TO_32_BIT(SGO_TENSOR_CORES)
 

@@ -10,8 +10,12 @@ namespace sgo {
 namespace {
 
 // A pass makes its parts shorter, down to one round, until a multiprocessor has this many warps.
-constexpr i64 kWarpsPerMultiprocessor = 128;
-constexpr i32 kMaxPlanarSpan = 4096, kMaxTransposingSpan = 512;
+// Sums cost a warp about as much as a round, so a pass that leaves them takes fewer warps.
+constexpr i64 kWarpsPerMultiprocessor = 128, kSummingWarpsPerMultiprocessor = 48;
+// A strip of the blur reads three rows more than it writes, so it takes fewer still.
+constexpr i64 kBlurWarpsPerMultiprocessor = 24;
+constexpr i32 kMaxBlurRows = 32, kMinBlurRows = 2;
+constexpr i32 kMaxPlanarSpan = 4096, kMaxTransposingSpan = 1024;
 
 struct PassGrid {
   const char* stem;
@@ -25,12 +29,13 @@ PassGrid grid_for(const PassCall& call) {
   const i64 strips =
       i64(call.images) * (pitch ? divide_up(pitch, kChannelLanes * 16 / size) : call.channels);
   const i32 round = (pitch ? kPixelLanes : 4 * kWarpSize) * kPixelsPerThread;
-  const i64 wanted = facts_of(call.target).multiprocessors * kWarpsPerMultiprocessor;
+  const bool is_forward = call.mode == kScaleAndFinish;
+  const i64 wanted = facts_of(call.target).multiprocessors *
+                     (is_forward ? kWarpsPerMultiprocessor : kSummingWarpsPerMultiprocessor);
   i32 span = pitch ? kMaxTransposingSpan : kMaxPlanarSpan;
   while (span > round && strips * call.pixels / span < wanted) span /= 2;
   const i32 parts = round_up(divide_up(call.pixels, span), pitch ? kPassWarps : 1);
 
-  const bool is_forward = call.mode == kScaleAndFinish;
   const char* stem = call.pixels % kPixelsPerThread || size == 8 ? "modulated_pass_single"
                                                                  : "modulated_pass_planar";
   if (call.result_pitch)
@@ -59,7 +64,8 @@ SGO_ENTRY(pack_weights, PackWeightsCall) {
       launch(target, {"modulated_factors"}, teams(target, m.outputs, m), &call) != kOk)
     return kFailed;
   const i64 pairs = i64(call.are_shared ? 1 : m.images) * call.layout.outputs * call.layout.inputs;
-  return launch(target, {"modulated_pack"}, {divide_up<i64>(pairs, kTeamThreads), kTeamThreads},
+  const i64 threads = pairs * threads_for_pair(call);
+  return launch(target, {"modulated_pack"}, {divide_up<i64>(threads, kTeamThreads), kTeamThreads},
                 &call);
 }
 
@@ -83,4 +89,25 @@ SGO_ENTRY(modulated_pass, PassCall) {
     const auto p = pass_params<decltype(type)>(call, grid.parts, grid.span);
     return launch(call.target, {grid.stem}, {grid.blocks, kPassThreads}, &p);
   });
+}
+
+SGO_ENTRY(modulated_blur_pass, BlurPassCall) {
+  const Tensor& y = call.result;
+  if (call.filter.height != kBlurTaps || call.filter.width != kBlurTaps ||
+      y.width % kPixelsPerThread || !has_short_strides(call.source))
+    return kDeclined;
+  const i32 channel_groups = divide_up(i32(y.channels), kChannelLanes * kBlurChannels);
+  const i32 column_groups = divide_up(y.width, kPixelLanes * kPixelsPerThread);
+  const i64 across = y.batch * channel_groups * column_groups;
+  const i64 wanted = facts_of(call.target).multiprocessors * kBlurWarpsPerMultiprocessor;
+  i32 rows = kMaxBlurRows;
+  while (rows > kMinBlurRows && across * y.height / rows < wanted) rows /= 2;
+  const BlurPassParams p{call,
+                         activation_of<float>(call.epilogue.activation, kForward, false),
+                         channel_groups,
+                         column_groups,
+                         divide_up(y.height, rows),
+                         rows};
+  return launch(call.target, {"modulated_pass_blur"},
+                {divide_up<i64>(across * p.strips, kPassWarps), kPassThreads}, &p);
 }

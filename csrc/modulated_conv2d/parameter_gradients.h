@@ -69,12 +69,14 @@ class ParameterGradients {
     if (call.input_sums) {
       const W* const parts =
           sums_of(call.input_sums, i64(image) * m.inputs + input, kSumByOther, call.input_parts);
+      SGO_UNROLL_BY(16)
       for (i32 part = group; part < call.input_parts; part += groups) direct += parts[part];
       direct *= modulator.gain(image, input) * factors.images[image];
     }
-    if (has_styles_terms())
-      for (i32 output = group; output < m.outputs; output += groups)
-        sum += styles_term(image, output, input);
+    const i32 outputs = has_styles_terms() ? m.outputs : 0;
+    SGO_UNROLL_BY(16)
+    for (i32 output = group; output < outputs; output += groups)
+      sum += styles_term(image, output, input);
     return direct + sum;
   }
 
@@ -130,6 +132,7 @@ class ParameterGradients {
     const W* const parts =
         sums_of(call.output_sums, i64(image) * m.outputs + output, kind, call.output_parts);
     W sum = 0;
+    SGO_UNROLL_BY(8)
     for (i32 part = team.lane; part < call.output_parts; part += team.lanes) sum += parts[part];
     return sum;
   }

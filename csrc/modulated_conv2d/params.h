@@ -20,6 +20,15 @@ struct PassParams {
   i32 span;  // the pixels of a part
 };
 
+constexpr int kBlurTaps = 4, kBlurChannels = 4;
+
+struct BlurPassParams {
+  BlurPassCall call;
+  Activation<float> activation;
+  i32 channel_groups, column_groups, strips;  // of warps, from the fastest-running index
+  i32 strip_rows;
+};
+
 struct TiledConvolutionParams {
   TiledConvolutionCall call;
   Activation<float> activation;

@@ -78,7 +78,8 @@ class ThinBlock {
     SGO_UNROLL
     for (int input = 0; input < kThinChannels; input++) read(v[input], input);
     modulate(outputs, inputs, !call.is_transposed);
-    _Pragma("unroll 2") for (i32 output = way; output < outputs; output += ways) {
+    SGO_UNROLL_BY(4)
+    for (i32 output = way; output < outputs; output += ways) {
       const Thin w = weights[output];
       float sums[kPixels] = {};
       SGO_UNROLL

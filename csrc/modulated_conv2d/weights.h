@@ -10,6 +10,24 @@ namespace sgo {
 
 constexpr double kEpsilon = 1e-8;
 
+// These kernels are short, so their time is the wait for each load. Unrolling overlaps the waits.
+#ifdef __CUDACC_RTC__
+#define SGO_PRAGMA(text) _Pragma(#text)
+#define SGO_UNROLL_BY(count) SGO_PRAGMA(unroll count)
+#else
+#define SGO_UNROLL_BY(count)
+#endif
+
+// A load that may move ahead of the stores before it.
+template <class W>
+SGO_INLINE W read_only(const W* address) {
+#ifdef __CUDACC_RTC__
+  return __ldg(address);
+#else
+  return *address;
+#endif
+}
+
 SGO_INLINE float square_root(float value) {
 #ifdef __CUDACC_RTC__
   return sqrtf(value);
@@ -89,6 +107,7 @@ struct Demodulation {
     W sum = 0, largest = 0;
     for (i32 input = team.rank; input < m.inputs; input += team.size) {
       W square = 0;
+      SGO_UNROLL_BY(9)
       for (i32 tap = 0; tap < m.taps; tap++) {
         const W value = row[input * m.taps + tap];
         square += value * value, largest = max(largest, magnitude(value));
@@ -122,6 +141,7 @@ struct Demodulation {
   SGO_INLINE ForImage for_image(Team& team, i32 image) const {
     const Modulation& m = modulator.m;
     W sum = 0, largest = 0;
+    SGO_UNROLL_BY(4)
     for (i32 input = team.lane; input < m.inputs; input += team.lanes) {
       const W style = modulator.style(image, input);
       sum += style * style * squares[input], largest = max(largest, magnitude(style));
@@ -180,9 +200,15 @@ SGO_INLINE float round_to_tf32(float value) {
   return value != value ? value : bit_cast<float>(bit_cast<u32>(value) + 0x1000);
 }
 
-// Packs the taps of one pair of channels, which may be padding.
+// Where a pair of channels has its taps side by side, each gets a thread, so that stores are dense.
+SGO_INLINE i32 threads_for_pair(const PackWeightsCall& call) {
+  return call.layout.tap_stride == 1 ? call.modulation.taps : 1;
+}
+
+// Packs some taps of one pair of channels, which may be padding.
 template <class T>
-SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i32 input) {
+SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i32 input,
+                          i32 first_tap, i32 count) {
   using W = Wide<T>;
   const Modulation& m = call.modulation;
   const WeightLayout& layout = call.layout;
@@ -205,8 +231,9 @@ SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i3
       step = block * kChunk<T>;
     }
   }
-  for (i32 tap = 0; tap < m.taps; tap++) {
-    W value = is_real ? modulator.row(output)[input * m.taps + tap] * factor : 0;
+  SGO_UNROLL_BY(9)
+  for (i32 tap = first_tap; tap < first_tap + count; tap++) {
+    W value = is_real ? read_only(modulator.row(output) + input * m.taps + tap) * factor : 0;
     if constexpr (kIsSame<T, float>) value = layout.fragment_block ? round_to_tf32(value) : value;
     packed[first + (layout.reverses_taps ? m.taps - 1 - tap : tap) * step] = narrow<T>(value);
   }

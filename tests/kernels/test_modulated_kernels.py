@@ -69,8 +69,9 @@ def test_thin(gpu, dtype, inputs, outputs, side):
 
 @pytest.mark.parametrize("plain", [False, True])
 @pytest.mark.parametrize("epilogue", [{}, {"b": (21,), **LAYER}])
-def test_matrices(gpu, plain, epilogue):
-    check(gpu, "float16", (2, 13, 8, 12), 21, 1, plain=plain, **epilogue)
+@pytest.mark.parametrize("inputs", [5, 13, 16, 27])
+def test_matrices(gpu, plain, epilogue, inputs):
+    check(gpu, "float16", (2, inputs, 8, 12), 21, 1, plain=plain, **epilogue)
     gpu.assert_kernels("modulated_pack", "modulated_output_gradients")
 
 
@@ -86,6 +87,7 @@ def test_shared_weights_in_channels_last(gpu, dtype, resampling):
     )
     passes = [f"modulated_pass_to_{to}_gradient" for to in ("pixels", "planes")]
     gpu.assert_kernels("modulated_factors", "modulated_final_sums", *passes)
+    gpu.assert_kernels("modulated_pass_blur" if "up" in resampling else "modulated_pass_to_planes")
 
 
 @pytest.mark.parametrize("batch, plain", [(1, False), (2, True)])

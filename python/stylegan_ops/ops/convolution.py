@@ -28,6 +28,7 @@ CAN_ASK_AUTOGRAD = _will_execute is not None
 
 try:
     _convolution_backward: Any = torch.ops.aten.convolution_backward
+    _convolution_backward = getattr(_convolution_backward, "default", _convolution_backward)
 except (AttributeError, RuntimeError):  # Before torch 1.11.
     _convolution_backward = None
 

@@ -10,7 +10,15 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from .. import activations, arguments, bias_act, conv2d_resample, convolution, layout, torch_internals
+from .. import (
+    activations,
+    arguments,
+    bias_act,
+    conv2d_resample,
+    convolution,
+    layout,
+    torch_internals,
+)
 from .spec import EPSILON, Operands, Spec
 
 

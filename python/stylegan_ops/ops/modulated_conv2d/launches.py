@@ -4,9 +4,10 @@ from typing import Any, Callable, NamedTuple, Optional, Tuple
 
 import torch
 
-from ...native.descriptions import Description
+from ...native.descriptions import Description, as_filter
 from ...native.devices import Kernels
 from ...native.launch import Launch
+from .. import upfirdn2d
 from . import forms
 from .forms import Epilogue, WeightLayout
 from .spec import Operands, Spec
@@ -99,6 +100,37 @@ def image_pass(
     dtype = torch.promote_types(source.dtype, torch.float32)
     sums = source.new((images, channels, _SUMS, launch(None).ask("parts")), dtype)
     return launch(sums).run, sums
+
+
+def blur_pass(
+    kernels: Kernels,
+    resampling: upfirdn2d.Spec,
+    source: Description,
+    result: Description,
+    f: Optional[Description],
+    factors: Optional[Description],
+    epilogue: Epilogue,
+) -> Optional[Run]:
+    """A filter and the last pass in one, of (source, f, factors, b, noise, noise_gain), or None."""
+    if (resampling.up_x, resampling.down_x) != (1, 1):
+        return None
+    launch = Launch(
+        kernels,
+        "modulated_blur_pass",
+        source.dtype,
+        inputs={"source.data": source, "filter.data": f, "factors": factors, **epilogue.inputs()},
+        outputs={"result.data": result},
+        constants={
+            "source": source.as_images(),
+            "result": result.as_images(),
+            "filter": as_filter(f, resampling.flip),
+            "epilogue": epilogue.fields(),
+            "filter_gain": resampling.gain,
+            "pad_x": resampling.pad_x0,
+            "pad_y": resampling.pad_y0,
+        },
+    )
+    return launch.run if launch.is_accepted() else None
 
 
 def parameter_gradients(

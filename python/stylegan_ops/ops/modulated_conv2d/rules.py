@@ -8,7 +8,7 @@ from ...native import devices
 from ...native.descriptions import Description
 from ...native.devices import Kernels
 from ..bias_act.spec import has_one_slope
-from . import convolvers, forms, image_weights
+from . import forms, image_weights, library_convolvers, own_convolvers
 from .image_weights import Convolver
 from .launches import Run, Wanted
 from .shared_weights import SharedWeights
@@ -18,7 +18,9 @@ _THIN_CHANNELS = 4
 _TENSOR_CORE_SM = 80
 # Our 3x3 kernels spare the passes to channels-last and back, but cuDNN's multiply faster. Ours win
 # up to this many products of an input and an output channel for each of those channels.
-TILES_FORWARD, TILES_BACKWARD = 96, 48
+TILES_FORWARD, TILES_BACKWARD = 64, 32
+# In TF32 that limit is halved. Where cuDNN would need padded channels it is this many times higher.
+_PADDING_BONUS = 3.2
 
 
 def forward(kernels: Kernels, spec: Spec, operands: Operands) -> Run:
@@ -70,19 +72,21 @@ def _convolvers(
     is_on_gpu = kernels.device != devices.CPU and x.dtype is not torch.float64
     is_thin = min(inputs, outputs) <= _THIN_CHANNELS and not spec.demodulate
     if is_on_gpu and is_pointwise and is_thin and pixels % 4 == 0:
-        yield convolvers.Thin
+        yield own_convolvers.Thin
     if _has_tensor_cores(kernels, spec, x):
         if is_pointwise and x.dtype is not torch.float32 and pixels % 8 == 0:
-            yield convolvers.Matrices
-        is_narrow = most_products is None or inputs * outputs <= most_products * (inputs + outputs)
+            yield library_convolvers.Matrices
+        products = inputs * outputs / (inputs + outputs) * (2 if x.dtype is torch.float32 else 1)
+        bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
+        is_narrow = most_products is None or products <= most_products * bonus
         if kernel == [3, 3] and len(set(spec.padding)) == 1 and is_narrow:
-            yield convolvers.Tiles
+            yield own_convolvers.Tiles
     elif operands.styles and _sm(kernels) < _TENSOR_CORE_SM:
         # As upstream's code does where there is no epilogue, and on the CPU.
         are_weights_small = 2 * operands.weight.numel() <= (inputs + outputs) * pixels
         is_bare = forms.epilogue_of(spec, operands).does_nothing()
         if most_products is None or (are_weights_small and (is_bare or not is_on_gpu)):
-            yield convolvers.Grouped
+            yield library_convolvers.Grouped
 
 
 def _shared(kernels: Kernels, spec: Spec, operands: Operands) -> SharedWeights:

@@ -20,9 +20,6 @@ from .forms import WeightLayout, aligned
 from .launches import SCALE_AND_DOT, SCALE_AND_FINISH, THROUGH_ACTIVATION, Run, Wanted
 from .spec import Operands, Spec
 
-# cuDNN's tensor-core kernels want channel counts that are multiples of this.
-_CHANNEL_STEP = 8
-
 
 class SharedWeights:
     """Images go from x by `scaled`, `convolved_in`, `convolved_out` and `filtered` to y."""
@@ -34,9 +31,7 @@ class SharedWeights:
         self._format = torch.channels_last if is_channels_last else torch.contiguous_format
         x, weight = operands.x, operands.weight
         self._y = forms.result_of(spec, operands)
-        outputs, inputs = (
-            forms.round_up(n, _CHANNEL_STEP if is_channels_last else 1) for n in weight.shape[:2]
-        )
+        outputs, inputs = (_padded(n) if is_channels_last else n for n in weight.shape[:2])
         self._input_pitch, self._output_pitch = (
             inputs * is_channels_last,
             outputs * is_channels_last,
@@ -81,20 +76,7 @@ class SharedWeights:
             self._geometry,
             self._format,
         )
-        filter_after = self._filter(self._after, self._convolved_out, self._filtered)
-        epilogue = forms.epilogue_of(spec, operands)
-        finish = None
-        if factors or self._output_pitch or not epilogue.does_nothing():
-            finish, _ = launches.image_pass(
-                kernels,
-                SCALE_AND_FINISH,
-                self._filtered,
-                self._y,
-                self._y.shape[1],
-                epilogue,
-                factors,
-                pitches=(self._output_pitch, 0),
-            )
+        to_result = self._to_result(factors)
 
         def run(
             x: Tensor,
@@ -108,8 +90,8 @@ class SharedWeights:
         ) -> Any:
             packed, factors = pack(weight, styles, input_gain)
             v = convolution.forward(to_convolution(x, factors, f), packed, None, geometry)
-            v = filter_after(v.contiguous(memory_format=memory_format), f)
-            return finish(v, factors, b, aligned(noise), noise_gain, None) if finish else v
+            v = v.contiguous(memory_format=memory_format)
+            return to_result(v, f, factors, b, aligned(noise), noise_gain)
 
         return run
 
@@ -224,6 +206,30 @@ class SharedWeights:
             scale(aligned(x), factors, None, None, None, None), f
         )
 
+    def _to_result(self, factors: Optional[Description]) -> Run:
+        """(what torch's convolution gave, f, factors, b, noise, noise_gain) -> y."""
+        kernels, y, f = self._kernels, self._y, self._operands.f
+        epilogue = forms.epilogue_of(self._spec, self._operands)
+        if self._after and self._output_pitch:
+            source = self._convolved_out
+            both = launches.blur_pass(kernels, self._after, source, y, f, factors, epilogue)
+            if both is not None:
+                return both
+        filter_after = self._filter(self._after, self._convolved_out, self._filtered)
+        if not (factors or self._output_pitch) and epilogue.does_nothing():
+            return lambda v, f, *_: filter_after(v, f)
+        finish, _ = launches.image_pass(
+            kernels,
+            SCALE_AND_FINISH,
+            self._filtered,
+            y,
+            y.shape[1],
+            epilogue,
+            factors,
+            pitches=(self._output_pitch, 0),
+        )
+        return lambda v, f, *rest: finish(filter_after(v, f), *rest, None)
+
     def _filter(
         self, spec: Optional[upfirdn2d.Spec], source: Description, result: Description
     ) -> Callable[[Tensor, Any], Tensor]:
@@ -239,6 +245,11 @@ class SharedWeights:
         """From the gradient of that filter's result to its source's."""
         backwards = spec and filter_spec.adjoint(spec, source.shape, result.shape, self._operands.f)
         return self._filter(backwards, result, source)
+
+
+def _padded(channels: int) -> int:
+    """cuDNN's tensor-core kernels need pixels of whole vectors, and prefer whole cache sectors."""
+    return forms.round_up(channels, 32 if channels > 32 else 8)
 
 
 def _steps(

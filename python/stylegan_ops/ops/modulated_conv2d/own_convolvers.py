@@ -1,0 +1,126 @@
+"""Convolvers for `image_weights`, by our own kernels."""
+
+from typing import Optional
+
+import torch
+
+from ...native.descriptions import Description
+from ...native.launch import Launch
+from . import forms
+from .forms import NO_EPILOGUE, Epilogue, WeightLayout, round_up
+from .image_weights import Convolver
+from .launches import Run
+
+_CHUNK_BYTES = 32  # of input channels, in one tensor-core product
+
+
+def _sizes(x: Description, outputs: int, padding: int) -> forms.Fields:
+    images, inputs, height, width = x.shape
+    return {
+        "images": images,
+        "inputs": inputs,
+        "outputs": outputs,
+        "height": height,
+        "width": width,
+        "padding": padding,
+    }
+
+
+def _without_epilogue(convolve: Optional[Run]) -> Optional[Run]:
+    return convolve and (lambda *tensors: convolve(*tensors, None, None, None))
+
+
+class _OwnKernels(Convolver):
+    def weight_gradient(self) -> Optional[Run]:
+        outputs, inputs, height, width = self.operands.weight.shape
+        sizes = _sizes(self.x, outputs, self.spec.padding[0])
+
+        def launch(count: int) -> Launch:
+            parts = forms.wide(
+                self.operands, self.x.shape[0], count, outputs, inputs, height, width
+            )
+            constants = {"sizes": sizes, "taps": height * width}
+            return Launch(
+                self.kernels,
+                "image_weight_gradient",
+                self.x.dtype,
+                {"x": self.x, "dy": self.y},
+                {"parts": parts},
+                constants,
+            )
+
+        trial = launch(1)
+        return launch(trial.ask("parts")).run if trial.is_accepted() else None
+
+
+class Tiles(_OwnKernels):
+    """3x3, on tensor cores."""
+
+    def forward(self, epilogue: Epilogue) -> Optional[Run]:
+        return self._convolution(self.x, self.y, epilogue, is_transposed=False)
+
+    def input_gradient(self) -> Optional[Run]:
+        return _without_epilogue(self._convolution(self.y, self.x, NO_EPILOGUE, is_transposed=True))
+
+    def _convolution(
+        self, x: Description, y: Description, epilogue: Epilogue, is_transposed: bool
+    ) -> Optional[Run]:
+        made, padding = y.shape[1], self.spec.padding[0]
+        # The wider block reads x half as often, which is worth some more padding.
+        block = 64 if round_up(made, 64) <= 1.15 * round_up(made, 32) else 32
+        chunk = _CHUNK_BYTES // (4 if x.dtype is torch.float32 else 2)
+        made, read = round_up(made, block), round_up(x.shape[1], chunk)
+        fragments = x.new((forms.modulated_images(self.operands), made * read * 9))
+        stride = fragments.shape[1] if self.operands.styles else 0
+        launch = Launch(
+            self.kernels,
+            "tiled_convolution",
+            x.dtype,
+            inputs={"x": x, "fragments": fragments, **epilogue.inputs()},
+            outputs={"y": y},
+            constants={
+                "epilogue": epilogue.fields(),
+                "fragments_image_stride": stride,
+                "sizes": _sizes(x, y.shape[1], 2 - padding if is_transposed else padding),
+                "fragment_block": block,
+            },
+        )
+        if not launch.is_accepted():
+            return None
+        channels = (read, made) if is_transposed else (made, read)
+        reverses_taps = self.spec.flip_weight == is_transposed
+        pack = self.pack(
+            fragments, WeightLayout(stride, 0, 0, 0, *channels, reverses_taps, block, is_transposed)
+        )
+        convolve = launch.run
+        return lambda x, weight, styles, gain, *rest: convolve(
+            x, pack(weight, styles, gain)[0], *rest
+        )
+
+
+class Thin(_OwnKernels):
+    """1x1, with few channels on one side and no demodulation."""
+
+    def forward(self, epilogue: Epilogue) -> Optional[Run]:
+        return self._convolution(self.x, self.y, epilogue, is_transposed=False)
+
+    def input_gradient(self) -> Optional[Run]:
+        return _without_epilogue(self._convolution(self.y, self.x, NO_EPILOGUE, is_transposed=True))
+
+    def _convolution(
+        self, x: Description, y: Description, epilogue: Epilogue, is_transposed: bool
+    ) -> Run:
+        return Launch(
+            self.kernels,
+            "thin_convolution",
+            x.dtype,
+            inputs={"x": x, **forms.modulation_inputs(self.operands), **epilogue.inputs()},
+            outputs={"y": y},
+            constants={
+                "modulation": forms.modulation_fields(self.spec, self.operands),
+                "epilogue": epilogue.fields(),
+                "images": x.shape[0],
+                "pixels": x.shape[2] * x.shape[3],
+                "is_transposed": is_transposed,
+            },
+        ).run

@@ -10,6 +10,7 @@ import pytest
 import torch
 from graphs_kit import WARM, Net, compare, step, warm
 from layers_kit import assert_close, latents
+from test_convergence import train
 
 from stylegan_ops import graphed
 from stylegan_ops.graphs import cuda, replayer
@@ -177,3 +178,19 @@ def test_the_drop_in_leaves_unknown_layers_and_patched_functions_to_run(device, 
     G.torgb.affine = torch.nn.Linear(8, 5).to(device)
     warm(G, lambda: w, 3 * WARM, noise_mode="const")
     assert graphs.said("torgb.affine (Linear) is not recognised") and graphs.captures == 1
+
+
+@pytest.mark.parametrize("family", layers_kit.FAMILIES)
+def test_training_with_graphs_goes_as_without(family, device, graphs):
+    real = torch.linspace(0, 90, 4 * 3 * 8 * 8).sin().view(4, 3, 8, 8).to(device)
+    (ours, our_moves), (theirs, their_moves) = (
+        train(
+            layers_kit.generator(family, device, graphs=on),
+            layers_kit.discriminator(family, device),
+            lambda seed: latents(4, device, seed),
+            real,
+        )
+        for on in (True, False)
+    )
+    assert ours == pytest.approx(theirs, rel=5e-3) and graphs.replays > 20
+    assert_close(our_moves, their_moves, 5e-3, floor=0.01)

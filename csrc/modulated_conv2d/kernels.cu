@@ -14,27 +14,28 @@ namespace sgo {
 #define SGO_DEFINE(name, Params, bounds, ...) \
   SGO_KERNEL bounds modulated_##name(Params p) { __VA_ARGS__; }
 
-#define SGO_GENERAL(T, suffix)                                                                     \
-  SGO_DEFINE(factors_##suffix, PackWeightsCall, (kTeamThreads), factors_kernel<T>(p))              \
-  SGO_DEFINE(pack_##suffix, PackWeightsCall, (kTeamThreads), pack_kernel<T>(p))                    \
-  SGO_DEFINE(output_gradients_##suffix, ParameterGradientsCall, (kTeamThreads),                    \
-             output_gradients_kernel<T>(p))                                                        \
-  SGO_DEFINE(final_sums_##suffix, ParameterGradientsCall, (kTeamThreads), final_sums_kernel<T>(p)) \
-  SGO_DEFINE(pass_single_##suffix, PassParams<Wide<T>>, (kPassThreads), planar_pass<T, 1>(p))
+#define SGO_GENERAL(T, suffix)                                                           \
+  SGO_DEFINE(factors_##suffix, PackWeightsCall, (kTeamThreads, 2), factors_kernel<T>(p)) \
+  SGO_DEFINE(pack_##suffix, PackWeightsCall, (kTeamThreads, 2), pack_kernel<T>(p))       \
+  SGO_DEFINE(output_gradients_##suffix, ParameterGradientsCall, (kTeamThreads, 2),       \
+             output_gradients_kernel<T>(p))                                              \
+  SGO_DEFINE(final_sums_##suffix, ParameterGradientsCall, (kTeamThreads, 2),             \
+             final_sums_kernel<T>(p))                                                    \
+  SGO_DEFINE(pass_single_##suffix, PassParams<Wide<T>>, (kPassThreads, 3), planar_pass<T, 1>(p))
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
 
-#define SGO_TUNED(T, suffix)                                                                 \
-  SGO_DEFINE(pass_planar_##suffix, PassParams<float>, (kPassThreads),                        \
-             planar_pass<T, kPixelsPerThread>(p))                                            \
-  SGO_DEFINE(thin_to_few_##suffix, ThinParams, (kThinThreads), ThinBlock<T>(p).to_few())     \
-  SGO_DEFINE(thin_from_few_##suffix, ThinParams, (kThinThreads), ThinBlock<T>(p).from_few()) \
-  SGO_DEFINE(thin_weight_gradient_##suffix, WeightGradientParams, (kPassThreads),            \
+#define SGO_TUNED(T, suffix)                                                                    \
+  SGO_DEFINE(pass_planar_##suffix, PassParams<float>, (kPassThreads, 3),                        \
+             planar_pass<T, kPixelsPerThread>(p))                                               \
+  SGO_DEFINE(thin_to_few_##suffix, ThinParams, (kThinThreads, 2), ThinBlock<T>(p).to_few())     \
+  SGO_DEFINE(thin_from_few_##suffix, ThinParams, (kThinThreads, 2), ThinBlock<T>(p).from_few()) \
+  SGO_DEFINE(thin_weight_gradient_##suffix, WeightGradientParams, (kPassThreads, 3),            \
              thin_weight_gradient<T>(p))
 SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 
 #if __CUDA_ARCH__ >= 800
 #define SGO_TRANSPOSING(name, ...) \
-  SGO_DEFINE(name, PassParams<float>, (kPassThreads), transposing_pass<__VA_ARGS__>(p))
+  SGO_DEFINE(name, PassParams<float>, (kPassThreads, 3), transposing_pass<__VA_ARGS__>(p))
 #define SGO_CONVOLUTION(name, ...)                            \
   SGO_DEFINE(name, TiledConvolutionParams, (kTileThreads, 2), \
              TiledConvolution<__VA_ARGS__>(p).run())

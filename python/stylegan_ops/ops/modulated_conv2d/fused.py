@@ -30,6 +30,9 @@ def simplified(spec: Spec, operands: Operands) -> Spec:
         )
     return spec
 
+# Older releases of torch lack some of these convolutions. This function came with 2.4.
+_CPU_CONVOLVES_16_BITS = hasattr(torch, "get_autocast_dtype")
+
 
 def primitive_for(spec: Spec, operands: Operands) -> Optional[Primitive]:
     """None if the call needs `in_steps`."""
@@ -65,6 +68,8 @@ def in_steps(spec: Spec, operands: Operands) -> Tensor:
 def _suits_kernels(spec: Spec, operands: Operands) -> bool:
     x, weight, noise = operands.x, operands.weight, operands.noise
     if not routing.is_plain(operands) or x.numel() == 0:
+        return False
+    if x.element_size() == 2 and not x.is_cuda and not _CPU_CONVOLVES_16_BITS:
         return False
     height, width = result_size(spec, x, weight)
     return (

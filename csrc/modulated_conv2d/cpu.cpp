@@ -45,7 +45,7 @@ Status pack(const PackWeightsCall& call) {
                             find_factors(team, call, output, scratch);
                           for (i32 image = 0; image < images; image++)
                             for (i32 input = 0; input < call.layout.inputs; input++)
-                              pack_pair<T>(call, image, output, input, 0, m.taps);
+                              pack_pair<T>(call, image, output, input);
                         });
 }
 

@@ -64,8 +64,7 @@ SGO_ENTRY(pack_weights, PackWeightsCall) {
       launch(target, {"modulated_factors"}, teams(target, m.outputs, m), &call) != kOk)
     return kFailed;
   const i64 pairs = i64(call.are_shared ? 1 : m.images) * call.layout.outputs * call.layout.inputs;
-  const i64 threads = pairs * threads_for_pair(call);
-  return launch(target, {"modulated_pack"}, {divide_up<i64>(threads, kTeamThreads), kTeamThreads},
+  return launch(target, {"modulated_pack"}, {divide_up<i64>(pairs, kTeamThreads), kTeamThreads},
                 &call);
 }
 

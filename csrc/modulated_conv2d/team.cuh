@@ -55,12 +55,10 @@ SGO_INLINE void pack_kernel(const PackWeightsCall& call) {
   const WeightLayout& layout = call.layout;
   const bool are_outputs_close = layout.output_stride < layout.input_stride;
   u64 index = thread_index(kTeamThreads);
-  const i32 threads = threads_for_pair(call), tap = i32(peel(index, threads));
   const i32 close = i32(peel(index, are_outputs_close ? layout.outputs : layout.inputs));
   const i32 far = i32(peel(index, are_outputs_close ? layout.inputs : layout.outputs));
   if (index >= u64(call.are_shared ? 1 : call.modulation.images)) return;
-  pack_pair<T>(call, i32(index), are_outputs_close ? close : far, are_outputs_close ? far : close,
-               tap, call.modulation.taps / threads);
+  pack_pair<T>(call, i32(index), are_outputs_close ? close : far, are_outputs_close ? far : close);
 }
 
 template <class T>

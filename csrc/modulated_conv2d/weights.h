@@ -200,15 +200,9 @@ SGO_INLINE float round_to_tf32(float value) {
   return value != value ? value : bit_cast<float>(bit_cast<u32>(value) + 0x1000);
 }
 
-// Where a pair of channels has its taps side by side, each gets a thread, so that stores are dense.
-SGO_INLINE i32 threads_for_pair(const PackWeightsCall& call) {
-  return call.layout.tap_stride == 1 ? call.modulation.taps : 1;
-}
-
-// Packs some taps of one pair of channels, which may be padding.
+// Packs the taps of one pair of channels, which may be padding.
 template <class T>
-SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i32 input,
-                          i32 first_tap, i32 count) {
+SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i32 input) {
   using W = Wide<T>;
   const Modulation& m = call.modulation;
   const WeightLayout& layout = call.layout;
@@ -232,7 +226,7 @@ SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i3
     }
   }
   SGO_UNROLL_BY(9)
-  for (i32 tap = first_tap; tap < first_tap + count; tap++) {
+  for (i32 tap = 0; tap < m.taps; tap++) {
     W value = is_real ? read_only(modulator.row(output) + input * m.taps + tap) * factor : 0;
     if constexpr (kIsSame<T, float>) value = layout.fragment_block ? round_to_tf32(value) : value;
     packed[first + (layout.reverses_taps ? m.taps - 1 - tap : tap) * step] = narrow<T>(value);

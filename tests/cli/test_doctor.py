@@ -16,8 +16,8 @@ from standin import StandIn
 from stylegan_ops import cli
 from stylegan_ops.cli.doctor import probes, trials
 from stylegan_ops.ops import plans, torch_internals
-from stylegan_ops.ops.registry import OPERATORS
 from stylegan_ops.ops.bias_act import FORWARD
+from stylegan_ops.ops.registry import OPERATORS
 from stylegan_ops.ops.upfirdn2d import RESAMPLE
 
 SM, _ = a_cubin()

@@ -14,7 +14,7 @@ def make_apply(name: str, save: Callable[..., None], backward: Backward) -> Call
     """A function of `(*tensors, plan)`. `save` and `backward` are those of a `Primitive`."""
 
     def forward(ctx: Any, *operands: Any) -> Any:
-        *tensors, (spec, run, _) = operands
+        tensors, (spec, run, _) = operands[:-1], operands[-1]
         ctx.spec = spec
         result = run(*tensors)
         save(ctx, result, spec, *tensors)

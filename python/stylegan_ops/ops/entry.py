@@ -1,12 +1,13 @@
 """A public function's way in. Its arguments are checked once for each kind of call."""
 
-import marshal
+from marshal import dumps
 from typing import Any, Callable, Optional, Tuple
 
-from . import plans, registration, routing, symbolic
+from . import plans, registration, symbolic
 from . import torch_internals as internals
 from .plans import PLANS
 from .primitive import Primitive
+from .routing import signature
 
 
 class Entry:
@@ -29,18 +30,21 @@ class Entry:
         self._reference = reference
 
     def call(self, tensors: Tuple[Any, ...], options: Tuple[Any, ...]) -> Any:
-        signature, key = routing.signature(tensors), None
-        if signature is not None:
+        facts, key = signature(tensors), None
+        if facts is not None:
             try:
                 # Unlike a tuple, marshal takes lists, and tells [2] from [2.0], which is no factor.
-                key = self, marshal.dumps(options, 2), signature
+                key = self, dumps(options, 2), facts
             except ValueError:
                 key = None
-        plan: Any = None if key is None else PLANS.get(key)
-        if type(plan) is dict:  # see `plans.remember_call`
-            plan = plan.get(tuple(map(type, options)))
-        if plan is not None:
-            return plan.apply(*tensors, plan) if plan.apply else plan.run(*tensors)
+        found = None if key is None else PLANS.get(key)
+        if found is not None:
+            plan, run, apply, numpy_types = found  # see `plans.remember_call`
+            for position, kind in numpy_types:
+                if type(options[position]) is not kind:
+                    break
+            else:
+                return apply(*tensors, plan) if apply else run(*tensors)
         if not registration.IS_POSSIBLE and internals.is_compiling():
             return internals.uncompiled(self._check_and_call)(None, tensors, options)
         return self._check_and_call(key, tensors, options)

@@ -31,14 +31,13 @@ def forget() -> None:
 def remember_call(key: Hashable, options: Sequence[Any], plan: Plan) -> None:
     """Remember a plan under a key that holds the options as `marshal` writes them.
 
-    It writes NumPy's values as bare bytes, so that int8 -1 and uint8 255 look alike. For scalars,
-    the key then leads to a dict of plans by the options' types. Arrays and lists of such scalars
-    are not remembered.
+    It writes NumPy's values as bare bytes, so that int8 -1 and uint8 255 look alike. So the plan
+    is kept with the position and the type of each such scalar, which a later call must match.
+    Calls with arrays, or with lists of such scalars, are not remembered.
     """
-    if _is_built_in(options):
-        remember(key, plan)
-    elif all(_is_built_in(option) or isinstance(option, numbers.Number) for option in options):
-        remember(key, {**PLANS.get(key, {}), tuple(map(type, options)): plan})
+    others = [(i, type(option)) for i, option in enumerate(options) if not _is_built_in(option)]
+    if all(issubclass(kind, numbers.Number) for _, kind in others):
+        remember(key, (plan, plan.run, plan.apply, others))
 
 
 def _is_built_in(value: Any) -> bool:

@@ -50,7 +50,13 @@ class Primitive:
                 self._registered = registration.register(name, op, self._run_op, save, backward)
 
     def __call__(self, spec: Any, *tensors: Any, reference: Any = None) -> Any:
-        plan = self.plan_for(spec, tensors)
+        # `plan_for`, whose own call would show in the time of a backward pass.
+        facts = routing.signature(tensors)
+        plan = (
+            None
+            if facts is None
+            else PLANS.get((self, spec, facts)) or self.plan_for(spec, tensors)
+        )
         if plan is not None:
             return plan.apply(*tensors, plan) if plan.apply else plan.run(*tensors)
         if (

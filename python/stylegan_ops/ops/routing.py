@@ -51,7 +51,9 @@ def signature(tensors: Tensors) -> Optional[Tuple[Any, ...]]:
             facts += (t.shape, t.stride(), t.dtype, t.device, needs_history and t.requires_grad)
         except RuntimeError:  # sparse, nested, or a batch of gradients
             return None
-    if internals.is_forward_ad_on() and any(map(internals.has_tangent, tensors)):
+    if internals.FORWARD_AD.get("_current_level", 0) >= 0 and any(
+        map(internals.has_tangent, tensors)
+    ):
         return None
     return facts
 

@@ -31,6 +31,8 @@ is_tracing = (
 )
 dispatch_modes = find("_C._len_torch_dispatch_stack") or _never
 _forward_ad = find("autograd.forward_ad")
+# That module's variables. The level is -1 unless there may be tangents.
+FORWARD_AD = {"_current_level": -1} if _forward_ad is None else vars(_forward_ad)
 _HAS_IS_CPU = hasattr(Tensor, "is_cpu")
 
 
@@ -107,3 +109,17 @@ def convolves_in_tf32(x: Tensor) -> bool:
     if not x.is_cuda or _IS_TF32_OVERRIDDEN or is_compiling() or not torch._C._get_cudnn_enabled():
         return False
     return bool(_conv_precision("cuda", "conv") == "tf32" if _conv_precision else _allows_tf32())
+
+
+_is_deterministic = (
+    find("_C._get_deterministic_algorithms") or find("_C._get_deterministic") or _never
+)
+_sums_in_float16 = find("_C._get_cublas_allow_fp16_accumulation") or _never
+
+
+def multiplies_like_convolution() -> bool:
+    """Whether a 16-bit matrix product may stand in for a convolution.
+
+    Not if it sums in 16 bits, nor in deterministic mode, where it may need a setting of the user's.
+    """
+    return not (is_compiling() or _is_deterministic() or _sums_in_float16())

@@ -74,26 +74,29 @@ def apply(x: Tensor, *others: Any) -> Tensor:
     Those are the fields of `Operands`, and then demodulate, normalize, weight_gain, up, down,
     padding, flip_weight, act, alpha, gain, clamp, impl and nvlabs_numerics.
     """
-    allows_tf32 = False
+    allows_tf32 = allows_cublas = False
     if isinstance(x, Tensor):
         if torch_internals.is_autocast_on(x):
             x = torch_internals.autocast(x)
             with torch_internals.no_autocast(x):
                 return apply(x, *others)
-        allows_tf32 = x.dtype is torch.float32 and torch_internals.convolves_in_tf32(x)
-    y: Tensor = _ENTRY.call((x, *others[:7]), (*others[7:], allows_tf32))
+        if x.dtype is torch.float32:
+            allows_tf32 = torch_internals.convolves_in_tf32(x)
+        else:
+            allows_cublas = torch_internals.multiplies_like_convolution()
+    y: Tensor = _ENTRY.call((x, *others[:7]), (*others[7:], allows_tf32, allows_cublas))
     return y
 
 
 def apply_in_graph(*arguments: Any) -> Tensor:
     """What a graph of torch.fx calls. It reads torch's flags again, when the graph runs."""
-    return apply(*arguments[:-1])
+    return apply(*arguments[:-2])
 
 
 def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:
     operands = Operands(*given[:8])
     demodulate, normalize, weight_gain, up, down, padding, flip_weight = given[8:15]
-    act, alpha, gain, clamp, impl, nvlabs_numerics, allows_tf32 = given[15:]
+    act, alpha, gain, clamp, impl, nvlabs_numerics = given[15:21]
     if normalize not in NORMALIZATIONS:
         raise ValueError(f"normalize must be None, 'max' or 'rms', got {normalize!r}")
     if normalize is not None and not demodulate:
@@ -108,7 +111,7 @@ def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:
         bool(flip_weight),
         parse_activation(1, act, alpha, gain, clamp, nvlabs_numerics),
         impl,
-        allows_tf32,
+        *given[21:],
     )
     _check(spec, operands)
     if impl == "cuda":

@@ -20,6 +20,9 @@ from .spec import Operands, Spec, result_size
 # memory. Positions within an image, and within the weights of a batch, have 32 bits.
 _MOST_CHANNELS, _MOST_IMAGES, _MOST_TAPS, _MOST_PIXELS = 2048, 512, 1024, 2**30
 
+# Older releases of torch lack some 16-bit convolutions on the CPU. This function came with 2.4.
+_CPU_CONVOLVES_16_BITS = hasattr(torch, "get_autocast_dtype")
+
 
 def simplified(spec: Spec, operands: Operands) -> Spec:
     """The same call with its gain in the weight, where nothing else would need a pass."""
@@ -29,9 +32,6 @@ def simplified(spec: Spec, operands: Operands) -> Spec:
             weight_gain=spec.weight_gain * spec.activation.gain, activation=IDENTITY
         )
     return spec
-
-# Older releases of torch lack some of these convolutions. This function came with 2.4.
-_CPU_CONVOLVES_16_BITS = hasattr(torch, "get_autocast_dtype")
 
 
 def primitive_for(spec: Spec, operands: Operands) -> Optional[Primitive]:
@@ -57,9 +57,8 @@ def in_steps(spec: Spec, operands: Operands) -> Tensor:
             else upfirdn2d(x, None, padding=spec.padding)
         )
         spec, operands = spec._replace(down=1, padding=(0, 0, 0, 0)), operands._replace(x=x, f=None)
-    y: Tensor
     if _fuses_activation(spec):
-        y = FUSED(spec, *operands)
+        y: Tensor = FUSED(spec, *operands)
         return y
     y = FUSED(spec._replace(activation=IDENTITY), *operands._replace(b=None))
     return composed.activate(spec, y, operands.b)

@@ -12,8 +12,8 @@ from .forms import Epilogue, WeightLayout, round_up
 from .image_weights import Convolver, planar_weights
 from .launches import Run
 
-# cuBLAS is several times slower unless each matrix's contiguous side is a multiple of this. Where no
-# order of the operands gives that, one product takes the whole multiples and another the last few.
+# cuBLAS is several times slower unless each matrix's contiguous side is a multiple of this. Where
+# no order of the operands gives that, one product takes the whole multiples, and one the last few.
 _VECTOR = 8
 # A matrix product has about a block for each square of this side, and a GPU wants this many blocks.
 _TILE, _BLOCKS = 128, 256
@@ -42,8 +42,11 @@ class Matrices(Convolver):
             strides = 1, padded
         packed = x.new((forms.modulated_images(self.operands), padded * read))
         image_stride = padded * read if self.operands.styles else 0
-        order = slice(None, None, -1 if is_transposed else 1)
-        layout = WeightLayout(image_stride, *strides[order], 0, *(padded, read)[order], False)
+        made_stride, read_stride = strides
+        if is_transposed:
+            layout = WeightLayout(image_stride, read_stride, made_stride, 0, read, padded, False)
+        else:
+            layout = WeightLayout(image_stride, made_stride, read_stride, 0, padded, read, False)
         pack = self.pack(packed, layout)
 
         def run(x: Tensor, weight: Tensor, styles: Any, gain: Any) -> Tensor:

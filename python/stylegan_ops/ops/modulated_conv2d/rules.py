@@ -74,7 +74,7 @@ def _convolvers(
     if is_on_gpu and is_pointwise and is_thin and pixels % 4 == 0:
         yield own_convolvers.Thin
     if _has_tensor_cores(kernels, spec, x):
-        if is_pointwise and x.dtype is not torch.float32 and pixels % 8 == 0:
+        if is_pointwise and spec.allows_cublas and pixels % 8 == 0:
             yield library_convolvers.Matrices
         products = inputs * outputs / (inputs + outputs) * (2 if x.dtype is torch.float32 else 1)
         bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1

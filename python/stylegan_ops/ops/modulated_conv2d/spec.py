@@ -32,6 +32,7 @@ class Spec(NamedTuple):
     activation: bias_act.Spec
     impl: str
     allows_tf32: bool  # whether torch's flags let its own convolution of this x use TF32
+    allows_cublas: bool  # whether they make a 16-bit matrix product as good as that convolution
 
 
 def result_size(spec: Spec, x: Any, weight: Any) -> Tuple[int, int]:

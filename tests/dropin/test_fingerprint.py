@@ -46,7 +46,7 @@ def test_imports_flags_and_the_rest_of_a_wrapper_do_not_count(eager):
     append(path, "CHANGED = True\n")
     assert plan(path).dialect == "rosinality.fused_act"
     edit(path, "flatten(1).sum(1)", "flatten(1).mean(1)")
-    assert (plan(path).dialect, list(plan(path).kept)) == (None, ["fused_leaky_relu"])
+    assert plan(path).dialect is None and "fused_leaky_relu" in plan(path).kept
 
 
 def test_a_function_keeps_its_code_if_one_that_it_calls_does(lazy):

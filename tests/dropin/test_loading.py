@@ -207,7 +207,7 @@ def test_a_second_install_changes_nothing(eager):
 @isolated
 def test_verbose_reports_each_replacement_once(eager):
     with messages() as said:
-        enter(eager, verbose=True)
+        enter(eager, verbose=True, ops_only=True)
         importlib.import_module("op")
         stylegan_ops.install()
     assert [line for line in said if str(eager) in line] == [

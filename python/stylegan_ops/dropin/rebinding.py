@@ -120,8 +120,10 @@ class _Work:
         where = vars(self._module).get("__file__", "the source in a pickle")
         if self._rebound:
             settings.report(f"rebound {', '.join(self._rebound)} in {where}")
-        for target, reason in self._kept.items():
-            settings.report(f"{target} in {where} keeps its own code: {reason}")
+        for reason in dict.fromkeys(self._kept.values()):
+            targets = ", ".join(target for target in self._kept if self._kept[target] == reason)
+            each = "each of " if ", " in targets else ""
+            settings.report(f"{each}{targets} in {where} keeps its own code: {reason}")
 
 
 def rebind(modules: Iterable[Tuple[ModuleType, "Reading"]]) -> None:

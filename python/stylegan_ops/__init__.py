@@ -12,6 +12,9 @@ from typing import TYPE_CHECKING, Any, Dict
 from . import _after_torch
 
 if TYPE_CHECKING:
+    from .dropin import install as install
+    from .dropin.networks import load_network as load_network
+    from .graphs import graphed as graphed
     from .dropin.networks import load_network as load_network
     from .graphs import graphed as graphed
     from .ops.bias_act import bias_act as bias_act
@@ -32,15 +35,8 @@ _COMPOSED = {
     "setup_filter": "ops.filters",
     "upsample2d": "ops.filters",
 }
-# The same for what few programs use. These load only when they are asked for.
-_ON_DEMAND = {"graphed": "graphs", "load_network": "dropin.networks"}
-
-
-def install(**options: Any) -> None:
-    """Make StyleGAN repositories in this process use our kernels instead of compiling theirs."""
-    from . import dropin
-
-    dropin.install(**options)
+# The same for those that are no operators. These load only when they are asked for.
+_ON_DEMAND = {"graphed": "graphs", "install": "dropin", "load_network": "dropin.networks"}
 
 
 def _operators() -> Dict[str, str]:
@@ -60,7 +56,7 @@ def _find(name: str) -> Any:
 
         return record.version()
     if name == "__all__":
-        return sorted(["__version__", "install", *_operators(), *_ON_DEMAND])
+        return sorted(["__version__", *_operators(), *_ON_DEMAND])
     if name in _ON_DEMAND:
         _load({name: _ON_DEMAND[name]})
     elif name in _operators():

@@ -111,8 +111,11 @@ struct PassCall {
   // multiple of 4. At most one side is like that, on a GPU only, and never for float64.
   i32 source_pitch, result_pitch;
   PassMode mode;
+  // For a float32 result in channels-last. Some of cuDNN's TF32 kernels cut off the last bits of
+  // their operands, which makes an error 2.6 times that of rounding them.
+  i32 rounds_to_tf32;
   SGO_FIELDS(target, source, result, other, factors, sums, epilogue, scales_offset, images,
-             channels, pixels, source_pitch, result_pitch, mode)
+             channels, pixels, source_pitch, result_pitch, mode, rounds_to_tf32)
 };
 
 // A kScaleAndFinish pass from channels-last to planar, with a filter first. On a GPU only. It

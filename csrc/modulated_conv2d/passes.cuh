@@ -4,6 +4,7 @@
 
 #include "common/memory.cuh"
 #include "modulated_conv2d/pass.h"
+#include "modulated_conv2d/weights.h"
 
 namespace sgo {
 
@@ -138,6 +139,11 @@ SGO_INLINE void transposing_pass(const PassParams<float>& p) {
               p.activation, kToPixels ? v[i] : turned[i][c], second[i], noise[i], noise_gain);
       }
       if (!kToPixels) store_if(c < real, in_plane(call.result, c), narrow_all<T>(v));
+    }
+    if (kToPixels && sizeof(T) == 4 && call.rounds_to_tf32) {
+      SGO_UNROLL
+      for (int i = 0; i < kPixels * kChannels; i++)
+        turned[i / kChannels][i % kChannels] = round_to_tf32(turned[i / kChannels][i % kChannels]);
     }
     SGO_UNROLL
     for (int i = 0; i < kPixels && kToPixels; i++)

@@ -195,9 +195,9 @@ SGO_INLINE void find_factors(Team& team, const PackWeightsCall& call, i32 output
   }
 }
 
-// Tensor cores drop the last 13 bits of a float32. This makes that a rounding; NaN stays NaN.
+// To the 10 bits after the point that tensor cores read of a float32.
 SGO_INLINE float round_to_tf32(float value) {
-  return value != value ? value : bit_cast<float>(bit_cast<u32>(value) + 0x1000);
+  return value != value ? value : bit_cast<float>((bit_cast<u32>(value) + 0x1000) & ~0x1fffu);
 }
 
 // Packs the taps of one pair of channels, which may be padding.

@@ -123,3 +123,10 @@ def multiplies_like_convolution() -> bool:
     Not if it sums in 16 bits, nor in deterministic mode, where it may need a setting of the user's.
     """
     return not (is_compiling() or _is_deterministic() or _sums_in_float16())
+
+
+def convolve_without_tf32(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Any) -> Tensor:
+    """`torch.convolution`, as if TF32 were off. Changing the flag would reach other threads."""
+    cudnn = torch.backends.cudnn
+    flags = cudnn.benchmark, cudnn.deterministic or _is_deterministic(), True, False
+    return torch._convolution(x, w, b, *geometry, *flags)

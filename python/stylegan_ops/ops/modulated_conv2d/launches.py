@@ -73,6 +73,7 @@ def image_pass(
     other: Optional[Description] = None,
     leaves_sums: bool = False,
     pitches: Tuple[int, int] = (0, 0),
+    rounds_to_tf32: bool = False,
 ) -> Tuple[Run, Optional[Description]]:
     """A pass, and the description of its sums.
 
@@ -89,6 +90,7 @@ def image_pass(
         "source_pitch": pitches[0],
         "result_pitch": pitches[1],
         "mode": mode,
+        "rounds_to_tf32": rounds_to_tf32,
     }
 
     def launch(sums: Optional[Description]) -> Launch:

@@ -21,10 +21,17 @@ _TENSOR_CORE_SM = 80
 TILES_FORWARD, TILES_BACKWARD = 64, 32
 # In TF32 that limit is halved. Where cuDNN would need padded channels it is this many times higher.
 _PADDING_BONUS = 3.2
+# For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a whole
+# generator is as accurate here, its layers on this many pixels stay in float32.
+EXACT_PIXELS = 16
+EXACT_UP = 2
 
 
 def forward(kernels: Kernels, spec: Spec, operands: Operands) -> Run:
     """A function of the operands."""
+    is_first = operands.styles and operands.x.shape[2] * operands.x.shape[3] <= EXACT_PIXELS
+    if spec.allows_tf32 and spec.demodulate and is_first and spec.up <= EXACT_UP:
+        return SharedWeights(kernels, spec, operands, False).forward(avoids_tf32=True)
     for convolver in _convolvers(kernels, spec, operands, TILES_FORWARD):
         run = image_weights.forward(convolver(kernels, spec, operands))
         if run is not None:

@@ -12,7 +12,7 @@ from torch import Tensor
 from ...native import devices
 from ...native.descriptions import Description
 from ...native.devices import Kernels
-from .. import convolution, filters, upfirdn2d
+from .. import convolution, filters, torch_internals, upfirdn2d
 from ..upfirdn2d import launches as filter_launches
 from ..upfirdn2d import spec as filter_spec
 from . import forms, launches
@@ -63,7 +63,7 @@ class SharedWeights:
             0, *strides, tap_stride, outputs, inputs, spec.flip_weight == is_transposed
         )
 
-    def forward(self) -> Run:
+    def forward(self, avoids_tf32: bool = False) -> Run:
         kernels, spec, operands = self._kernels, self._spec, self._operands
         # A single image takes its styles in the weights, which saves a rounding and often a pass.
         are_shared = forms.modulated_images(operands) > 1
@@ -77,6 +77,7 @@ class SharedWeights:
             self._format,
         )
         to_result = self._to_result(factors)
+        convolve = torch_internals.convolve_without_tf32 if avoids_tf32 else convolution.forward
 
         def run(
             x: Tensor,
@@ -89,7 +90,7 @@ class SharedWeights:
             f: Any,
         ) -> Any:
             packed, factors = pack(weight, styles, input_gain)
-            v = convolution.forward(to_convolution(x, factors, f), packed, None, geometry)
+            v = convolve(to_convolution(x, factors, f), packed, None, geometry)
             v = v.contiguous(memory_format=memory_format)
             return to_result(v, f, factors, b, aligned(noise), noise_gain)
 
@@ -113,6 +114,7 @@ class SharedWeights:
             or wanted.noise_gain
             or (spec.demodulate and (wanted.weight or wanted.styles)),
             pitches=(0, self._output_pitch),
+            rounds_to_tf32=self._after is None,
         )
         undo_after = self._adjoint(self._after, self._convolved_out, self._filtered)
         undo_before = self._adjoint(self._before, self._scaled, self._convolved_in)
@@ -201,6 +203,7 @@ class SharedWeights:
             factors=factors,
             scales_offset=self._input_scales,
             pitches=(0, self._input_pitch),
+            rounds_to_tf32=self._before is None,
         )
         return lambda x, factors, f: filter_before(
             scale(aligned(x), factors, None, None, None, None), f

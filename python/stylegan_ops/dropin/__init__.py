@@ -24,12 +24,11 @@ def install(
     It may be called any number of times, also after a repository has been imported or has failed
     to import. An option that is left out keeps its earlier value, which at first is off.
 
-    Args:
-        trust: also serve plugins that have a familiar name but unfamiliar sources.
-        verbose: report each replacement and mend on standard error.
-        ops_only: replace only the operators of what is imported from now on, and no layers.
-        graphs: replay generators as CUDA graphs.
-        device: "cpu" runs on the CPU what names CUDA.
+    trust     also serve plugins that have a familiar name but unfamiliar sources
+    verbose   report each replacement and mend on standard error, and what keeps its own code
+    ops_only  replace only the operators of what is imported from now on, and no layers
+    graphs    replay generators as CUDA graphs
+    device    "cpu" runs on the CPU what names CUDA
     """
     from . import children, hooks
 

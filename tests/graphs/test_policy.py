@@ -148,8 +148,19 @@ def test_no_capture_starts_while_another_thread_calls(device, graphs, monkeypatc
     assert graphs.captures == 2
 
 
+@pytest.fixture
+def generator(device, monkeypatch):
+    """Makes a family's generator, with `--graphs` on or off from then on."""
+
+    def make(family, on):
+        monkeypatch.setenv("STYLEGAN_OPS_GRAPHS", str(int(on)))
+        return layers_kit.generator(family, device)
+
+    return make
+
+
 @pytest.mark.parametrize("family", layers_kit.FAMILIES)
-def test_the_drop_in_replays_generators(family, device, graphs):
+def test_the_drop_in_replays_generators(family, device, graphs, generator):
     def program(G):
         torch.manual_seed(0)
         results = []
@@ -163,15 +174,13 @@ def test_the_drop_in_replays_generators(family, device, graphs):
                     G.input.transform[0, 2] += 0.1
         return results
 
-    assert_close(
-        *(program(layers_kit.generator(family, device, graphs=on)) for on in (True, False))
-    )
+    assert_close(*(program(generator(family, on)) for on in (True, False)))
     assert graphs.replays == 8
 
 
 @torch.no_grad()
-def test_the_drop_in_leaves_unknown_layers_and_patched_functions_to_run(device, graphs):
-    G, w = layers_kit.generator("nvlabs2", device, graphs=True), latents(1, device)
+def test_the_drop_in_leaves_unknown_layers_and_patched_functions_to_run(device, graphs, generator):
+    G, w = generator("nvlabs2", True), latents(1, device)
     before = warm(G, lambda: w, noise_mode="const")[-1]
     layers_kit.source_of(G).bias_act.activation_funcs["lrelu"]["def_alpha"] = 0.9
     assert graphs.replays == 1 and not torch.allclose(G(w, noise_mode="const"), *before)
@@ -181,11 +190,11 @@ def test_the_drop_in_leaves_unknown_layers_and_patched_functions_to_run(device, 
 
 
 @pytest.mark.parametrize("family", layers_kit.FAMILIES)
-def test_training_with_graphs_goes_as_without(family, device, graphs):
+def test_training_with_graphs_goes_as_without(family, device, graphs, generator):
     real = torch.linspace(0, 90, 4 * 3 * 8 * 8).sin().view(4, 3, 8, 8).to(device)
     (ours, our_moves), (theirs, their_moves) = (
         train(
-            layers_kit.generator(family, device, graphs=on),
+            generator(family, on),
             layers_kit.discriminator(family, device),
             lambda seed: latents(4, device, seed),
             real,

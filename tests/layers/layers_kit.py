@@ -67,7 +67,7 @@ def table():
     return folder
 
 
-def load(family, rebound=True, graphs=False):
+def load(family, rebound=True):
     """A new copy of a family's module."""
     path = REPOSITORIES / f"{family}.py"
     text, module = path.read_text(), _module(f"{family}_{next(_numbers)}")
@@ -79,10 +79,7 @@ def load(family, rebound=True, graphs=False):
     finally:
         for name in operators:
             del sys.modules[name]
-    variables = {
-        "STYLEGAN_OPS_FINGERPRINTS": table().name + "/table.json",
-        "STYLEGAN_OPS_GRAPHS": "1" if graphs else "0",
-    }
+    variables = {"STYLEGAN_OPS_FINGERPRINTS": table().name + "/table.json"}
     if rebound:
         with mock.patch.dict(os.environ, variables):
             rebinding.rebind([(module, recognition.Reading(None, text))])
@@ -101,7 +98,7 @@ def generator(family, device="cpu", **options):
     """Takes `latents` and a `noise_mode`, and draws 3x8x8 images. Always with the same weights."""
     module = load(family, **options)
     torch.manual_seed(0)
-    network = module.Generator() if family == "rosinality" else module.SynthesisNetwork()
+    network = module.Synthesis() if family == "rosinality" else module.SynthesisNetwork()
     return _roughened(network, device)
 
 
@@ -112,7 +109,7 @@ def discriminator(family, device="cpu", **options):
 
 
 def latents(batch, device="cpu", seed=2):
-    return torch.randn(batch, 3, 8, generator=torch.Generator().manual_seed(seed)).to(device)
+    return torch.randn(batch, 4, 8, generator=torch.Generator().manual_seed(seed)).to(device)
 
 
 def source_of(network):

@@ -86,7 +86,7 @@ def test_a_hook_on_any_one_submodule_sees_what_it_saw(family, device):
         seen = []
         for layer in G.modules():
             hook = layer.register_forward_hook(lambda _, x, y: seen.append([x[0], y, y.stride()]))
-            seen.append(G(latents(2, device)))
+            seen.append([G(latents(batch, device)) for batch in (1, 2)])
             hook.remove()
         return seen
 
@@ -127,10 +127,10 @@ def test_a_global_hook_sees_every_submodule(device):
 @every_family
 def test_no_edit_is_missed(family, device):
     def program(G):
-        images = [G(latents(2, device))]
+        images = [G(latents(1, device))]
         for tensor in [*G.parameters(), *G.buffers()]:
             tensor.data.mul_(0.8)
-            images.append(G(latents(2, device), noise_mode="const"))
+            images.append(G(latents(1, device), noise_mode="const"))
         return images
 
     compare(family, device, torch.no_grad()(program))
@@ -167,7 +167,7 @@ def patch_instance(parent, name):
 @pytest.mark.parametrize("make", [kit.generator, kit.discriminator])
 def test_any_one_submodule_may_be_replaced(family, device, change, make):
     def program(network):
-        x = latents(2, device) if make is kit.generator else torch.ones(2, 3, 8, 8).to(device)
+        x = latents(1, device) if make is kit.generator else torch.ones(2, 3, 8, 8).to(device)
         results = []
         for index, parent in enumerate(network.modules()):
             for name, child in parent.named_children():
@@ -219,16 +219,16 @@ def test_an_edited_activation_is_used(monkeypatch):
     compare("nvlabs2", "cpu", program)
 
 
-@pytest.mark.parametrize("shape", [(1, 1, 8, 8), (2, 1, 8, 8), (8, 8), (2, 4, 8, 8), (2, 1, 1, 1)])
+@pytest.mark.parametrize("shape", [(1, 1, 8, 8), (2, 1, 8, 8), (8, 8), (2, 5, 8, 8), (2, 1, 1, 1)])
 def test_noise_of_any_shape_that_broadcasts(device, shape):
     def operands():
-        return [torch.randn(*each).to(device) for each in [(2, 5, 4, 4), (2, 8), shape]]
+        return [torch.randn(*each).to(device) for each in [(2, 6, 4, 4), (2, 8), shape]]
 
-    compare("rosinality", device, lambda G: G.convs[2](*operands()))
+    compare("rosinality", device, lambda G: G.convs[0](*operands()))
 
     def program(G):
         x, _, noise = operands()
-        f, weight = G.second.resample_filter, torch.randn(4, 5, 3, 3).to(device)
+        f, weight = G.second.resample_filter, torch.randn(5, 6, 3, 3).to(device)
         y = kit.source_of(G).modulated_conv2d(x, weight, x[:, :, 0, 0], noise, 2, 1, 1, f)
         return y
 
@@ -236,10 +236,10 @@ def test_noise_of_any_shape_that_broadcasts(device, shape):
 
 
 @pytest.mark.parametrize("pad", [(1, 1), (2, 1), (0, 4), (1, 2, 2, 1)])
-@pytest.mark.parametrize("index", [0, 2])
+@pytest.mark.parametrize("index", [0, 1])
 def test_a_blur_with_other_padding_or_taps(device, pad, index):
     def program(G):
-        layer, results = G.convs[index], []
+        layer, results = [G.conv1, *G.convs][index], []
         x = torch.randn(2, layer.conv.weight.shape[2], 7, 6).to(device)
         for taps in 2, 3, 4:
             layer.conv.blur.pad, layer.conv.blur.kernel = pad, torch.rand(taps, taps).to(device)
@@ -265,7 +265,7 @@ def test_a_result_may_be_changed_in_place_where_it_could(family, device):
     def program(G):
         x = torch.randn(2, 6, 8, 8).to(device).requires_grad_()
         if family == "rosinality":
-            y = G.convs[0].conv(x, latents(2, device)[:, 0])
+            y = G.conv1.conv(x, latents(2, device)[:, 0])
         else:
             y = kit.source_of(G).modulated_conv2d(x, G.first.weight, x[:, :, 0, 0])
         return with_gradients(G, y.mul_(2).relu_(), x)
@@ -285,6 +285,25 @@ def test_autocast_gives_the_dtypes_that_it_gave(family, device):
             return G(latents(2, device), noise_mode="const"), dtypes
 
     compare(family, device, program, 0.1)
+
+
+@pytest.mark.parametrize(
+    "options, is_one_product",
+    [
+        ({"return_latents": True}, True),
+        ({"input_is_latent": True, "noise": [None, 0.5, None]}, True),
+        ({"truncation": 0.5, "randomize_noise": False}, False),
+    ],
+)
+def test_one_latent_meets_all_affine_layers_at_once(device, options, is_one_product, fused_calls):
+    def program(G):
+        z = torch.randn(1, 8).to(device).requires_grad_()
+        image, ws = kit.source_of(G).Generator.forward(G, [z], **options)
+        return with_gradients(G, image, z, *([] if ws is None else [ws])), ws
+
+    compare("rosinality", device, program)
+    first, second = (call[2] for call in fused_calls[:2])
+    assert (second.data_ptr() == first.data_ptr() + 4 * first.numel()) == is_one_product
 
 
 def test_stylegan3_tracks_its_magnitudes(device):

@@ -9,6 +9,8 @@ from torch.nn import Module
 
 from ..dropin import settings
 from ..dropin.rebinding import RECOGNISED
+from ..layers.rosinality_generator import generator
+from ..ops import torch_internals as internals
 from . import replayer
 from .errors import NotCapturable
 
@@ -37,5 +39,17 @@ def network(module: ModuleType, original: Callable[..., Any]) -> Optional[Callab
 
     def forward(self: Module, *args: Any, **kwargs: Any) -> Any:
         return replayer.call(self, original, args, kwargs, review)
+
+    return forward
+
+
+def rosinality_generator(module: ModuleType, original: Callable[..., Any]) -> Callable[..., Any]:
+    """This one is replaced without `--graphs` too."""
+    eager, review = generator(module, original), functools.partial(_review, module)
+
+    def forward(self: Module, *args: Any, **kwargs: Any) -> Any:
+        if internals.is_compiling() or not settings.graphs():
+            return eager(self, *args, **kwargs)
+        return replayer.call(self, eager, args, kwargs, review)
 
     return forward

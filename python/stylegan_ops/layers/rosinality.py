@@ -17,6 +17,7 @@ from ..ops import torch_internals as internals
 from ..ops.arguments import shape_of
 from ..ops.modulated_conv2d import apply
 from .checks import NUMBERS, can_skip, is_one_noise_plane, is_planar, runs_only, suits_addmm
+from .constants import constant
 
 Function = Callable[..., Any]
 
@@ -43,13 +44,13 @@ def _blurred(
     """For a blur after a transposed convolution or before a strided one. None if it must run."""
     if not can_skip(blur, entry, "upfirdn2d"):
         return None
-    f, shape = blur.kernel, shape_of(blur.kernel)
+    f = blur.kernel
+    shape = shape_of(f)
     if len(shape) != 2 or shape[0] != shape[1] or len(blur.pad) != 2:
         return None
     before, after = blur.pad[0] - (shape[0] - 1) // 2, blur.pad[1] - (shape[0] - 2) // 2
     if up == 2:
-        # This filter holds the gain of 4 that `conv2d_resample` applies itself.
-        f, before, after = f * 0.25, before + kernel_size - 2, after + kernel_size - 2
+        before, after = before + kernel_size - 2, after + kernel_size - 2
     return _Resampling(f, up, down, before if before == after else (before, after) * 2)
 
 
@@ -113,8 +114,13 @@ def _modulate(
 ) -> Any:
     f, up, down, padding = resampling
     b, act, alpha, gain = epilogue
+    quarter = None
+    if up == 2 and f is not None:
+        # This filter holds the gain of 4 that the operator applies itself. Undo one of the two.
+        quarter = constant("quarter", lambda: 0.25, x)
+        f = f * 0.25 if quarter is None else f
     return apply(
-        *(x, conv.weight.squeeze(0), styles, b, noise, None, noise_gain, f),
+        *(x, conv.weight.squeeze(0), styles, b, noise, quarter, noise_gain, f),
         *(bool(conv.demodulate), None, conv.scale, up, down, padding, up == 1),
         *(act, alpha, gain, None, "cuda", False),
     )
@@ -168,42 +174,59 @@ def _output_size(x: Tensor, kernel_size: int, resampling: _Resampling) -> Tuple[
     return tuple((size * up + added - kernel_size + 1) // down for size in shape_of(x)[2:])
 
 
+def fuse_styled_conv(
+    module: ModuleType, layer: Any, x: Tensor, noise: Any, style: Any = None, styles: Any = None
+) -> Any:
+    """A StyledConv's result, from its `style` or from ready `styles`. None if it has to run."""
+    conv, injection, epilogue = layer.conv, layer.noise, _activation(layer.activate)
+    if epilogue is None or not can_skip(injection, "rosinality.NoiseInjection"):
+        return None
+    strength = injection.weight
+    if not (
+        shape_of(strength) == (1,)
+        and strength.dtype == x.dtype
+        and (noise is None or (is_one_noise_plane(noise, x) and noise.dtype == x.dtype))
+    ):
+        return None
+    resampling = _inner_resampling(module, conv, x)
+    if resampling is None:
+        return None
+    styles = _styles(conv, x, style) if styles is None else styles
+    if noise is None:
+        height, width = _output_size(x, conv.kernel_size, resampling)
+        noise = x.new_empty(x.shape[0], 1, height, width).normal_()
+    return _modulate(conv, x, styles, resampling, epilogue, noise, strength)
+
+
 def styled_conv(module: ModuleType, original: Function) -> Function:
     def forward(self: Any, input: Tensor, style: Tensor, noise: Any = None) -> Any:
-        conv, injection, epilogue = self.conv, self.noise, _activation(self.activate)
-        if not (
-            epilogue is not None
-            and can_skip(injection, "rosinality.NoiseInjection")
-            and shape_of(injection.weight) == (1,)
-            and injection.weight.dtype == input.dtype
-            and (noise is None or (is_one_noise_plane(noise, input) and noise.dtype == input.dtype))
-        ):
-            return original(self, input, style, noise)
-        resampling = _inner_resampling(module, conv, input)
-        if resampling is None:
-            return original(self, input, style, noise)
-        styles = _styles(conv, input, style)
-        if noise is None:
-            height, width = _output_size(input, conv.kernel_size, resampling)
-            noise = input.new_empty(input.shape[0], 1, height, width).normal_()
-        return _modulate(conv, input, styles, resampling, epilogue, noise, injection.weight)
+        y = fuse_styled_conv(module, self, input, noise, style)
+        return original(self, input, style, noise) if y is None else y
 
     return forward
 
 
+def fuse_to_rgb(
+    module: ModuleType, layer: Any, x: Tensor, skip: Any, style: Any = None, styles: Any = None
+) -> Any:
+    """Like `fuse_styled_conv`, for a ToRGB."""
+    conv, bias = layer.conv, layer.bias
+    resampling = _inner_resampling(module, conv, x)
+    if (
+        resampling is None
+        or bias.dtype != x.dtype
+        or shape_of(bias) != (1, shape_of(conv.weight)[1], 1, 1)
+    ):
+        return None
+    styles = _styles(conv, x, style) if styles is None else styles
+    image = _modulate(conv, x, styles, resampling, _Epilogue(bias.view(-1)))
+    return image if skip is None else image + layer.upsample(skip)
+
+
 def to_rgb(module: ModuleType, original: Function) -> Function:
     def forward(self: Any, input: Tensor, style: Tensor, skip: Optional[Tensor] = None) -> Any:
-        conv, bias = self.conv, self.bias
-        resampling = _inner_resampling(module, conv, input)
-        if (
-            resampling is None
-            or bias.dtype != input.dtype
-            or shape_of(bias) != (1, shape_of(conv.weight)[1], 1, 1)
-        ):
-            return original(self, input, style, skip)
-        styles = _styles(conv, input, style)
-        image = _modulate(conv, input, styles, resampling, _Epilogue(bias.view(-1)))
-        return image if skip is None else image + self.upsample(skip)
+        image = fuse_to_rgb(module, self, input, skip, style)
+        return original(self, input, style, skip) if image is None else image
 
     return forward
 

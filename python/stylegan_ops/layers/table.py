@@ -61,6 +61,7 @@ _STYLEGAN3 = (
     _forward("stylegan-xl.SynthesisInput", "layers.stylegan3:contiguous_synthesis_input"),
 )
 
+_SIGN = "class StyledConv"  # Many other files have a Generator.
 _ROSINALITY = (
     _forward("rosinality.FusedLeakyReLU", None, _FUSED_ACT),
     _forward("rosinality.Blur", None, _UPFIRDN2D),
@@ -78,6 +79,7 @@ _ROSINALITY = (
     _forward("rosinality.StyledConv", "layers.rosinality:styled_conv"),
     _forward("rosinality.ToRGB", "layers.rosinality:to_rgb"),
     _forward("rosinality.ResBlock", "layers.rosinality:res_block"),
+    _forward("rosinality.Generator", "graphs.networks:rosinality_generator")._replace(sign=_SIGN),
 )
 
 # Whole networks, for `--graphs`, and their remaining parts. What counts here is only that a
@@ -88,7 +90,7 @@ _NETWORKS = (
     _forward("rosinality.ConstantInput", None),
     _forward("rosinality.PixelNorm", None),
     _forward("rosinality.Upsample", None),
-    _forward("rosinality.Generator", "graphs.networks:network")._replace(sign="class StyledConv"),
+    _forward("rosinality-fork.Generator", "graphs.networks:network")._replace(sign=_SIGN),
 )
 
 REPLACEMENTS = (*_STYLEGAN2, *_AUGMENT, *_STYLEGAN3, *_ROSINALITY, *_NETWORKS)

@@ -107,23 +107,51 @@ class ToRGB(nn.Module):
         return self.conv(input, style) + self.bias + (0 if skip is None else self.upsample(skip))
 
 
+class ConstantInput(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.input = nn.Parameter(torch.randn(1, 6, 8, 8))
+
+    def forward(self, input):
+        return self.input.repeat(input.shape[0], 1, 1, 1)
+
+
 class Generator(nn.Module):
     def __init__(self):
         super().__init__()
-        self.const = nn.Parameter(torch.randn(1, 6, 8, 8))
-        self.convs = nn.ModuleList(
-            [StyledConv(6, 6, downsample=True), StyledConv(6, 5), StyledConv(5, 4, upsample=True)]
-        )
-        self.to_rgbs = nn.ModuleList([ToRGB(5), ToRGB(4)])
-        for i, size in enumerate([4, 4, 8]):
-            self.register_buffer(f"noise_{i}", torch.randn(1, 1, size, size))
+        self.style, self.input = nn.Sequential(EqualLinear(8, 8, "fused_lrelu")), ConstantInput()
+        self.conv1, self.to_rgb1 = StyledConv(6, 6, downsample=True), ToRGB(6)
+        self.convs = nn.ModuleList([StyledConv(6, 5, upsample=True), StyledConv(5, 4)])
+        self.to_rgbs, self.noises = nn.ModuleList([ToRGB(4)]), nn.Module()
+        self.num_layers, self.n_latent = 3, 4
+        for i, size in enumerate([4, 8, 8]):
+            self.noises.register_buffer(f"noise_{i}", torch.randn(1, 1, size, size))
+
+    def forward(
+        self,
+        styles,
+        return_latents=False,
+        truncation=1,
+        input_is_latent=False,
+        noise=None,
+        randomize_noise=True,
+    ):
+        ws = styles[0] if input_is_latent else self.style(styles[0])
+        ws = ws * truncation if truncation < 1 else ws
+        ws = ws if ws.dim() == 3 else torch.stack([ws] * 4, 1)
+        noise = noise or [None if randomize_noise else each for each in self.noises.buffers()]
+        x = self.conv1(self.input(ws), ws[:, 0], noise[0])
+        image = self.to_rgb1(x, ws[:, 1])
+        x = self.convs[1](self.convs[0](x, ws[:, 1], noise[1]), ws[:, 2], noise[2])
+        return self.to_rgbs[0](x, ws[:, 3], image), ws if return_latents else None
+
+
+class Synthesis(Generator):
+    """With the arguments of the other families."""
 
     def forward(self, ws, noise_mode="random"):
-        x, image = self.const.repeat(ws.shape[0], 1, 1, 1), None
-        for i, conv in enumerate(self.convs):
-            x = conv(x, ws[:, i], getattr(self, f"noise_{i}") if noise_mode == "const" else None)
-            image = self.to_rgbs[i - 1](x, ws[:, i], image) if i else None
-        return image
+        options = {"input_is_latent": True, "randomize_noise": noise_mode == "random"}
+        return super().forward([ws], **options)[0]
 
 
 class ResBlock(nn.Module):

@@ -23,14 +23,13 @@ TILES_FORWARD, TILES_BACKWARD = 64, 32
 _PADDING_BONUS = 3.2
 # For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a whole
 # generator is as accurate here, its layers on this many pixels stay in float32.
-EXACT_PIXELS = 16
-EXACT_UP = 2
+_EXACT_PIXELS = 16
 
 
 def forward(kernels: Kernels, spec: Spec, operands: Operands) -> Run:
     """A function of the operands."""
-    is_first = operands.styles and operands.x.shape[2] * operands.x.shape[3] <= EXACT_PIXELS
-    if spec.allows_tf32 and spec.demodulate and is_first and spec.up <= EXACT_UP:
+    is_tiny = operands.x.shape[2] * operands.x.shape[3] <= _EXACT_PIXELS
+    if spec.allows_tf32 and spec.demodulate and is_tiny:
         return SharedWeights(kernels, spec, operands, False).forward(avoids_tf32=True)
     for convolver in _convolvers(kernels, spec, operands, TILES_FORWARD):
         run = image_weights.forward(convolver(kernels, spec, operands))

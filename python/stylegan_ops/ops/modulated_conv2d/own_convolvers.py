@@ -26,11 +26,21 @@ def _sizes(x: Description, outputs: int, padding: int) -> forms.Fields:
     }
 
 
-def _without_epilogue(convolve: Optional[Run]) -> Optional[Run]:
-    return convolve and (lambda *tensors: convolve(*tensors, None, None, None))
-
-
 class _OwnKernels(Convolver):
+    """The input's gradient is the same kernel as the convolution, with transposed weights."""
+
+    def forward(self, epilogue: Epilogue) -> Optional[Run]:
+        return self._convolution(self.x, self.y, epilogue, is_transposed=False)
+
+    def input_gradient(self) -> Optional[Run]:
+        convolve = self._convolution(self.y, self.x, NO_EPILOGUE, is_transposed=True)
+        return convolve and (lambda *tensors: convolve(*tensors, None, None, None))
+
+    def _convolution(
+        self, x: Description, y: Description, epilogue: Epilogue, is_transposed: bool
+    ) -> Optional[Run]:
+        raise NotImplementedError
+
     def weight_gradient(self) -> Optional[Run]:
         outputs, inputs, height, width = self.operands.weight.shape
         sizes = _sizes(self.x, outputs, self.spec.padding[0])
@@ -55,12 +65,6 @@ class _OwnKernels(Convolver):
 
 class Tiles(_OwnKernels):
     """3x3, on tensor cores."""
-
-    def forward(self, epilogue: Epilogue) -> Optional[Run]:
-        return self._convolution(self.x, self.y, epilogue, is_transposed=False)
-
-    def input_gradient(self) -> Optional[Run]:
-        return _without_epilogue(self._convolution(self.y, self.x, NO_EPILOGUE, is_transposed=True))
 
     def _convolution(
         self, x: Description, y: Description, epilogue: Epilogue, is_transposed: bool
@@ -100,12 +104,6 @@ class Tiles(_OwnKernels):
 
 class Thin(_OwnKernels):
     """1x1, with few channels on one side and no demodulation."""
-
-    def forward(self, epilogue: Epilogue) -> Optional[Run]:
-        return self._convolution(self.x, self.y, epilogue, is_transposed=False)
-
-    def input_gradient(self) -> Optional[Run]:
-        return _without_epilogue(self._convolution(self.y, self.x, NO_EPILOGUE, is_transposed=True))
 
     def _convolution(
         self, x: Description, y: Description, epilogue: Epilogue, is_transposed: bool

@@ -16,13 +16,13 @@ from .spec import Operands, Spec
 
 _THIN_CHANNELS = 4
 _TENSOR_CORE_SM = 80
-# Our 3x3 kernels spare the passes to channels-last and back, but cuDNN's multiply faster. Ours win
-# up to this many products of an input and an output channel for each of those channels.
+# Our 3x3 kernels spare the passes to channels-last and back, but cuDNN's multiply faster. A pixel's
+# arithmetic grows as I * O and its traffic as I + O, and ours win while the ratio is at most this.
 TILES_FORWARD, TILES_BACKWARD = 64, 32
 # In TF32 that limit is halved. Where cuDNN would need padded channels it is this many times higher.
 _PADDING_BONUS = 3.2
-# For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a whole
-# generator is as accurate here, its layers on this many pixels stay in float32.
+# For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a
+# whole generator is as accurate here, its layers on up to this many pixels stay in float32.
 _EXACT_PIXELS = 16
 
 
@@ -67,7 +67,7 @@ def keeps_copy_of_result(spec: Spec, y: torch.Tensor, weight: torch.Tensor) -> b
 
 
 def _convolvers(
-    kernels: Kernels, spec: Spec, operands: Operands, most_products: Optional[int]
+    kernels: Kernels, spec: Spec, operands: Operands, most_ratio: Optional[int]
 ) -> Iterator[Type[Convolver]]:
     """Those that are better than shared weights, best first. No limit means any that will do."""
     if spec.up > 1 or spec.down > 1:
@@ -82,16 +82,16 @@ def _convolvers(
     if _has_tensor_cores(kernels, spec, x):
         if is_pointwise and spec.allows_cublas and pixels % 8 == 0:
             yield library_convolvers.Matrices
-        products = inputs * outputs / (inputs + outputs) * (2 if x.dtype is torch.float32 else 1)
+        ratio = inputs * outputs / (inputs + outputs) * (2 if x.dtype is torch.float32 else 1)
         bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
-        is_narrow = most_products is None or products <= most_products * bonus
+        is_narrow = most_ratio is None or ratio <= most_ratio * bonus
         if kernel == [3, 3] and len(set(spec.padding)) == 1 and is_narrow:
             yield own_convolvers.Tiles
     elif operands.styles and _sm(kernels) < _TENSOR_CORE_SM:
         # As upstream's code does where there is no epilogue, and on the CPU.
         are_weights_small = 2 * operands.weight.numel() <= (inputs + outputs) * pixels
         is_bare = forms.epilogue_of(spec, operands).does_nothing()
-        if most_products is None or (are_weights_small and (is_bare or not is_on_gpu)):
+        if most_ratio is None or (are_weights_small and (is_bare or not is_on_gpu)):
             yield library_convolvers.Grouped
 
 

@@ -78,7 +78,7 @@ GradientGrid thin_gradient_grid(const WeightGradientCall& call) {
       divide_up(facts_of(call.target).multiprocessors * kThinWarpsPerMultiprocessor, strips);
   const i32 span = round_up(i32(divide_up<i64>(pixels, wanted)), kMinThinSpan),
             parts = divide_up(pixels, span);
-  return {{call, parts, span, {}, 0},
+  return {{call, parts, span, {}, {}, {}, {}, 0},
           "modulated_thin_weight_gradient",
           {divide_up<i64>(strips * parts, kPassWarps), kPassThreads}};
 }
@@ -89,13 +89,15 @@ GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* ste
   const ConvolutionSizes& sizes = call.sizes;
   const i32 columns = divide_up(result_side(sizes.width, sizes), kTileColumns);
   const i32 tiles = columns * divide_up(result_side(sizes.height, sizes), G::kRows);
-  const i64 blocks = i64(sizes.images) * divide_up(sizes.inputs, G::kChannels) *
-                     divide_up(sizes.outputs, G::kChannels);
+  const i32 inputs = divide_up(sizes.inputs, G::kChannels),
+            outputs = divide_up(sizes.outputs, G::kChannels);
+  const i64 blocks = i64(sizes.images) * inputs * outputs;
   // Each share costs memory for its sums, so one wave will do where it is nearly full.
   const i64 places = facts_of(call.target).multiprocessors * kResidentTileBlocks;
   const i64 waves = blocks * 2 * kGradientWaves <= places ? 1 : kGradientWaves;
   const i32 shares = i32(max<i64>(1, min<i64>(tiles, places * waves / blocks)));
-  return {{call, shares * G::kHalves, 0, make_divisor(columns), u32(tiles)},
+  return {{call, shares * G::kHalves, 0, make_divisor(inputs), make_divisor(outputs),
+           make_divisor(shares), make_divisor(columns), u32(tiles)},
           stem,
           {blocks * shares, kTileThreads, sizeof(typename G::Shared)}};
 }

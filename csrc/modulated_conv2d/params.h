@@ -40,7 +40,8 @@ struct TiledConvolutionParams {
 struct WeightGradientParams {
   WeightGradientCall call;
   i32 parts;
-  i32 span;  // thin: the pixels of a part
+  i32 span;                                     // thin: the pixels of a part
+  Divisor input_blocks, output_blocks, shares;  // 3x3: of the grid, from the fastest-running index
   Divisor columns;
   u32 tiles;  // of an image
 };

@@ -3,6 +3,7 @@
 
 #include "common/fragments.cuh"
 #include "modulated_conv2d/params.h"
+#include "modulated_conv2d/weights.h"
 
 namespace sgo {
 
@@ -23,6 +24,7 @@ SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>&
   // With few places, the threads share out the channels too.
   constexpr int kWays = kPlaces <= kTileThreads / 4 ? 4 : kPlaces <= kTileThreads / 2 ? 2 : 1;
   constexpr int kThreads = kTileThreads / kWays, kEach = kChannels / kWays;
+  constexpr int kAtOnce = kEach > 16 ? 8 : kEach;  // more addresses would not fit the registers
   const i32 channel = threadIdx.x / kThreads * kEach,
             plane_bytes = from.height * from.width * sizeof(T);
   SGO_UNROLL
@@ -35,7 +37,7 @@ SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>&
     const T* const source =
         ptx::advance(from.first + (row * from.width + column), channel, plane_bytes);
     u32* const target = &to[channel][place / kCopies * kRowWords + place % kCopies * (kBytes / 4)];
-    SGO_UNROLL
+    SGO_UNROLL_BY(kAtOnce)
     for (int k = 0; k < kEach; k++)
       ptx::copy_or_clear<kBytes>(target, k * kChannelWords, ptx::advance(source, k, plane_bytes),
                                  k < real);

@@ -35,24 +35,23 @@ class TiledConvolution {
 
   SGO_INLINE void run() {
     u32 index = blockIdx.x;
-    Tile tile = locate(index);
+    Tile coming = locate(index);  // the one that is being fetched
     i32 stage = 0;
-    fetch(shared.stages[0], tile, 0);
+    fetch(shared.stages[0], coming, 0);
     SGO_NO_UNROLL
     for (; index < p.tiles; index += gridDim.x) {
       float sums[kRowsPerWarp][2][kProducts][4] = {};
-      const Tile next = locate(index + gridDim.x);
       SGO_NO_UNROLL
       for (i32 chunk = 1; chunk <= chunks; chunk++, stage ^= 1) {
         ptx::wait_for_copies();
         __syncthreads();
         const bool is_last = chunk == chunks;
+        if (is_last) coming = locate(index + gridDim.x);
         if (!is_last || index + gridDim.x < p.tiles)
-          fetch(shared.stages[stage ^ 1], is_last ? next : tile, is_last ? 0 : chunk);
+          fetch(shared.stages[stage ^ 1], coming, is_last ? 0 : chunk);
         multiply(sums, shared.stages[stage]);
       }
-      finish(sums, tile);
-      tile = next;
+      finish(sums, locate(index));
     }
   }
 

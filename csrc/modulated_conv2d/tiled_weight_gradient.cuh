@@ -55,13 +55,14 @@ SGO_INLINE void tiled_weight_gradient(const WeightGradientParams& p) {
   using G = GradientTile<T, kIsAligned>;
   const ConvolutionSizes& sizes = p.call.sizes;
   auto& shared = ptx::shared_memory<typename G::Shared>();
-  const i32 warp = warp_index(), shares = p.parts / G::kHalves;
+  const i32 warp = warp_index(), shares = p.shares.value;
   const i32 height = sizes.height + 2 * sizes.padding - 2,
             width = sizes.width + 2 * sizes.padding - 2;
-  u64 image = blockIdx.x;
-  const i32 input = i32(peel(image, divide_up(sizes.inputs, G::kChannels))) * G::kChannels;
-  const i32 output = i32(peel(image, divide_up(sizes.outputs, G::kChannels))) * G::kChannels;
-  const u32 share = u32(peel(image, shares));
+  u32 place = blockIdx.x;
+  const i32 input = peel(place, p.input_blocks) * G::kChannels;
+  const i32 output = peel(place, p.output_blocks) * G::kChannels;
+  const u32 share = peel(place, p.shares);
+  const u64 image = place;
   const Planes<T> x{reinterpret_cast<const T*>(p.call.x) +
                         (image * sizes.inputs + input) * sizes.height * sizes.width,
                     sizes.inputs - input, sizes.height, sizes.width};

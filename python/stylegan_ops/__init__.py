@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from .dropin import install as install
     from .dropin.networks import load_network as load_network
     from .graphs import graphed as graphed
-    from .dropin.networks import load_network as load_network
-    from .graphs import graphed as graphed
     from .ops.bias_act import bias_act as bias_act
     from .ops.conv2d_resample import conv2d_resample as conv2d_resample
     from .ops.filtered_lrelu import filtered_lrelu as filtered_lrelu

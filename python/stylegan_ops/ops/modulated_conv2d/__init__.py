@@ -10,7 +10,6 @@ from ..arguments import Padding
 from ..bias_act.spec import parse_activation
 from ..entry import Entry
 from ..primitive import Primitive
-from . import composed, fused
 from .spec import NORMALIZATIONS, Operands, Spec, result_size
 
 Operand = Optional[Tensor]
@@ -94,6 +93,8 @@ def apply_in_graph(*arguments: Any) -> Tensor:
 
 
 def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:
+    from . import fused  # Many programs never call this operator, and it has many modules.
+
     operands = Operands(*given[:8])
     demodulate, normalize, weight_gain, up, down, padding, flip_weight = given[8:15]
     act, alpha, gain, clamp, impl, nvlabs_numerics = given[15:21]
@@ -173,6 +174,8 @@ def _check_shape(
 
 
 def _in_steps(spec: Spec, *tensors: Any) -> Tensor:
+    from . import composed, fused
+
     return (
         fused.in_steps(spec, Operands(*tensors))
         if spec.impl == "cuda"

@@ -43,7 +43,7 @@ def test_a_forks_added_option_sends_the_call_to_its_own_code():
     assert forward(conv, x, w, True) == forward(conv, x, w, external=w) == theirs()
 
 
-@pytest.mark.parametrize("index, mode", enumerate(["downsample", "upsample", None]))
+@pytest.mark.parametrize("index, mode", [(0, "downsample"), (1, "upsample"), (2, None)])
 def test_basicsr_names_things_otherwise(index, mode, monkeypatch):
     G = kit.generator("rosinality", rebound=False)
     module, conv = kit.source_of(G), [G.conv1, *G.convs][index].conv

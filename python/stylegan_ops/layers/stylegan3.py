@@ -15,6 +15,13 @@ from .checks import is_planar
 
 Function = Callable[..., Any]
 
+_is_in_dynamo = internals.find("compiler.is_dynamo_compiling") or bool
+
+
+def _can_fuse(module: ModuleType, weight: Tensor) -> bool:
+    """Not under torch.compile: NumPy's sizes break its graph, and it then fails on our strides."""
+    return not _is_in_dynamo() and is_planar(weight) and module.conv2d_gradfix.conv2d in RECOGNISED
+
 
 def _convolve(
     x: Tensor,
@@ -43,7 +50,7 @@ def modulated_conv2d(module: ModuleType, original: Function) -> Function:
         input_gain: Optional[Tensor] = None,
     ) -> Any:
         # A pair of paddings is (y, x) there, and (x, y) here.
-        if type(padding) is int and is_planar(w) and module.conv2d_gradfix.conv2d in RECOGNISED:
+        if type(padding) is int and _can_fuse(module, w):
             return _convolve(x, w, s, bool(demodulate), padding, input_gain, 1.0)
         return original(x, w, s, demodulate, padding, input_gain)
 
@@ -68,11 +75,10 @@ def synthesis_layer(module: ModuleType, original: Function) -> Function:
     ) -> Any:
         weight, magnitude = self.weight, self.magnitude_ema
         if not (
-            noise_mode in ("random", "const", "none")
+            _can_fuse(module, weight)
+            and noise_mode in ("random", "const", "none")
             and shape_of(x)[2:] == (int(self.in_size[1]), int(self.in_size[0]))
-            and is_planar(weight)
             and module.modulated_conv2d in RECOGNISED
-            and module.conv2d_gradfix.conv2d in RECOGNISED
         ):
             return original(self, x, w, noise_mode, force_fp32, update_emas)
         if update_emas:

@@ -23,11 +23,9 @@ def no_plans():
 def test_a_repeat_is_neither_checked_nor_packed_again(op, device):
     gradients(*layer_and_input(op, device))
     layer, x = Layer(op, seed=2).to(device), noise(2, 3, 7, 9, device=device, seed=2)
-    with (
-        mock.patch.object(fields.Layout, "pack") as pack,
-        mock.patch.object(arguments, "real") as check,
-    ):
-        got = gradients(layer, x)
+    with mock.patch.object(fields.Layout, "pack") as pack:
+        with mock.patch.object(arguments, "real") as check:
+            got = gradients(layer, x)
     assert not pack.called and not check.called
     close(got, gradients(layer.exact, x))
 

@@ -1,10 +1,12 @@
 """Each GPU kernel of modulated_conv2d, on shapes that reach each of its branches."""
 
+from unittest import mock
+
 import pytest
 from harness import judge
 
 from stylegan_ops.ops import torch_internals
-from stylegan_ops.ops.modulated_conv2d import rules
+from stylegan_ops.ops.modulated_conv2d import folding, rules
 
 NARROW = ["float16", "bfloat16"]
 LAYER = {"act": "lrelu", "clamp": 2}
@@ -121,3 +123,13 @@ def test_images_that_start_off_a_vector(gpu):
     )
     judge.check(case._replace(gradient_layout="offset"), gpu.device)
     gpu.assert_kernels("modulated_tiles_aligned")
+
+
+@pytest.mark.parametrize("flip_weight", [False, True])
+@pytest.mark.parametrize("batch", [1, 3])
+@pytest.mark.parametrize("resampling", [{"up": 2}, {"down": 2}, {"up": 3}, {"down": 3}])
+def test_small_float32_images_are_folded(gpu, resampling, batch, flip_weight):
+    options = {"f": (4, 4), "padding": 1, "flip_weight": flip_weight, "b": (7,), **LAYER}
+    with mock.patch.object(folding, "prepare", wraps=folding.prepare) as prepare:
+        check(gpu, "float32", (batch, 5, 7, 10), 7, 3, **resampling, **options)
+    assert prepare.called

@@ -20,7 +20,10 @@ COMPUTE_DTYPES = {
 
 def memory_format(x: Union[Tensor, Description]) -> torch.memory_format:
     """The format of an operator's result for this input."""
-    if x.dim() != 4 or x.stride(1) != 1:
+    if x.dim() != 4:
+        return torch.contiguous_format
+    # The first test spares torch 2.14's compiler a stride, on which it can crash.
+    if (x.is_contiguous() and x.shape[2] * x.shape[3] != 1) or x.stride(1) != 1:
         return torch.contiguous_format
     # With one pixel both formats are the same memory, and the last stride breaks the tie.
     is_planar = x.stride(3) == 1 and x.is_contiguous()

@@ -129,4 +129,5 @@ def convolve_without_tf32(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: A
     """`torch.convolution`, as if TF32 were off. Changing the flag would reach other threads."""
     cudnn = torch.backends.cudnn
     flags = cudnn.benchmark, cudnn.deterministic or _is_deterministic(), True, False
-    return torch._convolution(x, w, b, *geometry, *flags)
+    y: Tensor = find("_convolution")(x, w, b, *geometry, *flags)
+    return y

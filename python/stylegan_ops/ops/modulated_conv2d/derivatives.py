@@ -75,6 +75,8 @@ def _in_steps(
     others = [index for index, is_asked in enumerate(asked) if is_asked and index != bias]
     if not others:
         return tuple(gradients)
+    if not (asked[Operands._fields.index("noise")] or asked[Operands._fields.index("noise_gain")]):
+        operands = operands._replace(noise=None, noise_gain=None)
     keeps_history = torch.is_grad_enabled()
     with torch.enable_grad():
         # With views of their own, an operand that was made from another is not counted twice.

@@ -30,7 +30,7 @@ def forward(kernels: Kernels, spec: Spec, operands: Operands) -> Run:
     """A function of the operands."""
     is_tiny = operands.x.shape[2] * operands.x.shape[3] <= _EXACT_PIXELS
     if spec.allows_tf32 and spec.demodulate and is_tiny:
-        return SharedWeights(kernels, spec, operands, False).forward(avoids_tf32=True)
+        return SharedWeights(kernels, spec, operands, False, True).forward(avoids_tf32=True)
     for convolver in _convolvers(kernels, spec, operands, TILES_FORWARD):
         run = image_weights.forward(convolver(kernels, spec, operands))
         if run is not None:
@@ -98,9 +98,9 @@ def _convolvers(
 def _shared(kernels: Kernels, spec: Spec, operands: Operands) -> SharedWeights:
     x, y = operands.x, forms.result_of(spec, operands)
     has_whole_vectors = x.shape[2] * x.shape[3] % 4 == 0 and y.shape[2] * y.shape[3] % 4 == 0
-    return SharedWeights(
-        kernels, spec, operands, has_whole_vectors and _has_tensor_cores(kernels, spec, x)
-    )
+    is_channels_last = has_whole_vectors and _has_tensor_cores(kernels, spec, x)
+    may_fold = _sm(kernels) >= _TENSOR_CORE_SM  # Older GPUs keep cuDNN's own choice.
+    return SharedWeights(kernels, spec, operands, is_channels_last, may_fold)
 
 
 def _has_tensor_cores(kernels: Kernels, spec: Spec, x: Description) -> bool:

@@ -15,7 +15,7 @@ from ...native.devices import Kernels
 from .. import convolution, filters, torch_internals, upfirdn2d
 from ..upfirdn2d import launches as filter_launches
 from ..upfirdn2d import spec as filter_spec
-from . import forms, launches
+from . import folding, forms, launches
 from .forms import WeightLayout, aligned
 from .launches import SCALE_AND_DOT, SCALE_AND_FINISH, THROUGH_ACTIVATION, Run, Wanted
 from .spec import Operands, Spec
@@ -25,17 +25,21 @@ class SharedWeights:
     """Images go from x by `scaled`, `convolved_in`, `convolved_out` and `filtered` to y."""
 
     def __init__(
-        self, kernels: Kernels, spec: Spec, operands: Operands, is_channels_last: bool
+        self,
+        kernels: Kernels,
+        spec: Spec,
+        operands: Operands,
+        is_channels_last: bool,
+        may_fold: bool,
     ) -> None:
         self._kernels, self._spec, self._operands = kernels, spec, operands
         self._format = torch.channels_last if is_channels_last else torch.contiguous_format
         x, weight = operands.x, operands.weight
         self._y = forms.result_of(spec, operands)
         outputs, inputs = (_padded(n) if is_channels_last else n for n in weight.shape[:2])
-        self._input_pitch, self._output_pitch = (
-            inputs * is_channels_last,
-            outputs * is_channels_last,
-        )
+        self._input_pitch = inputs if is_channels_last else 0
+        self._output_pitch = outputs if is_channels_last else 0
+        self._may_fold = may_fold and not is_channels_last
         self._before, self._geometry, self._after = _steps(spec, weight, operands.f)
 
         def images(channels: int, size: Tuple[int, ...]) -> Description:
@@ -67,17 +71,11 @@ class SharedWeights:
         kernels, spec, operands = self._kernels, self._spec, self._operands
         # A single image takes its styles in the weights, which saves a rounding and often a pass.
         are_shared = forms.modulated_images(operands) > 1
-        pack = launches.pack_weights(
-            kernels, spec, operands, self._packed, self._layout, are_shared
-        )
         factors = launches.factors_of(spec, operands, True) if are_shared else None
-        to_convolution, geometry, memory_format = (
-            self._to_convolution(factors),
-            self._geometry,
-            self._format,
-        )
-        to_result = self._to_result(factors)
-        convolve = torch_internals.convolve_without_tf32 if avoids_tf32 else convolution.forward
+        packed, layout, convolve = self._convolution(avoids_tf32)
+        pack = launches.pack_weights(kernels, spec, operands, packed, layout, are_shared)
+        to_convolution, to_result = self._to_convolution(factors), self._to_result(factors)
+        memory_format = self._format
 
         def run(
             x: Tensor,
@@ -90,7 +88,7 @@ class SharedWeights:
             f: Any,
         ) -> Any:
             packed, factors = pack(weight, styles, input_gain)
-            v = convolve(to_convolution(x, factors, f), packed, None, geometry)
+            v = convolve(to_convolution(x, factors, f), packed)
             v = v.contiguous(memory_format=memory_format)
             return to_result(v, f, factors, b, aligned(noise), noise_gain)
 
@@ -100,7 +98,8 @@ class SharedWeights:
         kernels, spec, operands = self._kernels, self._spec, self._operands
         x, geometry, memory_format = operands.x, self._geometry, self._format
         factors = launches.factors_of(spec, operands, True)
-        pack = launches.pack_weights(kernels, spec, operands, self._packed, self._layout, True)
+        packed, layout, input_gradient = self._input_gradient()
+        pack = launches.pack_weights(kernels, spec, operands, packed, layout, True)
         through_activation, output_sums = launches.image_pass(
             kernels,
             THROUGH_ACTIVATION,
@@ -144,7 +143,7 @@ class SharedWeights:
             True,
             input_sums,
         )
-        shape, strides, dtype, device = self._convolved_in
+        weight_shape = self._packed.shape
 
         def run(
             dy: Tensor,
@@ -164,14 +163,14 @@ class SharedWeights:
             g, x = undo_after(g, f), aligned(x)
             dx = packed_gradient = dots = None
             if wanted.weight:
+                model = packed if packed.shape == weight_shape else packed.view(weight_shape)
                 packed_gradient = convolution.weight_gradient(
-                    g, to_convolution(x, factors, f), packed, geometry
+                    g, to_convolution(x, factors, f), model, geometry
                 )
                 packed_gradient = packed_gradient.contiguous(memory_format=memory_format)
             if wanted.x or wanted.styles:
-                model = torch.empty_strided(shape, strides, dtype=dtype, device=device)
-                dx = convolution.input_gradient(g, model, packed, geometry)
-                del g, model
+                dx = input_gradient(g, packed)
+                del g
                 dx = undo_before(dx.contiguous(memory_format=memory_format), f)
                 if to_x:
                     dx = to_x(dx, factors, None, None, None, x)
@@ -182,6 +181,29 @@ class SharedWeights:
             )
 
         return run
+
+    def _convolution(self, avoids_tf32: bool) -> Tuple[Description, WeightLayout, Run]:
+        """The packed weights, and a function of `convolved_in` and those."""
+        convolve = torch_internals.convolve_without_tf32 if avoids_tf32 else convolution.forward
+        geometry, weight, result = self._geometry, self._operands.weight, self._convolved_out
+        if geometry[3] and self._may_fold and folding.suits(self._convolved_in, result, weight):
+            weights = folding.weights_for(weight, self._layout.reverses_taps, is_gradient=False)
+            return (*weights, folding.prepare(convolve, result, weight, self._spec.up))
+        return self._packed, self._layout, lambda v, packed: convolve(v, packed, None, geometry)
+
+    def _input_gradient(self) -> Tuple[Description, WeightLayout, Run]:
+        """The same, from the gradient of `convolved_out` to that of `convolved_in`."""
+        down, weight, result = self._spec.down, self._operands.weight, self._convolved_in
+        if down > 1 and self._may_fold and folding.suits(self._convolved_out, result, weight):
+            weights = folding.weights_for(weight, self._layout.reverses_taps, is_gradient=True)
+            return (*weights, folding.prepare(convolution.forward, result, weight, down))
+        shape, strides, dtype, device = result
+
+        def run(g: Tensor, packed: Tensor) -> Tensor:
+            model = torch.empty_strided(shape, strides, dtype=dtype, device=device)
+            return convolution.input_gradient(g, model, packed, self._geometry)
+
+        return self._packed, self._layout, run
 
     @property
     def _input_scales(self) -> int:

@@ -15,7 +15,7 @@ import torch
 
 import standin
 import stylegan_ops
-from stylegan_ops.native import record
+from stylegan_ops.native import build_info
 from stylegan_ops.ops import registry
 
 # A handle that needs all 64 bits, which a `long` would cut on Windows.
@@ -31,7 +31,7 @@ def call(operator: str, dtype: torch.dtype) -> None:
 
 
 def exercise(path: str) -> Dict[str, Any]:
-    images = (record.read() or {})["images"]
+    images = (build_info.read() or {})["images"]
     # A GPU of the next generation gets the PTX.
     sms = sorted({image["sm"] + 10 * (image["kind"] == "ptx") for image in images})
     driver = standin.StandIn(path, sms)

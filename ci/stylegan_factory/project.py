@@ -9,7 +9,7 @@ ROOT = Path(__file__).resolve().parents[2]
 MATRIX = ROOT / "matrix.yaml"
 DISTRIBUTION = "stylegan_ops"
 
-# The folder of a wheel that holds the library, the device images and the build record.
+# The folder of a wheel that holds the library, the device images and the build info.
 BUILT = "stylegan_ops/native/built"
 
 # What the code in a wheel is made from. All wheels of one version must agree in these.

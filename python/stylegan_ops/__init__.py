@@ -50,9 +50,9 @@ def _load(modules: Dict[str, str]) -> None:
 
 def _find(name: str) -> Any:
     if name == "__version__":
-        from .native import record
+        from .native import build_info
 
-        return record.version()
+        return build_info.version()
     if name == "__all__":
         return sorted(["__version__", *_operators(), *_ON_DEMAND])
     if name in _ON_DEMAND:

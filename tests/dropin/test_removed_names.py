@@ -125,6 +125,14 @@ def test_a_program_that_guards_gives_the_same_results(project):
     assert len(ours.splitlines()) == 12
 
 
+def test_stylegan_code_is_mended_inside_a_hosts_catch_all(project):
+    needy = "from distutils.util import strtobool\nprint(strtobool('yes'))"
+    write(project, {"dnnlib/__init__.py": "", "dnnlib/util.py": needy, "other.py": needy})
+    host = "try: import {}\nexcept Exception: print('skipped')\n"
+    main = WITHOUT + host.format("other") + host.format("dnnlib.util")
+    assert passes(project, main).stdout == "skipped\n1\n"
+
+
 @needs_module_getattr
 def test_a_catch_all_is_named_and_can_be_overruled(project):
     main = "import PIL.Image\ntry: print(PIL.Image.ANTIALIAS)\nexcept Exception: print('skipped')"

@@ -148,9 +148,8 @@ def test_binaries_that_the_build_record_does_not_vouch_for(copy):
     wheel["scale.compute_86.ptx"] += b"\n"
     wheel.files["stylegan_ops/more.so"] = wheel["libstylegan_ops.so"]
     assert wheel.problems(mend_build_record=False) == [
-        f"build record: {wheel.name('scale.compute_86.ptx')} has another hash or size "
-        "than is listed",
-        "build record: stylegan_ops/more.so is not listed",
+        f"build info: {wheel.name('scale.compute_86.ptx')} has another hash or size than is listed",
+        "build info: stylegan_ops/more.so is not listed",
     ]
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import stylegan_ops
 from harness import processes
-from stylegan_ops.native import record
+from stylegan_ops.native import build_info
 
 STANDIN = Path(__file__).resolve().parents[2] / "ci" / "standin"
 
@@ -28,7 +28,7 @@ def build_standin(folder):
 
 def a_cubin():
     """The newest GPU, as an sm, for which this wheel has machine code; and that code's CUDA."""
-    cubins = [image for image in record.read()["images"] if image["kind"] == "cubin"]
+    cubins = [image for image in build_info.read()["images"] if image["kind"] == "cubin"]
     return max((image["sm"], image["cuda"]) for image in cubins)
 
 
@@ -51,8 +51,8 @@ class Copy:
 
     def use(self):
         """Make this the package of an `isolated` test."""
-        record.FOLDER = str(self.built)
-        record.read.cache_clear()
+        build_info.FOLDER = str(self.built)
+        build_info.read.cache_clear()
 
     def python(self, *arguments, prefix=(), **variables):
         path = f"{self.site}:{Path(__file__).parents[1]}"

@@ -14,7 +14,7 @@ from harness.processes import isolated
 
 import stylegan_ops
 from standin import StandIn, tensors_on
-from stylegan_ops.native import devices, record
+from stylegan_ops.native import build_info, devices
 
 SM, _ = a_cubin()
 
@@ -27,11 +27,11 @@ def call(op="bias_act"):
 def test_every_image_loads_and_launches(driver_path):
     report = json.loads(processes.python(STANDIN / "exercise.py", driver_path).stdout)
     loaded = {(load["kind"], load["sm"]) for load in report["loads"]}
-    held = {(image["kind"], image["sm"]) for image in record.read()["images"]}
+    held = {(image["kind"], image["sm"]) for image in build_info.read()["images"]}
     assert loaded == held
 
 
-@pytest.mark.skipif(record.read()["tag"] != "universal", reason="needs the universal wheel")
+@pytest.mark.skipif(build_info.read()["tag"] != "universal", reason="needs the universal wheel")
 @isolated
 def test_the_universal_wheel_serves_every_gpu_from_sm_50(driver_path):
     sms = [50, 52, 60, 61, 70, 75, 80, 86, 89, 90, 100, 103, 120, 121, 130]
@@ -43,7 +43,7 @@ def test_the_universal_wheel_serves_every_gpu_from_sm_50(driver_path):
 @isolated
 def test_every_kernel_that_a_launcher_names_is_in_the_image(driver_path):
     """The driver refuses an unknown name, and a grid, block or shared memory beyond its limits."""
-    sms = sorted({image["sm"] for image in record.read()["images"]})
+    sms = sorted({image["sm"] for image in build_info.read()["images"]})
     driver, rng = StandIn(driver_path, sms), random.Random(0)
     for number in range(900):
         case = draw.draw(rng, rng.choice(KERNELS), rng.choice(draw.DTYPES), large=number % 3 == 0)

@@ -84,7 +84,7 @@ def test_a_library_that_the_system_refuses(cell):
 def test_a_truncated_record(cell):
     (cell.built / "record.json").write_text('{"format": 1, "ver')
     cell.use()
-    expect_fallback("no readable build record", "-f https://<index-url>/")
+    expect_fallback("no readable build info", "-f https://<index-url>/")
 
 
 @isolated

@@ -2,7 +2,7 @@
 
 import pytest
 
-from stylegan_ops.native import images, record
+from stylegan_ops.native import build_info, images
 from stylegan_ops.native.errors import KernelsUnavailableError
 
 
@@ -75,7 +75,9 @@ UNIVERSAL = "pip install --force-reinstall --no-deps stylegan-ops -f https://exa
 def test_a_refusal_has_its_cause_and_a_remedy_that_can_help(
     tag, sm, driver, cause, remedy, monkeypatch
 ):
-    monkeypatch.setattr(record, "read", lambda: {"tag": tag, "index_url": "https://example.org/w"})
+    monkeypatch.setattr(
+        build_info, "read", lambda: {"tag": tag, "index_url": "https://example.org/w"}
+    )
     with pytest.raises(KernelsUnavailableError) as raised:
         images.candidates(HELD, images.Gpu("A", sm, driver))
     assert cause in raised.value.cause

@@ -114,8 +114,8 @@ import stylegan_ops
 assert stylegan_ops.__file__.startswith(sys._MEIPASS)
 torch = importlib.import_module("torch")
 print(stylegan_ops.bias_act(torch.tensor([-2.0]), act="lrelu", alpha=0.5, gain=1).item())
-from stylegan_ops.native import record
-print(len([record.checked_bytes(image) for image in record.read()["images"]]))
+from stylegan_ops.native import build_info
+print(len([build_info.checked_bytes(image) for image in build_info.read()["images"]]))
 """
 
 

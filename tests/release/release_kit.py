@@ -61,7 +61,7 @@ def write_wheel(folder, name, version, platform, files, metadata=""):
 
 
 def make_wheel(folder, identifier, version=VERSION, files=None, source="5" * 20, sms=(86,)):
-    """A wheel with the real name, metadata and build record, and no code but `files`.
+    """A wheel with the real name, metadata and build info, and no code but `files`.
 
     Its record lists a cubin for each of `sms`, and PTX for the last.
     """

@@ -32,7 +32,7 @@ def build_paths(wheel: Contents) -> Iterator[str]:
 CHECKS: dict[str, Callable[[Contents], Iterator[str]]] = {
     "names": packaging.names,
     "RECORD": packaging.record,
-    "build record": packaging.build_record,
+    "build info": packaging.build_record,
     "images": images.check,
     "library": library.check,
     "build paths": build_paths,

@@ -32,7 +32,7 @@ class Contents:
         return BytesParser().parsebytes(self.files[f"{self.dist_info}/{name}"])
 
     def built(self, entry: dict[str, Any]) -> bytes:
-        """The file that an entry of the build record names."""
+        """The file that an entry of the build info names."""
         return self.files[f"{project.BUILT}/{entry['file']}"]
 
     def entries(self) -> list[dict[str, Any]]:

@@ -17,7 +17,7 @@ _BINARY = (b"\x7fELF", b"MZ\x90\0", b"MZx\0")
 
 
 def names(wheel: Contents) -> Iterator[str]:
-    """The file name, METADATA, WHEEL and the build record tell one story."""
+    """The file name, METADATA, WHEEL and the build info tell one story."""
     record, metadata, info = wheel.record, wheel.headers("METADATA"), wheel.headers("WHEEL")
     cell = Cell(
         record["platform"],
@@ -35,8 +35,8 @@ def names(wheel: Contents) -> Iterator[str]:
         "the .dist-info folder": (wheel.dist_info, f"{project.DISTRIBUTION}-{version}.dist-info"),
         "Tag in WHEEL": (sorted(info.get_all("Tag", [])), sorted(map(str, wheel.tags))),
         "Root-Is-Purelib in WHEEL": (info["Root-Is-Purelib"], str(cell.platform == PURE).lower()),
-        "the build record's version": (record["version"], version),
-        "the build record's tag": (record["tag"], cell.tag),
+        "the build info's version": (record["version"], version),
+        "the build info's tag": (record["tag"], cell.tag),
         "the local version": (wheel.version.local, cell.tag if cell.torch else None),
         "the file name's ending": (wheel.path.name.split("-")[2:], cell.wheel_name.split("-")[2:]),
     }
@@ -57,7 +57,7 @@ def record(wheel: Contents) -> Iterator[str]:
 
 
 def build_record(wheel: Contents) -> Iterator[str]:
-    """The build record vouches for every binary, as the runtime will check it."""
+    """The build info vouches for every binary, as the runtime will check it."""
     listed = {f"{project.BUILT}/{entry['file']}": entry for entry in wheel.entries()}
     for name, entry in listed.items():
         data = wheel.files.get(name)

@@ -1,4 +1,4 @@
-"""What a wheel holds beside Python: the host library, the device images and the build record."""
+"""What a wheel holds beside Python: the host library, the device images and the build info."""
 
 import json
 import shutil

@@ -32,10 +32,10 @@ def _print_any_text() -> None:
 
 def _version() -> str:
     try:
-        from ..native import record
+        from ..native import build_info
     except Exception:  # `doctor` says what is damaged.
         return "0+damaged"
-    return record.version()
+    return build_info.version()
 
 
 def _add_commands(subparsers: Any, wanted: Optional[str]) -> Optional[str]:

@@ -7,7 +7,7 @@ from typing import Callable, Dict, NamedTuple, Optional, Tuple
 
 import torch
 
-from . import errors, images, library, record
+from . import build_info, errors, images, library
 from .errors import KernelsUnavailableError
 
 CPU = -1  # what Tensor.get_device() says
@@ -87,10 +87,10 @@ def describe_gpu(device: int) -> images.Gpu:
 
 def _load_image(operator: str, device: int) -> Kernels:
     gpu = describe_gpu(device)
-    own = [image for image in (record.read() or {})["images"] if image["operator"] == operator]
+    own = [image for image in (build_info.read() or {})["images"] if image["operator"] == operator]
     refusals = []
     for image in images.candidates(own, gpu):
-        code, handle = record.checked_bytes(image), ctypes.c_uint64()
+        code, handle = build_info.checked_bytes(image), ctypes.c_uint64()
         status = library.load().sgo_load_image(
             device, code, len(code), image["sm"], ctypes.byref(handle)
         )

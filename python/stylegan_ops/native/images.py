@@ -2,10 +2,10 @@
 
 from typing import Any, Dict, List, NamedTuple, Tuple
 
-from . import record
+from . import build_info
 from .errors import KernelsUnavailableError
 
-Image = Dict[str, Any]  # an entry of the build record's "images"
+Image = Dict[str, Any]  # an entry of the build info's "images"
 
 OLDEST_SM = 50  # of the universal wheel
 # Other GPUs of the same major version may refuse these cubins, so they try their own first.
@@ -46,10 +46,10 @@ def candidates(images: List[Image], gpu: Gpu) -> List[Image]:
 
 def remedy(gpu: Gpu, otherwise: str) -> str:
     """The universal wheel, where installing it can help."""
-    is_installed = (record.read() or {}).get("tag") == "universal"
+    is_installed = (build_info.read() or {}).get("tag") == "universal"
     if is_installed or gpu.sm < OLDEST_SM or gpu.driver < (11, 0):
         return otherwise
-    return record.reinstall_command(universal=True)
+    return build_info.reinstall_command(universal=True)
 
 
 def _rank(image: Image, sm: int) -> Tuple[bool, bool, int, bool]:

@@ -5,7 +5,7 @@ import functools
 import platform
 import sys
 
-from . import record
+from . import build_info
 from .errors import KernelsUnavailableError
 
 OK, FAILED, DECLINED = 0, 1, 2
@@ -20,22 +20,23 @@ def _has_native_wheel() -> bool:
 
 @functools.lru_cache(maxsize=None)
 def load() -> ctypes.CDLL:
-    built = record.read()
+    built = build_info.read()
     if built is None:
         raise KernelsUnavailableError(
-            f"there is no readable build record in {record.FOLDER}", record.reinstall_command()
+            f"there is no readable build info in {build_info.FOLDER}",
+            build_info.reinstall_command(),
         )
     if built["library"] is None:
         raise KernelsUnavailableError(
             "this is the pure Python wheel, and only those for Linux and Windows hold kernels",
-            record.reinstall_command(universal=True) if _has_native_wheel() else _NO_WHEEL,
+            build_info.reinstall_command(universal=True) if _has_native_wheel() else _NO_WHEEL,
         )
-    record.checked_bytes(built["library"])
+    build_info.checked_bytes(built["library"])
     try:
-        library = ctypes.CDLL(record.path(built["library"]))
+        library = ctypes.CDLL(build_info.path(built["library"]))
     except OSError as error:
         raise KernelsUnavailableError(
-            f"the system refuses to load the library ({error})", record.reinstall_command()
+            f"the system refuses to load the library ({error})", build_info.reinstall_command()
         ) from None
     library.sgo_last_error.restype = ctypes.c_char_p
     library.sgo_cpu_variant.restype = ctypes.c_char_p

@@ -59,12 +59,12 @@ def _unchecked_report() -> Json:
 
 def _check_installation(report: Json) -> None:
     from ...dropin import environment
-    from ...native import record
+    from ...native import build_info
 
-    built = record.read() or {}
+    built = build_info.read() or {}
     report["dropin_enabled"] = environment.is_enabled()
     report["wheel"] = {
-        "version": record.version(),
+        "version": build_info.version(),
         **{key: built.get(key) for key in ("tag", "platform", "torch", "cuda")},
         "images": [image["file"] for image in built.get("images", [])],
     }

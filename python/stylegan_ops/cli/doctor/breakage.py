@@ -49,9 +49,9 @@ def unusable_torch() -> Optional[Problem]:
 
 def _reinstall_command() -> str:
     try:
-        from ...native import record
+        from ...native import build_info
 
-        return record.reinstall_command()
+        return build_info.reinstall_command()
     except Exception:  # The damage is there too.
         return "pip install --force-reinstall --no-deps stylegan-ops"
 

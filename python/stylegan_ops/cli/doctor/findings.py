@@ -5,7 +5,7 @@ from typing import Any, Dict, List, Optional
 
 import torch
 
-from ...native import devices, images, library, record
+from ...native import build_info, devices, images, library
 from ...native.errors import KernelsUnavailableError
 from ...ops import registry, torch_internals
 from . import gpus, probes, trials
@@ -59,7 +59,7 @@ def _library(problems: List[Json]) -> Json:
     try:
         library.load()
     except KernelsUnavailableError as error:
-        is_pure_wheel = (record.read() or {"library": "lost"})["library"] is None
+        is_pure_wheel = (build_info.read() or {"library": "lost"})["library"] is None
         if not is_pure_wheel:  # which is no fault until there is an NVIDIA GPU
             _note(problems, error.cause, error.remedy)
         return {"loaded": False, "error": error.cause, "remedy": error.remedy}

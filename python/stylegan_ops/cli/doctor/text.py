@@ -21,7 +21,7 @@ def _wheel(wheel: Json) -> Iterator[str]:
     made = [wheel["tag"], wheel["platform"]]
     made += [f"meant for torch {wheel['torch']}"] if wheel["torch"] else []
     made += [f"compiled by CUDA {wheel['cuda']}"] if wheel["cuda"] else []
-    yield _row("wheel", ", ".join(filter(None, made)) or "no build record")
+    yield _row("wheel", ", ".join(filter(None, made)) or "no build info")
     targets = dict.fromkeys(file.split(".")[1] for file in wheel["images"])
     yield _row("GPU code", " ".join(targets) or "none")
 

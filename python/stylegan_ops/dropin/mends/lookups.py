@@ -19,6 +19,7 @@ from .removed import Changed, Gone, Moved
 
 IGNORE_CATCH_ALLS = "STYLEGAN_OPS_IGNORE_CATCH_ALLS"
 
+_EARLY = r"(^|\.)(dnnlib\.util|\w+_gradfix|basicsr\.data\.degradations)$"
 _MARK = "_stylegan_ops_mend"
 #: The instructions by which source code spells out a name, and what each raises if it is missing.
 _LOOKUPS = {"LOAD_ATTR": AttributeError, "LOAD_METHOD": AttributeError, "IMPORT_FROM": ImportError}
@@ -45,11 +46,22 @@ def equivalent(row: Moved) -> Any:
     return None
 
 
-def _may_mend(name: str, frame: FrameType, error: Type[BaseException]) -> bool:
+def _is_stylegan(frame: FrameType) -> bool:
+    """Whether StyleGAN code has been recognised, or this is the part of it that runs first."""
+    from ..loaders import served
+    from ..rebinding import RECOGNISED
+
+    return bool(RECOGNISED or served or re.search(_EARLY, str(frame.f_globals.get("__name__"))))
+
+
+def _may_mend(mend: str, name: str, frame: FrameType, error: Type[BaseException]) -> bool:
     from . import guards
 
     guard = guards.find(frame, error)
     if guard is None:
+        return True
+    is_own = guard.is_aimed and guard.place == f"{frame.f_code.co_filename}:{frame.f_lineno}"
+    if mend in removed.NEEDED_TO_START and not is_own and _is_stylegan(frame):
         return True
     if guard.is_aimed:
         settings.report(f"did not mend {name}, as {guard.place} handles the error")
@@ -82,7 +94,11 @@ def _answer(name: str, frame: FrameType) -> Any:
     from . import guards
 
     error = _LOOKUPS.get(guards.instruction(frame))
-    value = _offer(name, frame) if error and _may_mend(name, frame, error) else None
+    value = (
+        _offer(name, frame)
+        if error and _may_mend(removed.MOVED[name][0], name, frame, error)
+        else None
+    )
     if value is not None:
         _announce(removed.MOVED[name][0], frame.f_code.co_filename)
     return value
@@ -169,7 +185,9 @@ def _with_retry(original: Callable[..., Any], mend: str, row: Changed) -> Any:
             return original(*args, **kwargs)
         except (TypeError, ValueError) as error:
             is_known = re.search(row.refusal, f"{type(error).__name__}: {error}")
-            if not is_known or not _may_mend(removed.dotted(row), sys._getframe(1), type(error)):
+            if not is_known or not _may_mend(
+                mend, removed.dotted(row), sys._getframe(1), type(error)
+            ):
                 raise
         result = resolve(row.retry)(original, *args, **kwargs)
         _announce(mend, removed.home(row))
@@ -258,10 +276,13 @@ def stand_in(name: str) -> Optional[ModuleType]:
     ]
     has_all = bool(wanted) and all(_offer(each, frame) is not None for each in wanted)
     is_whole = isinstance(whole, ModuleType)
-    if not (is_whole or has_all) or not _may_mend(name, frame, ModuleNotFoundError):
+    if not (is_whole or has_all):
+        return None
+    mend, _ = removed.MOVED[name if is_whole else wanted[0]]
+    if not _may_mend(mend, name, frame, ModuleNotFoundError):
         return None
     if is_whole:  # It only has another name now.
-        _announce(removed.MOVED[name][0], frame.f_code.co_filename)
+        _announce(mend, frame.f_code.co_filename)
         module = ModuleType(name)
         vars(module).update(vars(whole), __name__=name, __loader__=None)
     else:

@@ -195,6 +195,12 @@ TABLE: Dict[str, Tuple[Row, ...]] = {
     "image-range": _lost_keyword("range", "with_value_range", "torchvision.utils:make_grid"),
 }
 
+#: StyleGAN code does not start without these. In it, only a handler at the failing line stops them.
+NEEDED_TO_START = (
+    *("distutils", "pkg-resources", "setuptools", "functional-tensor"),
+    *("sampler", "adam-betas", "image-range"),
+)
+
 
 def rows() -> Iterator[Tuple[str, Row]]:
     """Each row, after the name of its mend."""

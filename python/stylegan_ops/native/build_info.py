@@ -1,4 +1,4 @@
-"""The build record: what the factory put into this wheel, and checked access to those files."""
+"""The build info: what the factory put into this wheel, and checked access to those files."""
 
 import functools
 import hashlib
@@ -14,18 +14,18 @@ PLACEHOLDER_URL = "https://<index-url>"
 
 @functools.lru_cache(maxsize=None)
 def read() -> Optional[Dict[str, Any]]:
-    """The record, or None in a source tree or a damaged installation."""
+    """The info, or None in a source tree or a damaged installation."""
     try:
         with open(os.path.join(FOLDER, "record.json"), encoding="utf-8") as file:
-            record: Dict[str, Any] = json.load(file)
+            info: Dict[str, Any] = json.load(file)
     except (OSError, ValueError):
         return None
-    return record
+    return info
 
 
 def version() -> str:
-    record = read()
-    return str(record["version"]) if record else "0+unbuilt"
+    info = read()
+    return str(info["version"]) if info else "0+unbuilt"
 
 
 def reinstall_command(universal: bool = False) -> str:
@@ -34,10 +34,10 @@ def reinstall_command(universal: bool = False) -> str:
     An installed wheel satisfies a plain `pip install`, and `--force-reinstall` without `--no-deps`
     would replace torch too.
     """
-    record = read() or {}
-    page = record.get("index_url", PLACEHOLDER_URL).rstrip("/") + "/"
-    if not universal and record.get("tag", "universal") not in ("universal", "source"):
-        page += record["tag"] + "/"
+    info = read() or {}
+    page = info.get("index_url", PLACEHOLDER_URL).rstrip("/") + "/"
+    if not universal and info.get("tag", "universal") not in ("universal", "source"):
+        page += info["tag"] + "/"
     return f"pip install --force-reinstall --no-deps stylegan-ops -f {page}"
 
 
@@ -46,7 +46,7 @@ def path(entry: Dict[str, Any]) -> str:
 
 
 def checked_bytes(entry: Dict[str, Any]) -> bytes:
-    """The content of a file that the record lists. Loading a cut one would crash the process."""
+    """The content of a file that the info lists. Loading a cut one would crash the process."""
     try:
         with open(path(entry), "rb") as file:
             content = file.read()

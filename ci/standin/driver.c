@@ -18,14 +18,13 @@
 #define API __attribute__((visibility("default")))
 #endif
 
-#define ERRORS(X)                                                                       \
-  X(INVALID_VALUE, 1)                                                                   \
-  X(OUT_OF_MEMORY, 2)                                                                   \
-  X(NOT_INITIALIZED, 3) X(NO_DEVICE, 100) X(INVALID_DEVICE, 101) X(INVALID_IMAGE, 200)  \
-      X(INVALID_CONTEXT, 201) X(NO_BINARY_FOR_GPU, 209) X(UNSUPPORTED_PTX_VERSION, 222) \
-          X(INVALID_HANDLE, 400) X(NOT_FOUND, 500) X(ILLEGAL_ADDRESS, 700)              \
-              X(LAUNCH_OUT_OF_RESOURCES, 701) X(SYSTEM_DRIVER_MISMATCH, 803)            \
-                  X(STREAM_CAPTURE_UNSUPPORTED, 900)
+// clang-format off
+#define ERRORS(X) \
+  X(INVALID_VALUE, 1) X(OUT_OF_MEMORY, 2) X(NOT_INITIALIZED, 3) X(NO_DEVICE, 100) \
+  X(INVALID_DEVICE, 101) X(INVALID_IMAGE, 200) X(INVALID_CONTEXT, 201) X(NO_BINARY_FOR_GPU, 209) \
+  X(UNSUPPORTED_PTX_VERSION, 222) X(INVALID_HANDLE, 400) X(NOT_FOUND, 500) X(ILLEGAL_ADDRESS, 700) \
+  X(LAUNCH_OUT_OF_RESOURCES, 701) X(SYSTEM_DRIVER_MISMATCH, 803) X(STREAM_CAPTURE_UNSUPPORTED, 900)
+// clang-format on
 #define AS_ENUM(name, code) name = code,
 enum { SUCCESS, ERRORS(AS_ENUM) };
 enum { MOST_DEVICES = 32, CAPTURE_RELAXED = 2, MOST_THREADS = 1024, DEFAULT_SHARED = 48 << 10 };

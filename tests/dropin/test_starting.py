@@ -74,6 +74,12 @@ def test_which_lines_reset_the_path(line, is_lost, capsys):
     assert (f"line 2 of {line} resets PYTHONPATH" in capsys.readouterr().err) == is_lost
 
 
+def test_torchs_compile_workers_are_not_reported(capsys):
+    command = [sys.executable, "torch/_inductor/compile_worker/__main__.py"]
+    assert children._for_child(command, {"PYTHONPATH": "."}) == command
+    assert capsys.readouterr().err == ""
+
+
 @pytest.mark.parametrize(
     "statement, is_lost",
     [

@@ -105,7 +105,10 @@ def _for_child(command: Any, variables: Optional[Mapping[str, str]]) -> Any:
         hooked = with_hook(words)
         if hooked != words:
             return hooked
-    if STARTUP not in _search_path(os.environ if variables is None else variables):
+    is_torchs = any("_inductor" in word for word in words[1:3])  # A compiler has no use for us.
+    if not is_torchs and STARTUP not in _search_path(
+        os.environ if variables is None else variables
+    ):
         _say_reset("the program")
     return command
 

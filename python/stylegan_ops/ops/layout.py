@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from ..native.descriptions import Description
+from . import torch_internals
 
 # Beyond this a size in bytes overflows, and old releases of torch then allocate too little.
 MAX_ELEMENTS = 2**59
@@ -22,8 +23,10 @@ def memory_format(x: Union[Tensor, Description]) -> torch.memory_format:
     """The format of an operator's result for this input."""
     if x.dim() != 4:
         return torch.contiguous_format
-    # The first test spares torch 2.14's compiler a stride, on which it can crash.
-    if (x.is_contiguous() and x.shape[2] * x.shape[3] != 1) or x.stride(1) != 1:
+    # This spares torch 2.14's compiler a stride, on which it can crash.
+    if torch_internals.is_compiling() and x.is_contiguous() and x.shape[2] * x.shape[3] != 1:
+        return torch.contiguous_format
+    if x.stride(1) != 1:
         return torch.contiguous_format
     # With one pixel both formats are the same memory, and the last stride breaks the tie.
     is_planar = x.stride(3) == 1 and x.is_contiguous()

@@ -5,6 +5,19 @@
 #include "modulated_conv2d/params.h"
 #include "modulated_conv2d/weights.h"
 
+// An unrolled loop over the rows of x that a warp reads. Before 11.5, CUDA does not unroll one this
+// long, and its arrays would then leave the registers.
+// clang-format off
+#if __CUDACC_VER_MAJOR__ == 11 && __CUDACC_VER_MINOR__ < 5
+#define SGO_FOR_INPUT_ROWS(row) \
+  repeat_while<kRowsPerWarp + 2>([&](auto turn) { constexpr int row = decltype(turn)::kIs;
+#define SGO_END_FOR return true; });
+#else
+#define SGO_FOR_INPUT_ROWS(row) SGO_UNROLL for (int row = 0; row < kRowsPerWarp + 2; row++)
+#define SGO_END_FOR
+#endif
+// clang-format on
+
 namespace sgo {
 
 // The channels of one image, from some channel on.

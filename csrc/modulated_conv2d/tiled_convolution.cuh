@@ -120,8 +120,7 @@ class TiledConvolution {
 
   SGO_INLINE void multiply(Sums& sums, const typename G::Stage& stage) const {
     u32 weights[kTaps][2][4];
-    SGO_UNROLL
-    for (int row = 0; row < kRowsPerWarp + 2; row++) {
+    SGO_FOR_INPUT_ROWS(row) {
       SGO_UNROLL
       for (int i = 0; i < 6 && row < 3; i++) {  // each row of taps, when it is first needed
         const int tap = 3 * row + i / 2,
@@ -145,6 +144,7 @@ class TiledConvolution {
           Pairs<T>::mma(sum, weights[3 * down + across][half], right[0], right[1]);
       }
     }
+    SGO_END_FOR
   }
 
   SGO_INLINE void finish(const Sums& sums, const Tile& tile) const {

@@ -16,8 +16,7 @@ SGO_INLINE void add_products(float (&sums)[2][2][kTaps][4],
                              i32 first_input, i32 first_row) {
   using G = GradientTile<T, kIsAligned>;
   u32 dy[kRowsPerWarp][2][2][4];  // by row, 16 outputs, and half of the lane's columns
-  SGO_UNROLL
-  for (int row = 0; row < kRowsPerWarp + 2; row++) {
+  SGO_FOR_INPUT_ROWS(row) {
     SGO_UNROLL
     for (int k = 0; k < 4 && row < kRowsPerWarp; k++) {
       const auto words = words_at<4>(
@@ -48,6 +47,7 @@ SGO_INLINE void add_products(float (&sums)[2][2][kTaps][4],
       }
     }
   }
+  SGO_END_FOR
 }
 
 template <class T, bool kIsAligned>

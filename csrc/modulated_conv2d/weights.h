@@ -73,8 +73,13 @@ struct Modulator {
   SGO_INLINE const W* row(i32 output) const {
     return reinterpret_cast<const W*>(m.weight) + i64(output) * m.inputs * m.taps;
   }
+  // For where there must be styles. With a needless test for them in a loop, CUDA 11.8 gives other
+  // bytes from one compile to the next.
+  SGO_INLINE W given_style(i32 image, i32 input) const {
+    return reinterpret_cast<const W*>(m.styles)[i64(image) * m.inputs + input];
+  }
   SGO_INLINE W style(i32 image, i32 input) const {
-    return m.styles ? reinterpret_cast<const W*>(m.styles)[i64(image) * m.inputs + input] : 1;
+    return m.styles ? given_style(image, input) : 1;
   }
   SGO_INLINE W gain(i32 image, i32 input) const {
     const i64 index = i64(image) * m.gain_image_stride + input * m.gain_input_stride;
@@ -125,7 +130,7 @@ struct Demodulation {
       weight = {row_squares / count, 0, W(1) / count};
       sum = 0;
       for (i32 i = team.rank; i < styles; i += team.size)
-        sum += modulator.style(0, i) * modulator.style(0, i);
+        sum += modulator.given_style(0, i) * modulator.given_style(0, i);
       all_styles = {team.sum(sum) / styles, 0, W(1) / styles};
     }
   }
@@ -143,7 +148,7 @@ struct Demodulation {
     W sum = 0, largest = 0;
     SGO_UNROLL_BY(4)
     for (i32 input = team.lane; input < m.inputs; input += team.lanes) {
-      const W style = modulator.style(image, input);
+      const W style = modulator.given_style(image, input);
       sum += style * style * squares[input], largest = max(largest, magnitude(style));
     }
     Norm styles = all_styles;
@@ -151,7 +156,7 @@ struct Demodulation {
       largest = team.group_largest(largest);
       W ties = 0;
       for (i32 input = team.lane; input < m.inputs; input += team.lanes)
-        ties += magnitude(modulator.style(image, input)) == largest;
+        ties += magnitude(modulator.given_style(image, input)) == largest;
       styles = {largest * largest, largest, 1 / team.group_sum(ties)};
     }
     const W gain = W(m.weight_gain);
@@ -176,7 +181,7 @@ SGO_INLINE void find_factors(Team& team, const PackWeightsCall& call, i32 output
     W factor = m.demodulate ? demodulation.for_image(team, image).coefficient : 1;
     if (call.are_shared) {
       const auto scale = [&](i32 i) {
-        return modulator.style(image, i) * modulator.gain(image, i);
+        return modulator.given_style(image, i) * modulator.gain(image, i);
       };
       W largest = 0;
       for (i32 input = team.lane; input < m.inputs; input += team.lanes)

@@ -64,7 +64,7 @@ def test_the_quick_check_reads_what_has_another_time(tmp_path):
 def test_damaged_compiles_and_wheels_are_made_again(warm, built):
     good = built.wheel("*cu118*x86_64")
     zero(one(warm.cache, "images/scale-11.8-sm_86-*/*.cubin"))
-    delete(one(warm.cache, "images/shift-11.8-compute_86-*/*.ptx"))
+    delete(one(warm.cache, "images/shift-11.8-sm_86-*/*.ptx"))
     zero(one(warm.cache, "host/libstylegan_ops.so-linux_x86_64-*/*.so"))
     cut(one(warm.cache, "host/scale.cpu.o-linux_x86_64-*/*.o"))
     output = warm.build(*CELL)
@@ -72,7 +72,7 @@ def test_damaged_compiles_and_wheels_are_made_again(warm, built):
         "build and audit pt20cu118-linux_x86_64",
         "compile scale for sm_86 with CUDA 11.8",
         "compile scale/cpu.cpp for linux_x86_64",
-        "compile shift for compute_86 with CUDA 11.8",
+        "compile shift for sm_86 with CUDA 11.8",
         "link libstylegan_ops.so for linux_x86_64",
     ]
     assert "is damaged, and is made again: scale.sm_86.cubin has changed" in output

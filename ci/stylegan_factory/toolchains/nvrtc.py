@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from stylegan_factory import facts
-from stylegan_factory.cell import Target
 from stylegan_factory.errors import BuildError, ToolchainError
 from stylegan_factory.toolchains.download import Toolchain
 
@@ -48,9 +47,9 @@ class Nvrtc:
             )
 
     def compile(
-        self, name: str, sources: Mapping[str, bytes], target: Target, options: Sequence[str]
-    ) -> bytes:
-        """Compile `sources[name]`, which may include the other sources. Prints NVRTC's log."""
+        self, name: str, sources: Mapping[str, bytes], arch: str, options: Sequence[str]
+    ) -> tuple[bytes, bytes]:
+        """The cubin and PTX of `sources[name]`, which may include the others. Prints the log."""
         headers = {key: text for key, text in sources.items() if key != name}
         program = ctypes.c_void_p()
         self._call(
@@ -63,13 +62,12 @@ class Nvrtc:
             _strings([key.encode() for key in headers]),
         )
         try:
-            flags = [flag.encode() for flag in (*options, f"--gpu-architecture={target.arch}")]
+            flags = [flag.encode() for flag in (*options, f"--gpu-architecture={arch}")]
             try:
                 self._call("nvrtcCompileProgram", program, len(flags), _strings(flags))
             finally:
                 print(self._get(program, "ProgramLog").rstrip(b"\0").decode(errors="replace"))
-            image = self._get(program, target.kind.upper())
-            return image.rstrip(b"\0") if target.kind == "ptx" else image
+            return self._get(program, "CUBIN"), self._get(program, "PTX").rstrip(b"\0")
         finally:
             self._call("nvrtcDestroyProgram", ctypes.byref(program))
 

@@ -81,7 +81,7 @@ def _setup(cell: Cell, index_url: str) -> None:
     # A new build folder each time, so that no file of an earlier build gets into the wheel.
     with tempfile.TemporaryDirectory(prefix="stylegan-ops-") as scratch:
         options: dict[str, Any] = {"build": {"build_base": scratch}}
-        if not cell.source:  # The factory compresses it, so that no image's zlib has a say.
+        if not cell.source:  # The factory compresses it, with a pinned compressor.
             options["bdist_wheel"] = {"compression": "stored"}
         if not _can_write(project.cache_root()):
             print(f"{project.cache_root()} is not writable; nothing is kept.", file=sys.stderr)

@@ -1,15 +1,18 @@
 """`ci/factory build`, with the real compilers on tiny kernels."""
 
 import ctypes
+import io
 import math
 import os
 import re
 import shlex
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import zipfile
+import zlib
 from collections import Counter
 
 import pytest
@@ -50,6 +53,20 @@ def test_a_shared_compile_runs_once(built):
     counts = Counter(steps(built.output))
     assert counts["compile scale for sm_80 with CUDA 11.8"] == 1  # Four cells hold it.
     assert max(counts.values()) == 1
+    assert not [step for step in counts if "compute_86" in step]  # It comes with sm_86.
+
+
+def test_each_entry_unpacks_by_its_own_header(built):
+    """As uv reads a wheel. zipfile, and so the audit, goes by the central directory."""
+    for wheel, content in built.wheels().items():
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            for member in archive.infolist():
+                header = struct.unpack_from("<8xH4x3I2H", content, member.header_offset)
+                method, crc, packed, size, name, extra = header
+                start = member.header_offset + 30 + name + extra
+                data = zlib.decompress(content[start : start + packed], wbits=-15)
+                assert data == archive.read(member), wheel
+                assert (method, crc, size) == (zipfile.ZIP_DEFLATED, zlib.crc32(data), len(data))
 
 
 def test_the_printed_command_installs_a_library_that_runs(built, tmp_path):

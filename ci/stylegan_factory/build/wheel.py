@@ -1,14 +1,14 @@
-"""One cell's step: setup.py, then auditwheel, then the audit."""
+"""One cell's step: setup.py, auditwheel, compression and the audit."""
 
 import contextlib
 import os
 import shutil
 import time
-import zipfile
 from collections.abc import Iterable
 from pathlib import Path
 
 from stylegan_factory import project, store
+from stylegan_factory.build.compression import compress
 from stylegan_factory.build.container import Container
 from stylegan_factory.build.engines import Host
 from stylegan_factory.cell import Cell
@@ -21,7 +21,6 @@ from stylegan_factory.publish.description import for_pypi
 # The date of every file in every wheel, 2020-01-01: equal sources give equal bytes on any day.
 EPOCH = "1577836800"
 STALE_AFTER_SECONDS = 24 * 3600
-COMPRESSION_LEVEL = 5  # On cubins, zlib's default of 6 takes twice as long to save 3%.
 
 
 class Snapshot:
@@ -83,9 +82,8 @@ class Wheel(Step):
         self.engine.build(self.cell, tree, out, self.variables)
         (wheel,) = out.glob("*.whl")
         if self.cell.is_repaired:
-            _repair(wheel, self.cell, result)
-        else:
-            _compress(wheel, result / wheel.name)
+            wheel = _repair(wheel, self.cell, scratch / "repaired")
+        compress(wheel, result / wheel.name)
 
     def _drop_stale_wheels(self) -> None:
         """Each edit of the sources leaves a wheel behind. Another run may need a recent one."""
@@ -102,13 +100,7 @@ def _downloads(compiles: Iterable[Step]) -> list[Step]:
     return [need for need in needs if isinstance(need, Download)]
 
 
-def _compress(wheel: Path, target: Path) -> None:
-    with zipfile.ZipFile(wheel) as stored, zipfile.ZipFile(target, "w") as archive:
-        for member in stored.infolist():
-            archive.writestr(member, stored.read(member), zipfile.ZIP_DEFLATED, COMPRESSION_LEVEL)
-
-
-def _repair(wheel: Path, cell: Cell, out: Path) -> None:
+def _repair(wheel: Path, cell: Cell, out: Path) -> Path:
     """`auditwheel repair`, called as a library: its command line knows only this machine's tags."""
     from auditwheel.patcher import ElfPatcher
     from auditwheel.repair import repair_wheel
@@ -119,6 +111,7 @@ def _repair(wheel: Path, cell: Cell, out: Path) -> None:
     if problems := manylinux.violations(abi, policy):
         raise BuildError(" ".join(problems), "The host library may use only the C library.")
     os.environ["SOURCE_DATE_EPOCH"] = EPOCH
+    out.mkdir()
     repair_wheel(
         abi,
         wheel,
@@ -128,5 +121,7 @@ def _repair(wheel: Path, cell: Cell, out: Path) -> None:
         update_tags=True,
         patcher=ElfPatcher.get_patcher("none"),  # With nothing to bundle, nothing is patched.
         strip=False,
-        zip_compression_level=COMPRESSION_LEVEL,
+        zip_compression_level=0,
     )
+    (repaired,) = out.glob("*.whl")
+    return repaired

@@ -8,6 +8,7 @@ from stylegan_factory import project
 
 DEFAULT_ARCH_LIST = "default"
 PURE = "any"
+Kind = Literal["cubin", "ptx"]
 
 
 def version_key(version: str) -> tuple[int, ...]:
@@ -22,7 +23,7 @@ class Target:
     cuda: str
     sm: int
     specific: bool = False  # An `a` target, which runs on that sm alone.
-    kind: Literal["cubin", "ptx"] = "cubin"
+    kind: Kind = "cubin"
 
     @property
     def arch(self) -> str:

@@ -3,16 +3,15 @@
 import contextlib
 from dataclasses import replace
 from pathlib import Path
-from typing import Final
 
 from stylegan_factory import project, store
-from stylegan_factory.cell import Target
+from stylegan_factory.cell import Kind, Target
 from stylegan_factory.compile import sources
 from stylegan_factory.compile.step import Download, Step
 from stylegan_factory.toolchains import nvrtc
 
 OPTIONS = ("--std=c++17", "-default-device")
-KINDS: Final = ("cubin", "ptx")
+KINDS: tuple[Kind, Kind] = ("cubin", "ptx")
 
 
 class Image(Step):

@@ -3,14 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Literal
 
 from stylegan_factory import facts
-from stylegan_factory.cell import Target, version_key
+from stylegan_factory.cell import Kind, Target, version_key
 from stylegan_factory.matrix import values
 from stylegan_factory.matrix.document import Node
-
-Kind = Literal["cubin", "ptx"]
 
 _ARCH = re.compile(r"(sm|compute)?[-_]?([1-9]\d?)\.?(\d)(a)?(\+ptx)?", re.ASCII)
 

@@ -134,6 +134,39 @@ def test_autocast(device, dtype):
         assert (ours - theirs).abs().max() <= 0.05 * theirs.abs().max()
 
 
+@pytest.mark.skipif(not hasattr(torch, "get_autocast_dtype"), reason="needs torch 2.4")
+@pytest.mark.parametrize("name, shape, options", CASES)
+@pytest.mark.parametrize("mode", ["enable_grad", "no_grad", "inference_mode"])
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_the_cpu_convolves_float16_in_float32(name, shape, options, mode, requires_grad):
+    outputs = shape[0] if name == "conv2d" else shape[1] * options.get("groups", 1)
+    x, w, b = leaves("cpu", (2, 4, 6, 7), shape, (outputs,), dtype=torch.float16)
+    inputs = [t.requires_grad_(requires_grad) for t in (x, w, b)]
+    with getattr(torch, mode)():
+        with torch.profiler.profile(record_shapes=True) as profile:
+            y = getattr(convolution, name)(*inputs, **options)
+        theirs = getattr(functional, name)(*inputs, **options)
+    events = profile.profiler.kineto_results.events()
+    assert [e.dtypes()[0] for e in events if e.name() == "aten::convolution"] == ["float"]
+    assert (y.stride(), y.requires_grad) == (theirs.stride(), theirs.requires_grad)
+    exact = getattr(functional, name)(*(t.double() for t in inputs), **options)
+    torch.testing.assert_close(y, exact.half(), rtol=1e-3, atol=1e-5)
+
+
+@pytest.mark.skipif(not hasattr(torch, "get_autocast_dtype"), reason="needs torch 2.4")
+@torch.no_grad()
+def test_float16_on_the_cpu_keeps_torchs_formats_dtypes_and_errors():
+    x, w = leaves("cpu", (2, 4, 5, 5), (4, 4, 3, 3), dtype=torch.float16)
+    images = x.contiguous(memory_format=torch.channels_last)
+    assert convolution.conv2d(images, w).stride() == torch.conv2d(images, w).stride()
+    with torch.autocast("cpu", torch.bfloat16):
+        assert convolution.conv2d(x, w).dtype == torch.bfloat16
+    compiled = torch.compile(lambda x: convolution.conv2d(x, w), backend="eager", fullgraph=True)
+    assert torch.equal(compiled(x), torch.conv2d(x, w))
+    with pytest.raises(RuntimeError, match="Half"):
+        convolution.conv2d(x, w.float())
+
+
 @pytest.mark.skipif(not hasattr(torch, "func"), reason="needs torch 2")
 def test_transforms_compilers_and_other_forms_of_call():
     x, w = leaves("cpu", (1, 2, 4, 4), (2, 2, 3, 3))

@@ -5,7 +5,10 @@ The forward pass, the input gradient and the weight gradient are the derivatives
 double backward instead computes the weight's term as a convolution with an image-sized kernel,
 which can be the larger part of a step with R1 or path-length regularisation.
 
-Calls that need no history, and those that something traces or transforms, are torch's own.
+On the CPU, float16 is widened for each of the three and rounded once: torch's own float16
+convolutions there can take a hundred times as long as its float32 ones.
+
+Other calls that need no history, and all that something traces or transforms, are torch's own.
 """
 
 from typing import Any, Dict, List, Optional, Sequence, Tuple
@@ -45,7 +48,7 @@ def conv2d(
     groups: int = 1,
 ) -> Tensor:
     """`torch.nn.functional.conv2d`, with a fast double backward."""
-    if isinstance(padding, str) or not _takes_our_derivatives(input, weight, bias):
+    if isinstance(padding, str) or not _is_ours(input, weight, bias):
         return functional.conv2d(input, weight, bias, stride, padding, dilation, groups)
     geometry = _pair(stride), _pair(padding), _pair(dilation), False, (0, 0), groups
     return _record(input, weight, bias, geometry)
@@ -62,7 +65,7 @@ def conv_transpose2d(
     dilation: Any = 1,
 ) -> Tensor:
     """`torch.nn.functional.conv_transpose2d`, with a fast double backward."""
-    if not _takes_our_derivatives(input, weight, bias):
+    if not _is_ours(input, weight, bias):
         return functional.conv_transpose2d(
             input, weight, bias, stride, padding, output_padding, groups, dilation
         )
@@ -71,6 +74,8 @@ def conv_transpose2d(
 
 
 def forward(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Tensor:
+    if _is_widened(x, w):
+        return forward(x.float(), w.float(), b if b is None else b.float(), geometry).half()
     return torch.convolution(x, w, b, *geometry)
 
 
@@ -94,8 +99,7 @@ def weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Ten
 
 
 def _gradient(which: int, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
-    if dy.dtype == torch.float16 and internals.is_cpu(dy):
-        # torch's float16 gradients on the CPU are tens of times slower than its float32 ones.
+    if _is_widened(x, w):
         return _gradient(which, dy.float(), x.float(), w.float(), geometry).half()
     wanted = which == 0, which == 1, False
     gradient: Tensor = _convolution_backward(dy, x, w, None, *geometry, wanted)[which]
@@ -152,11 +156,17 @@ def _pair(value: Any) -> Sequence[int]:
     return value, value
 
 
-def _takes_our_derivatives(x: Tensor, w: Tensor, b: Optional[Tensor]) -> bool:
+def _is_widened(x: Tensor, w: Tensor) -> bool:
+    return x.dtype is torch.float16 and not x.is_cuda and w.dtype is x.dtype and internals.is_cpu(x)
+
+
+def _is_ours(x: Tensor, w: Tensor, b: Optional[Tensor]) -> bool:
+    """Whether the call takes this module's functions, and not torch's own."""
+    if not torch.is_grad_enabled() and not (isinstance(x, Tensor) and _is_widened(x, w)):
+        return False
     return (
-        torch.is_grad_enabled()
-        and is_plain((x, w, b))
-        and (x.requires_grad or w.requires_grad)
+        is_plain((x, w, b))
+        and (x.requires_grad or w.requires_grad or _is_widened(x, w))
         and x.dim() == 4
         and x.numel() > 0
         and x.is_floating_point()

@@ -20,24 +20,14 @@ class _Finder:
             return None
         self._is_searching = True
         try:
-            spec: Any = util.find_spec(name)
+            spec = util.find_spec(name)
         finally:
             self._is_searching = False
-        if spec is not None and hasattr(spec.loader, "exec_module"):
-            spec.loader = _Loader(spec, self._function)
-        return spec  # type: ignore[no-any-return]
+        from .dropin.startup._stylegan_ops_startup import run_after
 
+        return spec and run_after(spec, self._follow_up)
 
-class _Loader:
-    def __init__(self, spec: Any, function: Callable[[], None]) -> None:
-        self._spec, self._loader, self._function = spec, spec.loader, function
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(object.__getattribute__(self, "_loader"), name)
-
-    def exec_module(self, module: ModuleType) -> None:
-        module.__loader__ = self._spec.loader = self._loader
-        self._loader.exec_module(module)
+    def _follow_up(self, torch: ModuleType) -> None:
         if any(map(_is_importing, filter(_is_part_of_operators, list(sys.modules)))):
             return  # One of their own modules imported torch, and is only halfway through.
         # Our faults must not fail `import torch`. They are raised again when an operator is used.

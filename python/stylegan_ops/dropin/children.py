@@ -1,18 +1,15 @@
 """Carries the drop-in into the processes that a program starts, and says when it is lost."""
 
-import functools
 import os
 import re
 import sys
 from types import ModuleType
 from typing import Any, List, Mapping, Optional, Sequence, Tuple
 
-from . import settings
+from . import patching, settings
 
 STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 _LAUNCHER = os.path.join(STARTUP, "_stylegan_ops_launch.py")
-#: The modules through which Python starts processes.
-MODULES = ("subprocess", "multiprocessing.spawn")
 
 _PYTHON = re.compile(r"python[\d.]*[tw]?(\.exe)?$", re.IGNORECASE)
 _OPTION = re.compile(r"-(?P<letters>[^-cmWX]*)(?:(?P<kind>[cmWX])(?P<value>.*))?$", re.DOTALL)
@@ -113,25 +110,19 @@ def _for_child(command: Any, variables: Optional[Mapping[str, str]]) -> Any:
     return command
 
 
+def _popen(original: Any, self: Any, args: Any, *more: Any, **options: Any) -> None:
+    original(self, _for_child(args, options.get("env")), *more, **options)
+
+
+def _get_command_line(original: Any, **options: Any) -> Any:
+    return _for_child(original(**options), None)
+
+
 def watch(module: ModuleType) -> None:
-    """Look at each command that one of `MODULES` starts."""
-    is_subprocess = module.__name__ == "subprocess"
-    holder, name = (module.Popen, "__init__") if is_subprocess else (module, "get_command_line")
-    original = getattr(holder, name)
-    if hasattr(original, "_stylegan_ops"):
+    """Look at each command that `subprocess` or `multiprocessing.spawn` starts."""
+    if STARTUP not in _search_path(os.environ):  # `enable` alone reaches every child.
         return
-
-    def popen(self: Any, args: Any, *more: Any, **options: Any) -> None:
-        original(self, _for_child(args, options.get("env")), *more, **options)
-
-    def get_command_line(**options: Any) -> Any:
-        return _for_child(original(**options), None)
-
-    function = functools.update_wrapper(popen if is_subprocess else get_command_line, original)
-    vars(function)["_stylegan_ops"] = True
-    setattr(holder, name, function)
-
-
-def is_reaching() -> bool:
-    """Whether `run` or `install()` has been at work, rather than `enable` alone."""
-    return STARTUP in _search_path(os.environ)
+    if module.__name__ == "subprocess":
+        patching.wrap(module.Popen, "__init__", _popen)
+    else:
+        patching.wrap(module, "get_command_line", _get_command_line)

@@ -4,16 +4,25 @@ This module is loaded while Python starts. It leaves the rest of the drop-in unl
 turns up that may hold StyleGAN code.
 """
 
-import functools
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
-from typing import Any, List, Optional, Tuple
+from typing import Any, Dict, Iterable, List, Optional, Tuple
 
-from . import children, mends, settings
+from . import mends, patching, settings
+from .mends import lookups, removed
 from .startup import _stylegan_ops_startup as startup
 
-_CPP_EXTENSION = "torch.utils.cpp_extension"
+# The function that gets each of these modules once it has run. It is loaded only then. Besides,
+# `lookups` gets the libraries that have removed names.
+_LIBRARIES = {
+    "argparse": "mends.local_rank:mend",
+    "mmcv.utils.ext_loader": "loaders:intercept_load_ext",
+    "multiprocessing.spawn": "children:watch",
+    "subprocess": "children:watch",
+    "torch": "mends:mend_torch",
+    "torch.utils.cpp_extension": "loaders:intercept_load",
+}
 _PLUGIN_NAMES = ("fused", "upfirdn2d", "bias_act", "filtered_lrelu")  # How they begin.
 
 
@@ -26,7 +35,6 @@ def _adapt_sources(modules: List[Tuple[ModuleType, str]]) -> None:
         reading = recognition.Reading(vars(module).get("__file__"), text)
         readings.append((module, reading))
         loaders.intercept_get_plugin(module)
-        loaders.intercept_load_ext(module)
         if reading.verdict is not None and loaders.accept(reading.verdict):
             loaders.forget_failure(module, reading.source, reading.verdict)
     rebinding.rebind(readings)
@@ -35,54 +43,47 @@ def _adapt_sources(modules: List[Tuple[ModuleType, str]]) -> None:
         _watch_pickles(module)
 
 
-def adapt_source(module: ModuleType, text: str) -> None:
-    """Rebind in a module that has been made by executing `text`."""
+def _adapt_pickled(module: ModuleType, text: str) -> None:
     if startup.concerns(text):
         _adapt_sources([(module, text)])
 
 
 def _watch_pickles(persistence: ModuleType) -> None:
     """NVlabs' pickles carry the source of their networks, which `_src_to_module` executes."""
-    original, made = map(vars(persistence).get, ("_src_to_module", "_src_to_module_dict"))
-    if not callable(original) or not isinstance(made, dict):
-        return
-    for text, module in list(made.items()):
-        adapt_source(module, text)
-    if hasattr(original, "__wrapped__"):
+    made = vars(persistence).get("_src_to_module_dict")
+    if not isinstance(made, dict):
         return
 
-    @functools.wraps(original)
-    def _src_to_module(src: str) -> Any:
+    def src_to_module(original: Any, src: str) -> Any:
         is_new = src not in made
         module = original(src)
         if is_new:
-            adapt_source(module, src)
+            _adapt_pickled(module, src)
         return module
 
-    vars(persistence)["_src_to_module"] = _src_to_module
+    patching.wrap(persistence, "_src_to_module", src_to_module)
+    for text, module in list(made.items()):
+        _adapt_pickled(module, text)
 
 
-def _is_library(name: str) -> bool:
-    return name in (_CPP_EXTENSION, *children.MODULES) or name in mends.LIBRARY_MODULES
-
-
-def _adapt_library(module: ModuleType) -> None:
-    if module.__name__ == _CPP_EXTENSION:
-        from . import loaders
-
-        loaders.intercept_load(module)
-    if module.__name__ in children.MODULES and children.is_reaching():
-        children.watch(module)
-    if module.__name__ in mends.LIBRARY_MODULES:
-        mends.mend_library(module)
+def _adapt_all(modules: Iterable[Tuple[str, ModuleType]]) -> None:
+    """Do all that is due to modules that have run. Doing it again changes nothing."""
+    sources = []
+    for name, module in modules:
+        if name in removed.HOMES:
+            lookups.watch(module)
+        if name in _LIBRARIES:
+            lookups.resolve(f"{__package__}.{_LIBRARIES[name]}")(module)
+        text = startup.text_of(name, _variables(module).get("__file__"))
+        if text:
+            sources.append((module, text))
+    if sources:
+        _adapt_sources(sources)
 
 
 def adapt(module: ModuleType) -> None:
-    """Do all that is due to a module that has run. Doing it again changes nothing."""
-    _adapt_library(module)
-    text = startup.text_of(module.__name__, vars(module).get("__file__"))
-    if text:
-        _adapt_sources([(module, text)])
+    """Follow up on the import of one module."""
+    _adapt_all([(module.__name__, module)])
 
 
 class _Ready:
@@ -100,7 +101,7 @@ class _Ready:
 
 def answer(name: str, spec: Optional[ModuleSpec]) -> Optional[ModuleSpec]:
     """What to import for `name`, given what the other finders have found."""
-    if spec is not None and _is_library(name):
+    if spec is not None and (name in _LIBRARIES or name in removed.HOMES):
         return startup.run_after(spec, adapt)
     module = None
     is_compiled = spec is None or isinstance(spec.loader, ExtensionFileLoader)
@@ -109,17 +110,21 @@ def answer(name: str, spec: Optional[ModuleSpec]) -> Optional[ModuleSpec]:
 
         module = loaders.answer_import(name, is_missing=spec is None)
     if spec is None and module is None:
-        module = mends.stand_in(name)
+        module = lookups.stand_in(name)
     loader: Any = module and _Ready(module)
     return ModuleSpec(name, loader, origin="stylegan-ops") if loader else spec
+
+
+def _variables(module: ModuleType) -> Dict[str, Any]:
+    """Like `vars`, which would make a lazy module load."""
+    return ModuleType.__getattribute__(module, "__dict__")  # type: ignore[no-any-return]
 
 
 def _has_run(module: Any) -> bool:
     """False also while its import is under way."""
     if not issubclass(type(module), ModuleType):
         return False
-    spec = ModuleType.__getattribute__(module, "__dict__").get("__spec__")
-    return not getattr(spec, "_initializing", False)
+    return not getattr(_variables(module).get("__spec__"), "_initializing", False)
 
 
 def activate() -> None:
@@ -130,16 +135,8 @@ def activate() -> None:
     if settings.graphs() and settings.ops_only():
         settings.tell("--graphs does nothing with --ops-only, as it needs the layers rebound.")
     mends.start()
-    sources = []
-    for name, module in list(sys.modules.items()):
-        if not _has_run(module) or name in ("__main__", "__mp_main__"):
-            continue
-        if _is_library(name):
-            _adapt_library(module)
-        # Not `vars`, which would make a lazy module load.
-        path = ModuleType.__getattribute__(module, "__dict__").get("__file__")
-        text = startup.text_of(name, path)
-        if text:
-            sources.append((module, text))
-    if sources:
-        _adapt_sources(sources)
+    _adapt_all(
+        (name, module)
+        for name, module in list(sys.modules.items())
+        if _has_run(module) and name not in ("__main__", "__mp_main__")
+    )

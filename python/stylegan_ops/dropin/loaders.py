@@ -9,7 +9,7 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any, Callable, Dict, Hashable, List, Optional
 
-from . import extensions, plugins, recognition, settings, syntax
+from . import extensions, patching, plugins, recognition, settings, syntax
 from .mends import guards
 
 #: What was served under each name, since some loaders go on to import the plugin by that name.
@@ -17,7 +17,6 @@ served: Dict[str, ModuleType] = {}
 
 Compile = Callable[[], Any]
 
-_MARK = "_stylegan_ops_loader"
 _MMCV_OPERATOR = re.compile(r"fused_?bias_?leakyrelu|upfirdn2d|bias_act|filtered_lrelu", re.I)
 _IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "stylegan_ops.", "_stylegan_ops_startup")
 
@@ -52,13 +51,9 @@ def _intercept(
     module: ModuleType, name: str, choose: Callable[[Dict[str, Any], Compile], Optional[ModuleType]]
 ) -> None:
     """Let `choose` answer calls of a function, given the arguments by name and the call itself."""
-    original = getattr(module, name)
-    if getattr(original, _MARK, False):
-        return
-    signature = inspect.signature(original)
+    signature = inspect.signature(getattr(module, name))
 
-    @functools.wraps(original)
-    def loader(*args: Any, **kwargs: Any) -> Any:
+    def loader(original: Any, *args: Any, **kwargs: Any) -> Any:
         compile_ = functools.partial(original, *args, **kwargs)
         try:
             plugin = choose(signature.bind(*args, **kwargs).arguments, compile_)
@@ -66,8 +61,7 @@ def _intercept(
             plugin = None
         return compile_() if plugin is None else plugin
 
-    setattr(loader, _MARK, True)
-    setattr(module, name, loader)
+    patching.wrap(module, name, loader)
 
 
 class _Deferred(ModuleType):
@@ -131,29 +125,28 @@ def intercept_get_plugin(custom_ops: ModuleType) -> None:
             _intercept(custom_ops, name, choose)
 
 
+def _load_ext(original: Any, *args: Any, **kwargs: Any) -> Any:
+    try:
+        return original(*args, **kwargs)
+    except ModuleNotFoundError as error:
+        if error.name != "mmcv._ext":
+            raise
+        importer = _caller("mmcv.ops")
+        is_wanted = _MMCV_OPERATOR.search(_text(importer))
+        if not is_wanted and guards.find(importer, ModuleNotFoundError):
+            raise
+    from .plugins import mmcv
+
+    settings.report("served StyleGAN's operators to mmcv")
+    return mmcv.Extension()
+
+
 def intercept_load_ext(ext_loader: ModuleType) -> None:
     """Intercept mmcv's ``load_ext``, where mmcv has no compiled part.
 
     `mmcv._ext` stays missing, so that code which looks for it still does without.
     """
-
-    def choose(arguments: Dict[str, Any], load: Compile) -> Optional[ModuleType]:
-        try:
-            return load()  # type: ignore[no-any-return]
-        except ModuleNotFoundError as error:
-            if error.name != "mmcv._ext":
-                raise
-            importer = _caller("mmcv.ops")
-            is_wanted = _MMCV_OPERATOR.search(_text(importer))
-            if not is_wanted and guards.find(importer, ModuleNotFoundError):
-                raise
-        from .plugins import mmcv
-
-        settings.report("served StyleGAN's operators to mmcv")
-        return mmcv.Extension()
-
-    if ext_loader.__name__ == "mmcv.utils.ext_loader":
-        _intercept(ext_loader, "load_ext", choose)
+    patching.wrap(ext_loader, "load_ext", _load_ext)
 
 
 def forget_failure(module: ModuleType, source: syntax.Source, verdict: extensions.Verdict) -> None:

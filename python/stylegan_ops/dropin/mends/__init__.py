@@ -1,7 +1,6 @@
 """What else stops StyleGAN repositories on a current Python and torch, mended in memory.
 
-hooks.py calls what this file exports. It is imported while Python starts, so it does not import
-torch. See docs/mends.md.
+This is imported while Python starts, so it does not import torch. See docs/mends.md.
 """
 
 import atexit
@@ -9,14 +8,6 @@ import sys
 from types import ModuleType
 
 from .. import settings
-from . import local_rank, lookups, removed
-from .lookups import stand_in
-
-__all__ = ["LIBRARY_MODULES", "mend_library", "stand_in", "start"]
-
-LIBRARY_MODULES = frozenset(
-    removed.home(row) for _, row in removed.rows() if not isinstance(row, removed.Gone)
-) | {"argparse", "torch"}
 
 
 def _explain_uncaught_error() -> None:
@@ -47,14 +38,9 @@ def _allow_namespaces(torch: ModuleType) -> None:
             torch.serialization.add_safe_globals([argparse.Namespace])
 
 
-def mend_library(module: ModuleType) -> None:
-    """Mend one of `LIBRARY_MODULES` that has run. Doing it again changes nothing."""
-    lookups.watch(module)
-    if module.__name__ == "argparse":
-        local_rank.mend(module)
-    elif module.__name__ == "torch":
-        _allow_namespaces(module)
-        if settings.device() == "cpu":
-            from . import cpu
+def mend_torch(torch: ModuleType) -> None:
+    _allow_namespaces(torch)
+    if settings.device() == "cpu":
+        from . import cpu
 
-            cpu.activate()
+        cpu.activate()

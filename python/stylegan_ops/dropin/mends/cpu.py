@@ -6,7 +6,6 @@ ordinary CPU tensors, so the operators run their CPU kernels.
 """
 
 import contextlib
-import functools
 import importlib
 import inspect
 import linecache
@@ -18,7 +17,7 @@ from typing import Any, Callable, Dict, Optional
 
 import torch
 
-from .. import settings
+from .. import patching, settings
 
 Function = Callable[..., Any]
 
@@ -55,23 +54,16 @@ def _on_cpu(device: Any) -> Any:
 
 def _wrap(owner: Any, name: str, rewrite: Callable[[Any, Dict[str, Any]], Any]) -> None:
     """Let `rewrite` edit each call's keywords in place, and give its positional arguments."""
-    original = getattr(owner, name, None)
-    if original is None:  # Not in this release of torch.
-        return
 
-    @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def around(original: Function, *args: Any, **kwargs: Any) -> Any:
         args = rewrite(args, kwargs)
         return original(*args, **kwargs)
 
-    if inspect.ismodule(owner):  # So that pickle finds it.
-        wrapper.__module__, wrapper.__qualname__ = owner.__name__, name
-    setattr(owner, name, wrapper)
     # TorchScript knows torch's own functions by their identity.
     builtins = importlib.import_module("torch.jit._builtins")
-    operator = builtins._find_builtin(original)
-    if operator:
-        builtins._register_builtin(wrapper, operator)
+    operator = builtins._find_builtin(getattr(owner, name, None))
+    if patching.wrap(owner, name, around) and operator:
+        builtins._register_builtin(getattr(owner, name), operator)
 
 
 def _device_at(position: Optional[int], keyword: str = "device") -> Function:

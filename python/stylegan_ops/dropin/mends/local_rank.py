@@ -4,17 +4,15 @@ torch.distributed.launch now spells it ``--local-rank``, which such a script ref
 sets LOCAL_RANK, so that every rank would take the option's default, and with it the same GPU.
 """
 
-import functools
 import os
 import re
 import sys
 from types import ModuleType
 from typing import Any, List
 
-from .. import settings
+from .. import patching, settings
 
 _OPTION = "--local_rank"
-_MARK = "_stylegan_ops_mend"
 
 
 def _with_rank(parser: Any, arguments: List[str]) -> List[str]:
@@ -28,18 +26,14 @@ def _with_rank(parser: Any, arguments: List[str]) -> List[str]:
     return [f"{_OPTION}={os.environ['LOCAL_RANK']}", *arguments]
 
 
+def _parse_known_args(original: Any, self: Any, args: Any = None, namespace: Any = None) -> Any:
+    # A program that parses a list of its own wants only what it wrote.
+    args = sys.argv[1:] if args is None else list(args)
+    if args == sys.argv[1:] and "LOCAL_RANK" in os.environ:
+        args = _with_rank(self, args)
+    return original(self, args, namespace)
+
+
 def mend(argparse: ModuleType) -> None:
-    original = argparse.ArgumentParser.parse_known_args
-    if "LOCAL_RANK" not in os.environ or hasattr(original, _MARK):
-        return
-
-    @functools.wraps(original)
-    def parse_known_args(self: Any, args: Any = None, namespace: Any = None) -> Any:
-        # A program that parses a list of its own wants only what it wrote.
-        args = sys.argv[1:] if args is None else list(args)
-        if args == sys.argv[1:] and "LOCAL_RANK" in os.environ:
-            args = _with_rank(self, args)
-        return original(self, args, namespace)
-
-    setattr(parse_known_args, _MARK, True)
-    argparse.ArgumentParser.parse_known_args = parse_known_args
+    if "LOCAL_RANK" in os.environ:
+        patching.wrap(argparse.ArgumentParser, "parse_known_args", _parse_known_args)

@@ -13,14 +13,13 @@ from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, Callable, List, Optional, Type
 
 from ... import switches
-from .. import settings
+from .. import patching, settings
 from . import removed
 from .removed import Changed, Gone, Moved
 
 IGNORE_CATCH_ALLS = "STYLEGAN_OPS_IGNORE_CATCH_ALLS"
 
 _EARLY = r"(^|\.)(dnnlib\.util|\w+_gradfix|basicsr\.data\.degradations)$"
-_MARK = "_stylegan_ops_mend"
 #: The instructions by which source code spells out a name, and what each raises if it is missing.
 _LOOKUPS = {"LOAD_ATTR": AttributeError, "LOAD_METHOD": AttributeError, "IMPORT_FROM": ImportError}
 
@@ -109,7 +108,7 @@ def _answer(name: str, frame: FrameType) -> Any:
 
 def _watch_module(module: ModuleType, home: str) -> None:
     previous = vars(module).get("__getattr__")
-    if hasattr(previous, _MARK):
+    if getattr(previous, "__module__", None) == __name__:
         return
 
     def __getattr__(attribute: str) -> Any:
@@ -124,10 +123,11 @@ def _watch_module(module: ModuleType, home: str) -> None:
                 raise
             return value
         if name in removed.CHANGED:  # scikit-image loads its functions on first use.
-            value = vars(module)[attribute] = _with_retry(value, *removed.CHANGED[name])
+            vars(module)[attribute] = value
+            _retry_refused(module, attribute, *removed.CHANGED[name])
+            return vars(module)[attribute]
         return value
 
-    setattr(__getattr__, _MARK, True)
     vars(module)["__getattr__"] = __getattr__
 
 
@@ -148,12 +148,15 @@ def _watch_class(owner: Any, home: str) -> None:
 class _EqualToOriginal:
     """Wraps a NumPy function, which other array libraries use as a key to their own versions."""
 
-    def __init__(self, call: Callable[..., Any], original: Any) -> None:
-        self._call, self.__wrapped__ = call, original
+    def __init__(self, wrapper: Any) -> None:
+        self._call: Callable[..., Any] = wrapper
+        self.__wrapped__ = wrapper.__wrapped__
+        functools.update_wrapper(self, self.__wrapped__)
+        vars(self).update(vars(wrapper))
 
     @property
     def __call__(self) -> Callable[..., Any]:
-        """A method would put a frame between `call` and the caller whose guards it looks for."""
+        """A method's frame would be taken for that of the caller, whose guards count."""
         return self._call
 
     def __repr__(self) -> str:
@@ -172,32 +175,28 @@ class _EqualToOriginal:
         return self.__wrapped__.__name__
 
 
-def _with_retry(original: Callable[..., Any], mend: str, row: Changed) -> Any:
+def _retry_refused(owner: Any, attribute: str, mend: str, row: Changed) -> None:
     import inspect
 
-    if hasattr(original, _MARK):
-        return original
-    if row.keyword and row.keyword in inspect.signature(original).parameters:
-        return original
+    function = vars(owner).get(attribute) or _inherited(owner, attribute)
+    if row.keyword and row.keyword in inspect.signature(function).parameters:
+        return
 
-    def call(*args: Any, **kwargs: Any) -> Any:
+    def around(original: Any, *args: Any, **kwargs: Any) -> Any:
         try:
             return original(*args, **kwargs)
         except (TypeError, ValueError) as error:
             is_known = re.search(row.refusal, f"{type(error).__name__}: {error}")
-            if not is_known or not _may_mend(
-                mend, removed.dotted(row), sys._getframe(1), type(error)
-            ):
+            caller = sys._getframe(2)  # The frame between is the wrapper's.
+            if not is_known or not _may_mend(mend, removed.dotted(row), caller, type(error)):
                 raise
         result = resolve(row.retry)(original, *args, **kwargs)
         _announce(mend, removed.home(row))
         return result
 
-    wrapper: Any = call if isinstance(original, FunctionType) else _EqualToOriginal(call, original)
-    functools.update_wrapper(wrapper, original)
-    # torch.jit.script compiles what `__prepare_scriptable__` gives.
-    vars(wrapper).update({_MARK: True, "__prepare_scriptable__": lambda: original})
-    return wrapper
+    setattr(owner, attribute, function)
+    if patching.wrap(owner, attribute, around) and not isinstance(function, FunctionType):
+        setattr(owner, attribute, _EqualToOriginal(vars(owner)[attribute]))
 
 
 def _inherited(owner: Any, attribute: str) -> Callable[..., Any]:
@@ -222,8 +221,7 @@ def watch(module: ModuleType) -> None:
             continue
         original = vars(owner).get(attribute)
         if isinstance(row, Changed) and (original or class_name):
-            wrapper = _with_retry(original or _inherited(owner, attribute), mend, row)
-            setattr(owner, attribute, wrapper)
+            _retry_refused(owner, attribute, mend, row)
         elif original is None and class_name:
             _watch_class(owner, f"{home}.{class_name}")
         elif original is None:
@@ -257,12 +255,12 @@ class _StandIn(ModuleType):
         return value
 
 
-_HOMES = {name for _, row in removed.MOVED.values() for name in _lineage(removed.home(row))}
+_PACKAGES = {name for _, row in removed.MOVED.values() for name in _lineage(removed.home(row))}
 
 
 def stand_in(name: str) -> Optional[ModuleType]:
     """A module that no finder has, if the table has all that the import statement asks of it."""
-    if name not in _HOMES and name not in removed.MOVED:
+    if name not in _PACKAGES and name not in removed.MOVED:
         return None
     from . import guards
 

@@ -220,6 +220,8 @@ def home(row: Row) -> str:
 MOVED = {dotted(row): (mend, row) for mend, row in rows() if isinstance(row, Moved)}
 CHANGED = {dotted(row): (mend, row) for mend, row in rows() if isinstance(row, Changed)}
 GONE = {dotted(row): row for _, row in rows() if isinstance(row, Gone)}
+#: The modules in which a lookup or a call may need the table.
+HOMES = frozenset(home(row) for _, row in rows() if not isinstance(row, Gone))
 
 
 def advice(name: str) -> Optional[str]:

@@ -17,19 +17,19 @@ if TYPE_CHECKING:
 # Under `enable`, the rest of the drop-in is loaded before the first import of one of these.
 _WAKE_BEFORE = (
     *("torch", "torchvision", "numpy", "PIL", "scipy", "skimage", "matplotlib"),
-    *("pkg_resources", "distutils", "imp", "dnnlib"),
+    *("pkg_resources", "distutils", "imp", "dnnlib", "mmcv"),
 )
 # A file is looked at only if it has one of these words. Its syntax then decides what happens.
 _WORDS = (
     *("upfirdn2d", "bias_act", "fused_leaky_relu", "FusedLeakyReLU", "filtered_lrelu", "def fma("),
-    *("odulatedConv", "modulated_conv", "_src_to_module", "def get_plugin", "def load_ext"),
+    *("odulatedConv", "modulated_conv", "_src_to_module", "def get_plugin"),
     *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
     *("fused_bias_leakyrelu", "def is_custom_kernel_supported"),
 )
 # Of an installed package, only the modules with one of these in their dotted name are read.
 _INSTALLED = (
     *("gan", "networks", "torch_utils", "fused_", "bias_act", "upfirdn2d", "filtered_lrelu"),
-    *("conv2d_resample", "custom_ops", "gradfix", "non_leaking", "ext_loader"),
+    *("conv2d_resample", "custom_ops", "gradfix", "non_leaking"),
 )
 _STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", None) or os.devnull) + os.sep
 

@@ -30,6 +30,24 @@ def test_a_repeat_is_neither_checked_nor_packed_again(op, device):
     close(got, gradients(layer.exact, x))
 
 
+def test_a_call_of_several_steps_is_checked_once_too(device):
+    """A discriminator's skip connection: it shrinks x by one operator, and convolves by another."""
+    f = stylegan_ops.setup_filter([1, 3, 3, 1]).to(device)
+
+    def skip(seed, **options):
+        x = noise(2, 3, 8, 8, device=device, seed=seed)
+        weight = noise(5, 3, 1, 1, device=device, seed=seed)
+        return stylegan_ops.modulated_conv2d(
+            x, weight, None, demodulate=False, f=f, down=2, **options
+        )
+
+    skip(1)
+    with mock.patch.object(arguments, "real") as check:
+        got = skip(2)
+    assert not check.called
+    close(got, skip(2, impl="ref"))
+
+
 @pytest.mark.parametrize("op", KERNELS)
 def test_a_call_that_differs_in_one_thing_gets_its_own_answer(op, device):
     layer, x = layer_and_input(op, device, shape=(3, 3, 8, 8))

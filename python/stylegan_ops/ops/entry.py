@@ -1,11 +1,12 @@
 """A public function's way in. Its arguments are checked once for each kind of call."""
 
+from functools import partial
 from marshal import dumps
 from typing import Any, Callable, Optional, Tuple
 
 from . import plans, registration, symbolic
 from . import torch_internals as internals
-from .plans import PLANS
+from .plans import PLANS, Plan
 from .primitive import Primitive
 from .routing import signature
 
@@ -55,6 +56,8 @@ class Entry:
             return node
         primitive, spec = self._parse(*tensors, *options)
         if primitive is None:
+            if key is not None:
+                plans.remember_call(key, options, Plan(spec, partial(self._reference, spec), None))
             return self._reference(spec, *tensors)
         plan = None if key is None else primitive.plan_for(spec, tensors)
         if plan is None:

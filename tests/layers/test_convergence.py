@@ -15,13 +15,19 @@ def gradient_of(total, source):
         return torch.autograd.grad(total, source, create_graph=True)[0]
 
 
-def train(G, D, draw_latents, real):
+def train(family, device, rebound):
     """Returns each loss of each step, and how far each weight and buffer has moved."""
+    G = kit.generator(family, device, rebound=rebound)
+    D = kit.discriminator(family, device, rebound=rebound)
+    real = torch.linspace(0, 90, 4 * 3 * 8 * 8).sin().view(4, 3, 8, 8).to(device)
     tensors = {**G.state_dict(prefix="G."), **D.state_dict(prefix="D.")}
     start = {name: tensor.clone() for name, tensor in tensors.items()}
     # Adam's first steps are the gradient's sign, which turns rounding into whole steps.
     optimisers = {network: torch.optim.SGD(network.parameters(), 0.003, 0.5) for network in (G, D)}
     losses = []
+
+    def draw_latents(seed):
+        return kit.latents(4, device, seed)
 
     def descend(network, loss):
         optimisers[network].zero_grad()
@@ -46,17 +52,22 @@ def train(G, D, draw_latents, real):
 
 @pytest.mark.parametrize("family", kit.FAMILIES)
 def test_each_loss_and_the_final_weights_agree(family, device):
-    real = torch.linspace(0, 90, 4 * 3 * 8 * 8).sin().view(4, 3, 8, 8).to(device)
-    (ours, our_moves), (theirs, their_moves) = (
-        train(
-            kit.generator(family, device, rebound=rebound),
-            kit.discriminator(family, device, rebound=rebound),
-            lambda seed: kit.latents(4, device, seed),
-            real,
-        )
-        for rebound in (True, False)
-    )
+    ours, our_moves = train(family, device, rebound=True)
+    theirs, their_moves = train(family, device, rebound=False)
     # Most agree to 1e-6, but rounding may carry one value over the kink of a leaky ReLU.
     assert ours == pytest.approx(theirs, rel=5e-3)
     kit.assert_close(our_moves, their_moves, 5e-3, floor=0.01)
     assert max(move.abs().max() for move in their_moves.values()) > 0.01
+
+
+@pytest.mark.skipif(not hasattr(torch, "use_deterministic_algorithms"), reason="needs torch 1.8")
+@pytest.mark.parametrize("family", kit.FAMILIES)
+def test_deterministic_mode_repeats_the_training_bit_for_bit(family, device, monkeypatch):
+    monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    torch.use_deterministic_algorithms(True)
+    try:
+        (losses, moves), (again, moves_again) = (train(family, device, True) for _ in range(2))
+    finally:
+        torch.use_deterministic_algorithms(False)
+    assert losses == again
+    assert all(torch.equal(moves[name], moves_again[name]) for name in moves)

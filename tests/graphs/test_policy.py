@@ -191,14 +191,8 @@ def test_the_drop_in_leaves_unknown_layers_and_patched_functions_to_run(device, 
 
 @pytest.mark.parametrize("family", layers_kit.FAMILIES)
 def test_training_with_graphs_goes_as_without(family, device, graphs, generator):
-    real = torch.linspace(0, 90, 4 * 3 * 8 * 8).sin().view(4, 3, 8, 8).to(device)
     (ours, our_moves), (theirs, their_moves) = (
-        train(
-            generator(family, on),
-            layers_kit.discriminator(family, device),
-            lambda seed: latents(4, device, seed),
-            real,
-        )
+        train(generator(family, on), layers_kit.discriminator(family, device), device)
         for on in (True, False)
     )
     assert ours == pytest.approx(theirs, rel=5e-3) and graphs.replays > 20

@@ -15,10 +15,8 @@ def gradient_of(total, source):
         return torch.autograd.grad(total, source, create_graph=True)[0]
 
 
-def train(family, device, rebound):
+def train(G, D, device):
     """Returns each loss of each step, and how far each weight and buffer has moved."""
-    G = kit.generator(family, device, rebound=rebound)
-    D = kit.discriminator(family, device, rebound=rebound)
     real = torch.linspace(0, 90, 4 * 3 * 8 * 8).sin().view(4, 3, 8, 8).to(device)
     tensors = {**G.state_dict(prefix="G."), **D.state_dict(prefix="D.")}
     start = {name: tensor.clone() for name, tensor in tensors.items()}
@@ -50,10 +48,15 @@ def train(family, device, rebound):
     return losses, {name: tensor - start[name] for name, tensor in tensors.items()}
 
 
+def train_anew(family, device, rebound=True):
+    G = kit.generator(family, device, rebound=rebound)
+    return train(G, kit.discriminator(family, device, rebound=rebound), device)
+
+
 @pytest.mark.parametrize("family", kit.FAMILIES)
 def test_each_loss_and_the_final_weights_agree(family, device):
-    ours, our_moves = train(family, device, rebound=True)
-    theirs, their_moves = train(family, device, rebound=False)
+    ours, our_moves = train_anew(family, device)
+    theirs, their_moves = train_anew(family, device, rebound=False)
     # Most agree to 1e-6, but rounding may carry one value over the kink of a leaky ReLU.
     assert ours == pytest.approx(theirs, rel=5e-3)
     kit.assert_close(our_moves, their_moves, 5e-3, floor=0.01)
@@ -66,7 +69,7 @@ def test_deterministic_mode_repeats_the_training_bit_for_bit(family, device, mon
     monkeypatch.setenv("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     torch.use_deterministic_algorithms(True)
     try:
-        (losses, moves), (again, moves_again) = (train(family, device, True) for _ in range(2))
+        (losses, moves), (again, moves_again) = (train_anew(family, device) for _ in range(2))
     finally:
         torch.use_deterministic_algorithms(False)
     assert losses == again

@@ -6,15 +6,18 @@
 #include "modulated_conv2d/weights.h"
 
 // An unrolled loop over the rows of x that a warp reads. Before 11.5, CUDA does not unroll one this
-// long, and its arrays would then leave the registers.
+// long, and its arrays would then leave the registers. There the rounds of a copy stay a loop, or
+// CUDA 11.3 spills on sm_86.
 // clang-format off
 #if __CUDACC_VER_MAJOR__ == 11 && __CUDACC_VER_MINOR__ < 5
 #define SGO_FOR_INPUT_ROWS(row) \
   repeat_while<kRowsPerWarp + 2>([&](auto turn) { constexpr int row = decltype(turn)::kIs;
 #define SGO_END_FOR return true; });
+#define SGO_UNROLL_ROUNDS SGO_NO_UNROLL
 #else
 #define SGO_FOR_INPUT_ROWS(row) SGO_UNROLL for (int row = 0; row < kRowsPerWarp + 2; row++)
 #define SGO_END_FOR
+#define SGO_UNROLL_ROUNDS SGO_UNROLL
 #endif
 // clang-format on
 
@@ -40,7 +43,7 @@ SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>&
   constexpr int kAtOnce = kEach > 16 ? 8 : kEach;  // more addresses would not fit the registers
   const i32 channel = threadIdx.x / kThreads * kEach,
             plane_bytes = from.height * from.width * sizeof(T);
-  SGO_UNROLL
+  SGO_UNROLL_ROUNDS
   for (int round = 0; round < divide_up(kPlaces, kThreads); round++) {
     const i32 place = threadIdx.x % kThreads + round * kThreads;
     if (place >= kPlaces) continue;

@@ -8,6 +8,7 @@ from layers_kit import assert_close
 
 from stylegan_ops import graphed
 from stylegan_ops.dropin import settings
+from stylegan_ops.graphs import cuda
 
 on_gpu = pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)])
 
@@ -48,6 +49,42 @@ def test_each_stream_has_its_own_graph(device, graphs):
         torch.cuda.synchronize()
         assert_close(results, [plain(x) for x in inputs])
     assert (graphs.captures, graphs.replays) == (2, 6)
+
+
+CYCLES = 20_000_000  # Some 10 ms, in which another stream gets its turn.
+
+
+class LateNoise(torch.nn.Module):
+    def forward(self, x):
+        torch.cuda._sleep(3 * CYCLES)
+        return x + torch.randn_like(x)
+
+
+@torch.no_grad()
+def late_noise(net, streams):
+    x, results = torch.zeros(4, device="cuda"), []
+    torch.manual_seed(1)
+    torch.cuda.synchronize()
+    for stream in 6 * streams:
+        with torch.cuda.stream(stream):
+            results.append(net(x))
+    torch.cuda.synchronize()
+    return results
+
+
+@on_gpu
+def test_noise_is_right_though_the_stream_of_the_capture_lags(device, graphs, monkeypatch):
+    begin, streams = cuda._begin, [torch.cuda.current_stream()]
+    monkeypatch.setattr(cuda, "_begin", lambda pool: torch.cuda._sleep(CYCLES) or begin(pool))
+    assert_close(late_noise(graphed(LateNoise()), streams), late_noise(LateNoise(), streams))
+    assert graphs.replays == 3
+
+
+@on_gpu
+def test_noise_is_right_on_two_streams_at_once(device, graphs):
+    streams = [torch.cuda.Stream(), torch.cuda.Stream()]
+    assert_close(late_noise(graphed(LateNoise()), streams), late_noise(LateNoise(), streams))
+    assert graphs.replays == 6
 
 
 @on_gpu

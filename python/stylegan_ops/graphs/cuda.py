@@ -4,8 +4,9 @@ import contextlib
 import functools
 import gc
 import inspect
+import threading
 import warnings
-from typing import Any, Callable, Iterator, Optional, Tuple
+from typing import Any, Callable, Dict, Iterator, Optional, Tuple
 
 import torch
 from torch import Tensor
@@ -16,6 +17,9 @@ from .errors import NoGraphs, NotCapturable
 _HAS_GRAPHS = hasattr(torch.cuda, "is_current_stream_capturing")
 _raw_stream = find("_C._cuda_getCurrentRawStream")
 _forget_workspaces = find("_C._cuda_clearCublasWorkspaces") or (lambda: None)
+
+_turn_lock = threading.Lock()
+_last_turns: Dict[torch.device, Any] = {}  # The event that ends each.
 
 
 def place(device: torch.device) -> Optional[Tuple[int, Any]]:
@@ -66,6 +70,20 @@ def _side_stream(device: torch.device) -> Any:
     return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
+def _in_turn(device: torch.device, launch: Callable[[], None] = lambda: None) -> None:
+    """Have the current stream wait for the previous turn, on whichever stream that was.
+
+    All graphs of a device read their random seed and offset from one place. torch writes it at the
+    start of each replay and each capture, so any two of those that overlap can give wrong noise.
+    """
+    stream = torch.cuda.current_stream(device)
+    with _turn_lock:
+        if device in _last_turns:
+            stream.wait_event(_last_turns[device])
+        launch()
+        _last_turns[device] = stream.record_event()
+
+
 class Pool:
     """Captures graphs that share their memory with one another, and with nothing else."""
 
@@ -94,7 +112,11 @@ class Pool:
         _forget_workspaces()
         try:
             with torch.cuda.device(self._device), torch.cuda.stream(_side_stream(self._device)):
-                yield
+                _in_turn(self._device)
+                try:
+                    yield
+                finally:
+                    _in_turn(self._device)
         finally:
             _forget_workspaces()
             if was_collecting:
@@ -107,7 +129,7 @@ class Pool:
             results = function()
         finally:
             self._end(graph)
-        return graph.replay, results
+        return functools.partial(_in_turn, self._device, graph.replay), results
 
     def _end(self, graph: Any) -> None:
         try:

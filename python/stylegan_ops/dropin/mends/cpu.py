@@ -5,6 +5,7 @@ it holds for one thread only, slows every call, and is missing from older releas
 ordinary CPU tensors, so the operators run their CPU kernels.
 """
 
+import atexit
 import contextlib
 import importlib
 import inspect
@@ -39,6 +40,7 @@ _ZEROS = """
     memory_cached memory_reserved
 """
 _BEFORE_TORCHS_CUDA_LOADER = 15  # Among the priorities of `register_package`; torch's own is 20.
+_GLOO_SECONDS = 0.2
 
 _is_active = False
 
@@ -220,6 +222,15 @@ def _runtime() -> None:
         cuda[name].__new__ = _constant(stream)
 
 
+def _let_gloo_finish() -> None:
+    """Its threads need the GIL to free their last tensors, and abort if Python has gone by then.
+
+    torch has no way to wait for them, and `destroy_process_group` makes the abort more likely.
+    """
+    if torch.distributed.is_initialized():
+        time.sleep(_GLOO_SECONDS)
+
+
 def _distributed() -> None:
     def without_gpus(owner: Any, name: str) -> None:
         signature = inspect.signature(getattr(owner, name))
@@ -240,6 +251,7 @@ def _distributed() -> None:
     for name in ("init_process_group", "new_group", "barrier"):
         without_gpus(torch.distributed, name)
     without_gpus(torch.nn.parallel.DistributedDataParallel, "__init__")
+    atexit.register(_let_gloo_finish)
 
 
 def activate() -> None:

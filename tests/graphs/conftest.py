@@ -8,7 +8,8 @@ import torch
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "layers"))
 
-collect_ignore = [] if hasattr(torch, "func") else ["test_replays.py", "test_policy.py"]
+_NEED_A_NEW_TORCH = ["test_ordering.py", "test_policy.py", "test_replays.py"]
+collect_ignore = [] if hasattr(torch, "func") else _NEED_A_NEW_TORCH
 
 
 @pytest.fixture

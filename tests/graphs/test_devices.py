@@ -8,7 +8,6 @@ from layers_kit import assert_close
 
 from stylegan_ops import graphed
 from stylegan_ops.dropin import settings
-from stylegan_ops.graphs import cuda
 
 on_gpu = pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)])
 
@@ -51,12 +50,9 @@ def test_each_stream_has_its_own_graph(device, graphs):
     assert (graphs.captures, graphs.replays) == (2, 6)
 
 
-CYCLES = 20_000_000  # Some 10 ms, in which another stream gets its turn.
-
-
 class LateNoise(torch.nn.Module):
     def forward(self, x):
-        torch.cuda._sleep(3 * CYCLES)
+        torch.cuda._sleep(60_000_000)  # Some 30 ms, in which another stream gets its turn.
         return x + torch.randn_like(x)
 
 
@@ -70,14 +66,6 @@ def late_noise(net, streams):
             results.append(net(x))
     torch.cuda.synchronize()
     return results
-
-
-@on_gpu
-def test_noise_is_right_though_the_stream_of_the_capture_lags(device, graphs, monkeypatch):
-    begin, streams = cuda._begin, [torch.cuda.current_stream()]
-    monkeypatch.setattr(cuda, "_begin", lambda pool: torch.cuda._sleep(CYCLES) or begin(pool))
-    assert_close(late_noise(graphed(LateNoise()), streams), late_noise(LateNoise(), streams))
-    assert graphs.replays == 3
 
 
 @on_gpu

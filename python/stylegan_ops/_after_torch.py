@@ -23,15 +23,17 @@ class _Finder:
             spec = util.find_spec(name)
         finally:
             self._is_searching = False
-        from .dropin.startup._stylegan_ops_startup import run_after
+        # Our faults must not fail `import torch`, here or below. The operators then load on use.
+        with contextlib.suppress(Exception):
+            from .dropin.startup._stylegan_ops_startup import run_after
 
-        return spec and run_after(spec, self._follow_up)
+            return spec and run_after(spec, self._follow_up)
+        return spec
 
     def _follow_up(self, torch: ModuleType) -> None:
         if any(map(_is_importing, filter(_is_part_of_operators, list(sys.modules)))):
             return  # One of their own modules imported torch, and is only halfway through.
-        # Our faults must not fail `import torch`. They are raised again when an operator is used.
-        with contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):  # It is raised again when an operator is used.
             self._function()
 
 

@@ -9,7 +9,7 @@ from unittest import mock
 import pytest
 import torch
 from harness.calls import KERNELS, close, gradients, layer_and_input
-from harness.installs import a_cubin
+from harness.installs import CHECK_EVERY_KERNEL, a_cubin
 from harness.processes import isolated
 
 from standin import StandIn, tensors_on
@@ -170,3 +170,8 @@ def test_a_real_gpu_with_no_fitting_image(cell):
         for op in KERNELS:
             layer, x = layer_and_input(op, "cuda")
             close(gradients(layer, x), gradients(layer.exact, x))
+
+
+def test_a_damaged_drop_in_stops_neither_torch_nor_the_operators(package):
+    (package.site / "stylegan_ops" / "dropin" / "settings.py").write_text("def (")
+    package.python("-c", "import stylegan_ops, torch\n" + CHECK_EVERY_KERNEL)

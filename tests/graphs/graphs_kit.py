@@ -8,8 +8,7 @@ from layers_kit import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_flatten, tree_map_only
 
-from stylegan_ops import graphed
-from stylegan_ops.dropin import settings
+from stylegan_ops import graphed, settings
 from stylegan_ops.graphs import cuda, replayer
 from stylegan_ops.graphs.errors import NotCapturable
 

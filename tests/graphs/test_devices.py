@@ -6,8 +6,7 @@ import pytest
 import torch
 from layers_kit import assert_close
 
-from stylegan_ops import graphed
-from stylegan_ops.dropin import settings
+from stylegan_ops import graphed, settings
 
 on_gpu = pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.gpu)])
 

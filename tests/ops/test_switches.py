@@ -3,7 +3,7 @@
 import pytest
 from harness import processes
 
-from stylegan_ops import switches
+from stylegan_ops import settings
 
 
 @pytest.mark.parametrize(
@@ -13,13 +13,13 @@ from stylegan_ops import switches
 )
 def test_known_words(text, is_on, monkeypatch, capsys):
     monkeypatch.setenv("STYLEGAN_OPS_STRICT", text)
-    assert switches.is_on("STYLEGAN_OPS_STRICT") is is_on
+    assert settings.is_on("STYLEGAN_OPS_STRICT") is is_on
     assert capsys.readouterr().err == ""
 
 
 def test_an_unknown_word_is_off_and_said_once(monkeypatch, capsys):
     monkeypatch.setenv("STYLEGAN_OPS_TRUST", "perhaps")
-    assert not switches.is_on("STYLEGAN_OPS_TRUST") and not switches.is_on("STYLEGAN_OPS_TRUST")
+    assert not settings.is_on("STYLEGAN_OPS_TRUST") and not switches.is_on("STYLEGAN_OPS_TRUST")
     assert capsys.readouterr().err.count("STYLEGAN_OPS_TRUST=perhaps") == 1
 
 

@@ -4,7 +4,8 @@ import argparse
 import sys
 from typing import Any
 
-from ..dropin import environment, settings
+from .. import settings
+from ..dropin import environment
 from . import options
 
 

@@ -5,7 +5,8 @@ import os
 import sys
 from typing import Any
 
-from ..dropin import fingerprints, settings
+from .. import settings
+from ..dropin import fingerprints
 
 
 def add_parser(subparsers: Any) -> None:

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any, Dict
 
-from ..dropin import settings
+from .. import settings
 
 _SWITCHES = {
     "--trust": "serve familiar plugins even from unfamiliar sources",

@@ -9,7 +9,8 @@ import sys
 import sysconfig
 from typing import Any, List, Optional
 
-from ..dropin import children, digests, fingerprints, settings
+from .. import settings
+from ..dropin import children, digests, fingerprints
 from . import options
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # As in a shell.

@@ -6,7 +6,7 @@ else, until a repository asks.
 
 from typing import Optional
 
-from . import settings
+from .. import settings
 
 __all__ = ["install"]
 

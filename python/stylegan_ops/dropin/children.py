@@ -6,7 +6,8 @@ import sys
 from types import ModuleType
 from typing import Any, List, Mapping, Optional, Sequence, Tuple
 
-from . import patching, settings
+from .. import settings
+from . import patching
 
 STARTUP = os.path.join(os.path.dirname(os.path.abspath(__file__)), "startup")
 _LAUNCHER = os.path.join(STARTUP, "_stylegan_ops_launch.py")

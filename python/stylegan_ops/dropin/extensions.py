@@ -8,7 +8,8 @@ import os
 import re
 from typing import Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
-from . import digests, fingerprints, settings, syntax
+from .. import settings
+from . import digests, fingerprints, syntax
 
 #: The names under which repositories ask for each plugin. A name alone never gets one served.
 FAMILIAR_NAMES = {

@@ -5,7 +5,8 @@ import json
 import os
 from typing import Dict, NamedTuple, Optional, Set, Tuple
 
-from . import files, settings
+from .. import settings
+from . import files
 
 _HERE = os.path.dirname(os.path.abspath(__file__))
 PACKAGED = os.path.join(_HERE, "fingerprints.json")

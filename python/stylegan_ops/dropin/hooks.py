@@ -9,7 +9,8 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
 from typing import Any, Dict, Iterable, List, Optional, Tuple
 
-from . import mends, patching, settings
+from .. import settings
+from . import mends, patching
 from .mends import lookups, removed
 from .startup import _stylegan_ops_startup as startup
 

@@ -11,7 +11,7 @@ import sys
 import traceback
 from typing import Callable, List, NamedTuple, Optional
 
-from . import settings
+from .. import settings
 from .mends import removed
 
 CHOOSE_TORCH = "https://pytorch.org/get-started/locally/"

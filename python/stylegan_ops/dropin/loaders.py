@@ -9,7 +9,8 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any, Callable, Dict, Hashable, List, Optional
 
-from . import extensions, patching, plugins, recognition, settings, syntax
+from .. import settings
+from . import extensions, patching, plugins, recognition, syntax
 from .mends import guards
 
 #: What was served under each name, since some loaders go on to import the plugin by that name.

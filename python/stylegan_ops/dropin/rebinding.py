@@ -5,7 +5,8 @@ import importlib
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence, Tuple
 
-from . import replacements, settings
+from .. import settings
+from . import replacements
 from .replacements import Replacement
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ import re
 from types import ModuleType
 from typing import Any, Callable, List, NamedTuple, Sequence
 
-from . import rebinding, settings
+from .. import settings
+from . import rebinding
 
 # Comparing calls a function, which may have side effects. So it is kept for code that uses one of
 # torch's private operators in a form that is gone, or that has the switch of a gradfix module.

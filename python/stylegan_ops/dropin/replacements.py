@@ -7,7 +7,8 @@ digests that each entry is known by.
 import re
 from typing import Dict, Mapping, NamedTuple, Optional, Sequence, Tuple
 
-from . import extensions, settings, syntax
+from .. import settings
+from . import extensions, syntax
 
 # How a wrapper comes by its plugin doesn't count: the plugin's sources are judged separately.
 _PLUGIN_LOADING = (

@@ -7,7 +7,7 @@ from typing import Any, Callable, List, Optional
 import torch
 from torch.nn import Module
 
-from ..dropin import settings
+from .. import settings
 from ..dropin.rebinding import RECOGNISED
 from ..layers.rosinality_generator import generator
 from ..ops import torch_internals as internals

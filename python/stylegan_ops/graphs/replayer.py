@@ -11,7 +11,7 @@ from typing import Any, Callable, Dict, Hashable, Optional, Sequence, Tuple
 import torch
 from torch.nn import Module
 
-from ..dropin import settings
+from .. import settings
 from ..ops import torch_internals as internals
 from . import calls, cuda
 from .calls import Call, Forward

@@ -3,7 +3,7 @@
 import warnings
 from typing import Dict
 
-from ..switches import is_on
+from ..settings import is_on
 
 
 class KernelsUnavailableError(RuntimeError):

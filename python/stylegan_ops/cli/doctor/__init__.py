@@ -78,7 +78,7 @@ def _check_installation(report: Json) -> None:
 
 
 def _check_repository(report: Json, args: argparse.Namespace) -> None:
-    from ...dropin import settings
+    from ... import settings
     from .forecast import Forecast, Machine
 
     gpus = report["devices"][1:]

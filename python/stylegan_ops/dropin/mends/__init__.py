@@ -7,7 +7,7 @@ import atexit
 import sys
 from types import ModuleType
 
-from .. import settings
+from ... import settings
 
 
 def _explain_uncaught_error() -> None:

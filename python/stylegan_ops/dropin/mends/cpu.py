@@ -18,7 +18,8 @@ from typing import Any, Callable, Dict, Optional
 
 import torch
 
-from .. import patching, settings
+from ... import settings
+from .. import patching
 
 Function = Callable[..., Any]
 

@@ -10,7 +10,8 @@ import sys
 from types import ModuleType
 from typing import Any, List
 
-from .. import patching, settings
+from ... import settings
+from .. import patching
 
 _OPTION = "--local_rank"
 

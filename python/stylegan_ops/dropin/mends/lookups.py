@@ -12,8 +12,8 @@ import sys
 from types import FrameType, FunctionType, MethodType, ModuleType
 from typing import Any, Callable, List, Optional, Type
 
-from ... import switches
-from .. import patching, settings
+from ... import settings
+from .. import patching
 from . import removed
 from .removed import Changed, Gone, Moved
 
@@ -65,7 +65,7 @@ def _may_mend(mend: str, name: str, frame: FrameType, error: Type[BaseException]
     if guard.is_aimed:
         settings.report(f"did not mend {name}, as {guard.place} handles the error")
         return False
-    if switches.is_on(IGNORE_CATCH_ALLS):
+    if settings.is_on(IGNORE_CATCH_ALLS):
         return True
     settings.tell(
         f"did not mend {name}, as {guard.place} catches every error and may rely on this one. "

@@ -6,7 +6,7 @@ from typing import Any, Callable, Optional
 import torch
 from torch import Tensor
 
-from ... import switches
+from ... import settings
 from ...native.descriptions import Description, as_filter
 from ...native.devices import Kernels
 from ...native.launch import Launch
@@ -17,7 +17,7 @@ from .spec import Spec, sizes
 _NO_SIGNS, _WRITE_SIGNS, _READ_SIGNS = range(3)
 
 # Keeps the operator off the tensor cores, whose intermediates have 16 bits.
-precise = switches.is_on("STYLEGAN_OPS_PRECISE")
+precise = settings.is_on("STYLEGAN_OPS_PRECISE")
 
 Operand = Optional[Description]
 Run = Callable[..., Any]

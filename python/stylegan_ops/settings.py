@@ -1,10 +1,8 @@
-"""The drop-in's options and messages. Options live in the environment, where children find them."""
+"""Options and messages. Options live in the environment, where child processes find them."""
 
 import os
 import sys
 from typing import Dict, Hashable, List, Optional, Set, Union
-
-from ..switches import is_on
 
 TRUST = "STYLEGAN_OPS_TRUST"
 VERBOSE = "STYLEGAN_OPS_VERBOSE"
@@ -24,7 +22,21 @@ VARIABLES = {
 }
 DEVICES = ("cpu", "cuda")
 
+_ON = ("true", "yes", "on", "y")
+_OFF = ("", "false", "no", "off", "n")
+
 _said: Set[Hashable] = set()
+
+
+def is_on(variable: str) -> bool:
+    """On for true, yes, on or a number above 0, in any case. An unknown word is off, and said."""
+    text = os.environ.get(variable, "")
+    word = text.strip().lower()
+    if word.isdecimal():
+        return int(word) > 0
+    if word not in _ON + _OFF:
+        tell(f"{variable}={text} is not understood, and counts as off. Use 1 or 0.")
+    return word in _ON
 
 
 def as_variables(**options: Union[bool, str, None]) -> Dict[str, str]:

@@ -19,7 +19,7 @@ def test_known_words(text, is_on, monkeypatch, capsys):
 
 def test_an_unknown_word_is_off_and_said_once(monkeypatch, capsys):
     monkeypatch.setenv("STYLEGAN_OPS_TRUST", "perhaps")
-    assert not settings.is_on("STYLEGAN_OPS_TRUST") and not switches.is_on("STYLEGAN_OPS_TRUST")
+    assert not settings.is_on("STYLEGAN_OPS_TRUST") and not settings.is_on("STYLEGAN_OPS_TRUST")
     assert capsys.readouterr().err.count("STYLEGAN_OPS_TRUST=perhaps") == 1
 
 

@@ -14,7 +14,7 @@ from harness.processes import isolated
 import stylegan_ops
 from standin import StandIn
 from stylegan_ops import cli
-from stylegan_ops.cli.doctor import probes, trials
+from stylegan_ops.doctor import probes, trials
 from stylegan_ops.ops import plans, torch_internals
 from stylegan_ops.ops.bias_act import FORWARD
 from stylegan_ops.ops.registry import OPERATORS

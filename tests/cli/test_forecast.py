@@ -11,8 +11,8 @@ from unittest import mock
 import pytest
 
 from stylegan_ops import cli
-from stylegan_ops.cli.doctor import toolchain
-from stylegan_ops.cli.doctor.forecast import Forecast, Machine
+from stylegan_ops.doctor import toolchain
+from stylegan_ops.doctor.forecast import Forecast, Machine
 from stylegan_ops.dropin import digests
 
 REPOSITORIES = Path(__file__).resolve().parents[1] / "dropin" / "repositories"

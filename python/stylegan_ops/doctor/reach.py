@@ -3,7 +3,7 @@
 import ast
 from typing import Any, Dict, Iterable, List, NamedTuple, Set, Tuple
 
-from ...dropin import survey
+from ..dropin import survey
 from . import uses
 from .libraries import Answer
 from .uses import Use

@@ -5,10 +5,10 @@ from typing import List, Optional, Tuple
 
 import torch
 
-from ...dropin.known_errors import CHOOSE_TORCH
-from ...native import devices
-from ...native.errors import KernelsUnavailableError
-from ...native.images import Gpu
+from ..dropin.known_errors import CHOOSE_TORCH
+from ..native import devices
+from ..native.errors import KernelsUnavailableError
+from ..native.images import Gpu
 
 # What a machine without a usable GPU says when nothing is wrong with it.
 _NO_GPU = re.compile("CUDA_ERROR_(NO_DEVICE|INVALID_DEVICE|STUB_LIBRARY)")

@@ -4,9 +4,9 @@ import os
 import re
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from ...dropin import known_errors, recognition, survey
-from ...dropin.extensions import Verdict
-from ...dropin.mends import removed
+from ..dropin import known_errors, recognition, survey
+from ..dropin.extensions import Verdict
+from ..dropin.mends import removed
 from . import imports, libraries, reach, toolchain, uses
 from .libraries import Answer
 from .reach import File

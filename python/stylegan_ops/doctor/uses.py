@@ -8,7 +8,7 @@ import ast
 import re
 from typing import Dict, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from ...dropin.mends import guards
+from ..dropin.mends import guards
 
 # When a line runs, from the surest to the least sure.
 ON_IMPORT, AS_SCRIPT, WHEN_CALLED, IN_A_BRANCH = range(4)

@@ -5,7 +5,7 @@ import re
 from importlib.machinery import EXTENSION_SUFFIXES
 from typing import Dict, Iterable, List, Optional, Sequence
 
-from ...dropin import survey
+from ..dropin import survey
 
 _INIT = "__init__.py"
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 import stylegan_ops
 
-from ...ops import registry
+from ..ops import registry
 
 # Relative L2 errors, many times what rounding gives.
 _TOLERANCES = {torch.float32: 1e-4, torch.float16: 1e-2}

@@ -90,7 +90,7 @@ def lines(report: Json) -> Iterator[str]:
         yield ""
         yield from _device(device)
     if "repository" in report:
-        from ...dropin import survey
+        from ..dropin import survey
 
         yield ""
         yield from survey.describe(report["repository"])

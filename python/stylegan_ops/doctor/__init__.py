@@ -1,42 +1,17 @@
-"""`stylegan-ops doctor`: what is installed, what it finds, and whether it gives right answers.
+"""What is installed, whether it gives right answers, and what will stop a script here.
 
 torch and most of this package are imported only where their failure can be reported.
 """
 
-import argparse
-import json
 import os
 import platform
 import sys
 import warnings
-from typing import Any, Dict
+from typing import Any, Dict, Optional
 
-from . import breakage, text
+from . import breakage
 
 Json = Dict[str, Any]
-
-
-def add_parser(subparsers: Any) -> None:
-    parser = subparsers.add_parser(
-        "doctor",
-        help="check this installation, or say what will happen to a repository",
-        description="Say what this wheel was built from and which code each device will use, and "
-        "run each operator against plain PyTorch there. The exit status is 1 if a result is wrong, "
-        "the installation is damaged, an NVIDIA GPU can't use the kernels, or something will stop "
-        "a script of the repository.",
-    )
-    parser.add_argument(
-        "path",
-        nargs="?",
-        metavar="PATH",
-        help="also read this repository, without running it, and say what the drop-in will do to "
-        "it and what will stop its scripts",
-    )
-    parser.add_argument(
-        "--device", choices=("cpu", "cuda"), help="predict for `stylegan-ops run --device ...`"
-    )
-    parser.add_argument("--json", action="store_true", help="print the report as one JSON object")
-    parser.set_defaults(handler=handler)
 
 
 def _unchecked_report() -> Json:
@@ -58,8 +33,8 @@ def _unchecked_report() -> Json:
 
 
 def _check_installation(report: Json) -> None:
-    from ...dropin import environment
-    from ...native import build_info
+    from ..dropin import environment
+    from ..native import build_info
 
     built = build_info.read() or {}
     report["dropin_enabled"] = environment.is_enabled()
@@ -77,8 +52,8 @@ def _check_installation(report: Json) -> None:
         report.update(findings.gather())
 
 
-def _check_repository(report: Json, args: argparse.Namespace) -> None:
-    from ... import settings
+def _check_repository(report: Json, path: str, device: Optional[str]) -> None:
+    from .. import settings
     from .forecast import Forecast, Machine
 
     gpus = report["devices"][1:]
@@ -87,21 +62,20 @@ def _check_repository(report: Json, args: argparse.Namespace) -> None:
         torch_cuda=report["torch"]["cuda"],
         has_gpu=bool(gpus),
         sms=tuple(sorted({gpu["sm"] for gpu in gpus if gpu["sm"]})),
-        redirects_cuda=(args.device or settings.device()) == "cpu",
+        redirects_cuda=(device or settings.device()) == "cpu",
     )
-    forecast = Forecast(args.path, machine)
+    forecast = Forecast(path, machine)
     report.update(repository=forecast.copies(), forecast=forecast.findings())
 
 
-def _refuse(reason: object) -> int:
-    print(f"stylegan-ops doctor: {reason}", file=sys.stderr)
-    return 2
+def examine(path: Optional[str] = None, device: Optional[str] = None) -> Json:
+    """The report on this installation, and on what is at `path` under ``run --device DEVICE``.
 
-
-def handler(args: argparse.Namespace) -> int:
-    if args.path is not None and not os.path.isdir(args.path):
-        problem = "is not a folder" if os.path.exists(args.path) else "does not exist"
-        return _refuse(f"{args.path} {problem}; give the folder of a repository")
+    Raises OSError or ValueError if the path, or a user's table of fingerprints, can't be read.
+    """
+    if path is not None and not os.path.isdir(path):
+        problem = "is not a folder" if os.path.exists(path) else "does not exist"
+        raise ValueError(f"{path} {problem}; give the folder of a repository")
     report = _unchecked_report()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They are the libraries', and about our own probing.
@@ -110,10 +84,8 @@ def handler(args: argparse.Namespace) -> int:
         except Exception as error:
             report["problems"].append(breakage.blame(error))
         try:
-            if args.path is not None:
-                _check_repository(report, args)
-        except (OSError, ValueError) as error:  # The folder, or a user's table of fingerprints.
-            return _refuse(error)
+            if path is not None:
+                _check_repository(report, path, device)
         except (ImportError, SyntaxError) as error:
             report["problems"].append(breakage.blame(error))
     report["ok"] = (
@@ -121,5 +93,4 @@ def handler(args: argparse.Namespace) -> int:
         and all(copy["ok"] for copy in report.get("repository", ()))
         and all(finding["level"] != "stops" for finding in report.get("forecast", ()))
     )
-    print(json.dumps(report, indent=2) if args.json else "\n".join(text.lines(report)))
-    return 0 if report["ok"] else 1
+    return report

@@ -5,8 +5,8 @@ from typing import Any, Callable, Dict, List, Optional
 
 import torch
 
-from ...native import devices
-from ...ops import routing, torch_internals
+from ..native import devices
+from ..ops import routing, torch_internals
 from . import gpus
 
 

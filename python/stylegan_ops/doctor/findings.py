@@ -5,9 +5,9 @@ from typing import Any, Dict, List, Optional
 
 import torch
 
-from ...native import build_info, devices, images, library
-from ...native.errors import KernelsUnavailableError
-from ...ops import registry, torch_internals
+from ..native import build_info, devices, images, library
+from ..native.errors import KernelsUnavailableError
+from ..ops import registry, torch_internals
 from . import gpus, probes, trials
 
 Json = Dict[str, Any]

@@ -12,7 +12,7 @@ from typing import Dict, Optional
 
 Problem = Dict[str, str]
 
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
+_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 _GET_TORCH = "torch, as https://pytorch.org/get-started/locally/ says for this machine"
 _TRY_TORCH = """
 import sys
@@ -49,7 +49,7 @@ def unusable_torch() -> Optional[Problem]:
 
 def _reinstall_command() -> str:
     try:
-        from ...native import build_info
+        from ..native import build_info
 
         return build_info.reinstall_command()
     except Exception:  # The damage is there too.
@@ -67,7 +67,7 @@ def blame(error: BaseException) -> Problem:
             "cause": f"stylegan-ops is damaged, or unfit for this torch ({reason}, in {innermost})",
             "remedy": _reinstall_command(),
         }
-    from ...dropin import known_errors
+    from ..dropin import known_errors
 
     remedies = [known_errors.hidden_torches(), f"reinstall {_GET_TORCH}"]
     if isinstance(error, ModuleNotFoundError) and not str(error.name).startswith("torch"):

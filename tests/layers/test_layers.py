@@ -41,7 +41,7 @@ def fused_calls(monkeypatch):
     """The arguments of each call of the operator by a replacement."""
     calls, apply = [], stylegan2.apply
     for module in stylegan2, stylegan3, rosinality:
-        monkeypatch.setattr(module, "apply", lambda *a: calls.append(a) or apply(*a))
+        monkeypatch.setattr(module, "apply", lambda *a: calls.append(a[0]) or apply(*a))
     return calls
 
 

@@ -16,6 +16,7 @@ from ..ops import convolution
 from ..ops import torch_internals as internals
 from ..ops.arguments import shape_of
 from ..ops.modulated_conv2d import apply
+from ..ops.modulated_conv2d.spec import Operands, Options
 from .checks import NUMBERS, can_skip, is_one_noise_plane, is_planar, runs_only, suits_addmm
 from .constants import constant
 
@@ -120,9 +121,22 @@ def _modulate(
         quarter = constant("quarter", lambda: 0.25, x)
         f = f * 0.25 if quarter is None else f
     return apply(
-        *(x, conv.weight.squeeze(0), styles, b, noise, quarter, noise_gain, f),
-        *(bool(conv.demodulate), None, conv.scale, up, down, padding, up == 1),
-        *(act, alpha, gain, None, "cuda", False),
+        Operands(x, conv.weight.squeeze(0), styles, b, noise, quarter, noise_gain, f),
+        Options(
+            bool(conv.demodulate),
+            None,
+            conv.scale,
+            up,
+            down,
+            padding,
+            up == 1,
+            act,
+            alpha,
+            gain,
+            None,
+            "cuda",
+            False,
+        ),
     )
 
 
@@ -278,9 +292,22 @@ def _conv_layer(layers: Any, x: Tensor) -> Optional[Tuple[Any, _Resampling, _Epi
 def _convolve(x: Tensor, layer: Tuple[Any, _Resampling, _Epilogue], scale: float) -> Any:
     conv, (f, _, down, padding), (b, act, alpha, gain) = layer
     return apply(
-        *(x, conv.weight, None, b, None, None, None, f),
-        *(False, None, conv.scale, 1, down, padding, True),
-        *(act, alpha, gain * scale, None, "cuda", False),
+        Operands(x, conv.weight, None, b, None, None, None, f),
+        Options(
+            False,
+            None,
+            conv.scale,
+            1,
+            down,
+            padding,
+            True,
+            act,
+            alpha,
+            gain * scale,
+            None,
+            "cuda",
+            False,
+        ),
     )
 
 

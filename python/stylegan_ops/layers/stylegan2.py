@@ -11,6 +11,7 @@ from ..dropin.rebinding import RECOGNISED
 from ..ops import torch_internals as internals
 from ..ops.arguments import shape_of
 from ..ops.modulated_conv2d import apply
+from ..ops.modulated_conv2d.spec import Operands, Options
 from .checks import NUMBERS, is_one_noise_plane, is_planar, suits_addmm
 
 Function = Callable[..., Any]
@@ -69,9 +70,22 @@ def modulated_conv2d(module: ModuleType, original: Function) -> Function:
             return original(x, weight, styles, noise, *options)
         normalize = _normalization(x) if demodulate else None
         return apply(
-            *(x, weight, styles, None, noise, None, None, resample_filter),
-            *(bool(demodulate), normalize, 1.0, up, down, padding, flip_weight),
-            *("linear", None, None, None, "cuda", False),
+            Operands(x, weight, styles, None, noise, None, None, resample_filter),
+            Options(
+                bool(demodulate),
+                normalize,
+                1.0,
+                up,
+                down,
+                padding,
+                flip_weight,
+                "linear",
+                None,
+                None,
+                None,
+                "cuda",
+                False,
+            ),
         )
 
     return function
@@ -115,9 +129,22 @@ def synthesis_layer(
             noise = torch.randn([x.shape[0], 1, height, width], device=x.device)
         clamp = None if self.conv_clamp is None else self.conv_clamp * gain
         return apply(
-            *(x, weight, styles, self.bias, noise, None, strength, self.resample_filter),
-            *(True, _normalization(x), 1.0, up, 1, self.padding, up == 1),
-            *(self.activation, defaults[0], self.act_gain * gain, clamp, "cuda", True),
+            Operands(x, weight, styles, self.bias, noise, None, strength, self.resample_filter),
+            Options(
+                True,
+                _normalization(x),
+                1.0,
+                up,
+                1,
+                self.padding,
+                up == 1,
+                self.activation,
+                defaults[0],
+                self.act_gain * gain,
+                clamp,
+                "cuda",
+                True,
+            ),
         )
 
     return forward
@@ -139,9 +166,22 @@ def to_rgb_layer(module: ModuleType, original: Function) -> Function:
         ):
             return original(self, x, w, fused_modconv)
         return apply(
-            *(x, weight, self.affine(w), self.bias, None, None, None, None),
-            *(False, None, self.weight_gain, 1, 1, 0, True),
-            *("linear", None, None, self.conv_clamp, "cuda", True),
+            Operands(x, weight, self.affine(w), self.bias, None, None, None, None),
+            Options(
+                False,
+                None,
+                self.weight_gain,
+                1,
+                1,
+                0,
+                True,
+                "linear",
+                None,
+                None,
+                self.conv_clamp,
+                "cuda",
+                True,
+            ),
         )
 
     return forward
@@ -159,9 +199,22 @@ def conv2d_layer(module: ModuleType, original: Function) -> Function:
             return original(self, x, gain)
         clamp = None if self.conv_clamp is None else self.conv_clamp * gain
         return apply(
-            *(x, weight, None, self.bias, None, None, None, self.resample_filter),
-            *(False, None, self.weight_gain, self.up, self.down, self.padding, self.up == 1),
-            *(self.activation, defaults[0], self.act_gain * gain, clamp, "cuda", True),
+            Operands(x, weight, None, self.bias, None, None, None, self.resample_filter),
+            Options(
+                False,
+                None,
+                self.weight_gain,
+                self.up,
+                self.down,
+                self.padding,
+                self.up == 1,
+                self.activation,
+                defaults[0],
+                self.act_gain * gain,
+                clamp,
+                "cuda",
+                True,
+            ),
         )
 
     return forward

@@ -11,6 +11,7 @@ from ..dropin.rebinding import RECOGNISED
 from ..ops import torch_internals as internals
 from ..ops.arguments import shape_of
 from ..ops.modulated_conv2d import apply
+from ..ops.modulated_conv2d.spec import Operands, Options
 from .checks import is_planar
 
 Function = Callable[..., Any]
@@ -34,9 +35,22 @@ def _convolve(
 ) -> Any:
     # The original's result is contiguous even for the channels-last x that the first layer gets.
     return apply(
-        *(x.contiguous(), weight, styles, None, None, input_gain, None, None),
-        *(demodulate, "rms" if demodulate else None, weight_gain, 1, 1, padding, True),
-        *("linear", None, None, None, "cuda", False),
+        Operands(x.contiguous(), weight, styles, None, None, input_gain, None, None),
+        Options(
+            demodulate,
+            "rms" if demodulate else None,
+            weight_gain,
+            1,
+            1,
+            padding,
+            True,
+            "linear",
+            None,
+            None,
+            None,
+            "cuda",
+            False,
+        ),
     )
 
 

@@ -10,7 +10,7 @@ from ..arguments import Padding
 from ..bias_act.spec import parse_activation
 from ..entry import Entry
 from ..primitive import Primitive
-from .spec import NORMALIZATIONS, Operands, Spec, result_size
+from .spec import NORMALIZATIONS, Operands, Options, Spec, result_size
 
 Operand = Optional[Tensor]
 
@@ -62,34 +62,36 @@ def modulated_conv2d(
     gain, clamp  likewise
     impl         'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
-    tensors = x, weight, styles, b, noise, input_gain, noise_gain, f
-    options = demodulate, normalize, weight_gain, up, down, padding, flip_weight
-    return apply(*tensors, *options, act, alpha, gain, clamp, impl, False)
+    operands = Operands(x, weight, styles, b, noise, input_gain, noise_gain, f)
+    convolution = demodulate, normalize, weight_gain, up, down, padding, flip_weight
+    return apply(operands, Options(*convolution, act, alpha, gain, clamp, impl))
 
 
-def apply(x: Tensor, *others: Any) -> Tensor:
-    """`modulated_conv2d` with the choice of `nvlabs_numerics`, and positional arguments.
-
-    Those are the fields of `Operands`, and then demodulate, normalize, weight_gain, up, down,
-    padding, flip_weight, act, alpha, gain, clamp, impl and nvlabs_numerics.
-    """
+def apply(operands: Operands, options: Options) -> Tensor:
+    """`modulated_conv2d` for layers. A refusal is a TypeError or ValueError, with no effect."""
+    x = operands.x
     allows_tf32 = allows_cublas = False
     if isinstance(x, Tensor):
         if torch_internals.is_autocast_on(x):
             x = torch_internals.autocast(x)
             with torch_internals.no_autocast(x):
-                return apply(x, *others)
+                return apply(Operands(x, *operands[1:]), options)
         if x.dtype is torch.float32:
             allows_tf32 = torch_internals.convolves_in_tf32(x)
         else:
             allows_cublas = torch_internals.multiplies_like_convolution()
-    y: Tensor = _ENTRY.call((x, *others[:7]), (*others[7:], allows_tf32, allows_cublas))
+    y: Tensor = _ENTRY.call(operands, (*options, allows_tf32, allows_cublas))
     return y
 
 
 def apply_in_graph(*arguments: Any) -> Tensor:
-    """What a graph of torch.fx calls. It reads torch's flags again, when the graph runs."""
-    return apply(*arguments[:-2])
+    """What a graph of torch.fx calls, and its pickles name.
+
+    The arguments are the fields of `Operands` and of `Options`, and two of torch's flags, which
+    are read again when the graph runs.
+    """
+    count = len(Operands._fields)
+    return apply(Operands(*arguments[:count]), Options(*arguments[count:-2]))
 
 
 def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Optional, Tuple
 
 from .. import bias_act
+from ..arguments import Padding
 
 EPSILON = 1e-8
 NORMALIZATIONS = (None, "max", "rms")  # in the order of `Normalization` in call.h
@@ -13,12 +14,31 @@ class Operands(NamedTuple):
 
     x: Any
     weight: Any
-    styles: Any
-    b: Any
-    noise: Any
-    input_gain: Any
-    noise_gain: Any
-    f: Any
+    styles: Any = None
+    b: Any = None
+    noise: Any = None
+    input_gain: Any = None
+    noise_gain: Any = None
+    f: Any = None
+
+
+class Options(NamedTuple):
+    """The options of `modulated_conv2d` as they are given, in the order of pickled fx graphs."""
+
+    demodulate: bool = True
+    normalize: Optional[str] = None
+    weight_gain: float = 1.0
+    up: int = 1
+    down: int = 1
+    padding: Padding = 0
+    flip_weight: bool = True
+    act: str = "linear"
+    alpha: Optional[float] = None
+    gain: Optional[float] = None
+    clamp: Optional[float] = None
+    impl: str = "cuda"
+    #: Whether NaN and the clamp's gradient are as in NVlabs' kernel.
+    nvlabs_numerics: bool = False
 
 
 class Spec(NamedTuple):

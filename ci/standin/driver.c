@@ -146,7 +146,15 @@ API int cuDeviceGetName(char* name, int size, int device) {
   return SUCCESS;
 }
 
-static int most_shared(int sm) { return (sm < 70 ? 48 : sm < 80 ? 64 : 99) << 10; }
+/* Shared memory, as the CUDA programming guide lists it for each generation. */
+static int multiprocessor_shared(int sm) {
+  if (sm < 80) return (sm == 52 || sm == 61 || sm == 70 || sm == 72 ? 96 : 64) << 10;
+  return (sm == 80 || sm == 87 ? 164 : sm >= 90 && sm < 120 ? 228 : 100) << 10;
+}
+static int reserved_shared(int sm) { return sm < 80 ? 0 : 1 << 10; }
+static int most_shared(int sm) {
+  return sm < 70 ? DEFAULT_SHARED : multiprocessor_shared(sm) - reserved_shared(sm);
+}
 
 API int cuDeviceGetAttribute(int* value, int attribute, int device) {
   ENTER();
@@ -155,6 +163,12 @@ API int cuDeviceGetAttribute(int* value, int attribute, int device) {
     case 16:
       *value = 40;
       return SUCCESS; /* multiprocessors */
+    case 81:
+      *value = multiprocessor_shared(contexts[device].sm);
+      return SUCCESS;
+    case 111:
+      *value = reserved_shared(contexts[device].sm);
+      return SUCCESS;
     case 97:
       *value = most_shared(contexts[device].sm);
       return SUCCESS;

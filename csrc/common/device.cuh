@@ -8,9 +8,31 @@
 #define SGO_NO_UNROLL _Pragma("unroll 1")
 #define SGO_KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
 
+// Like SGO_FOR_16_BIT, for the types that the libraries multiply on this GPU's tensor cores, and
+// for those that our kernels do. native/tensor_cores.py and multiplies_matrices say the same.
+#if __CUDA_ARCH__ >= 800
+#define SGO_FOR_TENSOR_CORE_TYPES SGO_FOR_UP_TO_32_BIT
+#define SGO_FOR_MATRICES SGO_FOR_UP_TO_32_BIT
+#define SGO_FOR_16_BIT_MATRICES SGO_FOR_16_BIT
+#elif __CUDA_ARCH__ >= 750
+#define SGO_FOR_TENSOR_CORE_TYPES SGO_FOR_FLOAT16
+#define SGO_FOR_MATRICES SGO_FOR_FLOAT16
+#define SGO_FOR_16_BIT_MATRICES SGO_FOR_FLOAT16
+#else
+#if __CUDA_ARCH__ >= 700
+#define SGO_FOR_TENSOR_CORE_TYPES SGO_FOR_FLOAT16
+#else
+#define SGO_FOR_TENSOR_CORE_TYPES(MACRO)
+#endif
+#define SGO_FOR_MATRICES(MACRO)
+#define SGO_FOR_16_BIT_MATRICES(MACRO)
+#endif
+
 namespace sgo {
 
 constexpr u32 kAllLanes = 0xffffffffu;
+
+constexpr bool kHasAsyncCopies = has_async_copies(__CUDA_ARCH__ / 10);
 
 // A kernel's launch bounds say how many blocks should fit on a multiprocessor together, which sets
 // its share of registers. Consumer GPUs need less in flight to fill their memory bus, so there a

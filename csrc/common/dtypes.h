@@ -98,6 +98,7 @@ SGO_INLINE auto with_type(Dtype dtype, Function function) {
 }  // namespace sgo
 
 // Instantiate a kernel for several dtypes: MACRO(type, the suffix of the kernel's name).
-#define SGO_FOR_16_BIT(MACRO) MACRO(sgo::Float16, f16) MACRO(sgo::BFloat16, bf16)
+#define SGO_FOR_FLOAT16(MACRO) MACRO(sgo::Float16, f16)
+#define SGO_FOR_16_BIT(MACRO) SGO_FOR_FLOAT16(MACRO) MACRO(sgo::BFloat16, bf16)
 #define SGO_FOR_UP_TO_32_BIT(MACRO) SGO_FOR_16_BIT(MACRO) MACRO(float, f32)
 #define SGO_FOR_ALL_DTYPES(MACRO) SGO_FOR_UP_TO_32_BIT(MACRO) MACRO(double, f64)

@@ -112,9 +112,13 @@ SGO_INLINE void widen_all(Wide<T> (&values)[kCount], Vector<T, kCount> vector) {
   }
 }
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 750
 template <class T>
-struct Pairs : ptx::Float16Pairs {};
+struct Pairs;
+template <>
+struct Pairs<Float16> : ptx::Float16Pairs {};
+#endif
+#if __CUDA_ARCH__ >= 800
 template <>
 struct Pairs<BFloat16> : ptx::BFloat16Pairs {};
 #endif

@@ -183,6 +183,81 @@ SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_want
 // Waits for the copies that this thread started.
 SGO_INLINE void wait_for_copies() { asm volatile("cp.async.wait_all;" ::: "memory"); }
 
+// Or it ends each group of copies, and waits for all groups but the latest few.
+SGO_INLINE void end_copy_group() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+template <int kLatest>
+SGO_INLINE void wait_for_groups_but() {
+  asm volatile("cp.async.wait_group %0;" ::"n"(kLatest) : "memory");
+}
+
+#elif __CUDA_ARCH__ >= 750
+
+// Turing has products of half the depth, and neither minimum nor maximum of pairs.
+struct Float16Pairs {
+  static SGO_INLINE u32 pack(float low, float high) {
+    u32 pair;
+    asm("{.reg .b16 l, h; cvt.rn.f16.f32 l, %1; cvt.rn.f16.f32 h, %2; mov.b32 %0, {l, h};}"
+        : "=r"(pair)
+        : "f"(low), "f"(high));
+    return pair;
+  }
+  static SGO_INLINE u32 fma(u32 a, u32 b, u32 c) {
+    asm("fma.rn.f16x2 %0, %1, %2, %3;" : "=r"(a) : "r"(a), "r"(b), "r"(c));
+    return a;
+  }
+  // Only a's NaN stays.
+  static SGO_INLINE u32 max(u32 a, u32 b) { return choose(is_less(a, b), b, a); }
+  static SGO_INLINE u32 abs(u32 a) {
+    asm("abs.f16x2 %0, %1;" : "=r"(a) : "r"(a));
+    return a;
+  }
+  static SGO_INLINE u32 limit(u32 a, u32 bound) {
+    return choose(is_less(bound, abs(a)), choose(0x80008000u, a, bound), a);
+  }
+  static SGO_INLINE void mma(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
+    half_mma(sum, a[0], a[1], b0);
+    half_mma(sum, a[2], a[3], b1);
+  }
+
+ private:
+  static SGO_INLINE u32 is_less(u32 a, u32 b) {
+    asm("set.lt.u32.f16x2 %0, %1, %2;" : "=r"(a) : "r"(a), "r"(b));
+    return a;
+  }
+  static SGO_INLINE u32 choose(u32 mask, u32 where_set, u32 elsewhere) {
+    asm("lop3.b32 %0, %1, %2, %3, 0xca;" : "=r"(mask) : "r"(mask), "r"(where_set), "r"(elsewhere));
+    return mask;
+  }
+  static SGO_INLINE void half_mma(float (&sum)[4], u32 a0, u32 a1, u32 b) {
+    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 "
+        "{%0, %1, %2, %3}, {%4, %5}, {%6}, {%0, %1, %2, %3};"
+        : "+f"(sum[0]), "+f"(sum[1]), "+f"(sum[2]), "+f"(sum[3])
+        : "r"(a0), "r"(a1), "r"(b));
+  }
+};
+
+// Its copies pass through registers, and are complete at once.
+template <int kBytes>
+SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {
+  if constexpr (kBytes == 16) {
+    uint4 words = {};
+    load_if(is_wanted, words, from);
+    *reinterpret_cast<uint4*>(to + index) = words;
+  } else {
+    u32 word = 0;
+    load_if(is_wanted, word, from);
+    to[index] = word;
+  }
+}
+SGO_INLINE void wait_for_copies() {}
+SGO_INLINE void end_copy_group() {}
+template <int kLatest>
+SGO_INLINE void wait_for_groups_but() {}
+
+#endif
+
+#if __CUDA_ARCH__ >= 750
+
 // Loads 8x8 matrices of 16-bit values. Lane 8m + r gives the address of row r of matrix m.
 SGO_INLINE void load_matrices(u32 (&into)[4], const void* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
@@ -207,6 +282,6 @@ SGO_INLINE i32 weigh_signs(u32 first, u32 second, u32 weights, i32 sum) {
   return sum;
 }
 
-#endif  // __CUDA_ARCH__ >= 800
+#endif  // __CUDA_ARCH__ >= 750
 
 }  // namespace sgo::ptx

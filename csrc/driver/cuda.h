@@ -8,7 +8,14 @@ namespace sgo::cuda {
 using Result = i32;  // 0 is success
 using Handle = void*;
 
-enum Attribute : i32 { kMultiprocessors = 16, kMajor = 75, kMinor = 76, kMostSharedBytes = 97 };
+enum Attribute : i32 {
+  kMultiprocessors = 16,
+  kMajor = 75,
+  kMinor = 76,
+  kMultiprocessorSharedBytes = 81,
+  kMostSharedBytes = 97,
+  kReservedSharedBytes = 111
+};
 enum FunctionAttribute : i32 { kMaxDynamicSharedBytes = 8 };
 constexpr i32 kRelaxedCapture = 2;
 

@@ -92,6 +92,10 @@ Status set_up(Image& image, i32 ordinal) {
   SGO_CUDA(cuDeviceGetAttribute, &facts.multiprocessors, cuda::kMultiprocessors, image.device);
   SGO_CUDA(cuDeviceGetAttribute, &facts.most_shared_bytes, cuda::kMostSharedBytes, image.device);
   facts.most_shared_bytes = max(facts.most_shared_bytes, kPortableSharedBytes);
+  SGO_CUDA(cuDeviceGetAttribute, &facts.multiprocessor_shared_bytes,
+           cuda::kMultiprocessorSharedBytes, image.device);
+  SGO_CUDA(cuDeviceGetAttribute, &facts.reserved_shared_bytes, cuda::kReservedSharedBytes,
+           image.device);
   SGO_CUDA(cuDevicePrimaryCtxRetain, &image.primary_context, image.device);
   cuda::Handle earlier;
   SGO_CUDA(cuCtxGetCurrent, &earlier);

@@ -9,6 +9,14 @@ constexpr i64 kMaxBlocks = 0x7fffffff;
 
 const GpuFacts& facts_of(const Target& target) { return image_of(target).facts; }
 
+bool multiplies_matrices(const Target& target) {
+  return target.dtype != kFloat64 && facts_of(target).image_sm >= 80;
+}
+
+i32 blocks_that_fit(const GpuFacts& gpu, i32 shared_bytes) {
+  return max(1, gpu.multiprocessor_shared_bytes / (shared_bytes + gpu.reserved_shared_bytes));
+}
+
 Status launch(const Target& target, Kernel kernel, Grid grid, const void* parameters) {
   static const char* const kSuffixes[] = {"_f16", "_bf16", "_f32", "_f64", ""};
   const char* const suffix = kSuffixes[kernel.is_typed ? target.dtype : kFloat64 + 1];

@@ -25,9 +25,17 @@ struct GpuFacts {
   i32 image_sm;  // what the loaded image was compiled for
   i32 multiprocessors;
   i32 most_shared_bytes;  // for one block
+  i32 multiprocessor_shared_bytes;
+  i32 reserved_shared_bytes;  // that the system takes of those for each block
 };
 
 const GpuFacts& facts_of(const Target& target);
+
+// Whether the image has our tensor-core kernels for the target's dtype.
+bool multiplies_matrices(const Target& target);
+
+// How many blocks a multiprocessor has shared memory for, and at least one.
+i32 blocks_that_fit(const GpuFacts& gpu, i32 shared_bytes);
 
 // Runs on the target's stream. `parameters` is the kernel's one argument.
 Status launch(const Target& target, Kernel kernel, Grid grid, const void* parameters);

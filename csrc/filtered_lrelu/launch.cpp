@@ -44,7 +44,7 @@ bool holds_column_pairs(const Tensor& t) {
 
 // They take the leaky ReLU as max(v, slope * v), and apply the gain before it.
 bool suits_tensor_cores(const FilteredLreluCall& call) {
-  return !call.precise && size_of(call.target.dtype) == 2 && facts_of(call.target).image_sm >= 80 &&
+  return !call.precise && size_of(call.target.dtype) == 2 && multiplies_matrices(call.target) &&
          holds_column_pairs(call.x) && holds_column_pairs(call.y) && call.gain > 0 &&
          (call.sign_mode != kReadSigns || !call.bias) && 0 <= call.slope && call.slope <= 1;
 }

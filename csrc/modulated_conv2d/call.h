@@ -139,17 +139,6 @@ struct ConvolutionSizes {
   SGO_FIELDS(images, inputs, outputs, height, width, padding)
 };
 
-// A 3x3 convolution on tensor cores. tiles.h says which sizes it takes; it declines the others.
-struct TiledConvolutionCall {
-  Target target;
-  u64 x, fragments, y;
-  Epilogue epilogue;
-  i64 fragments_image_stride;  // in elements
-  ConvolutionSizes sizes;
-  i32 fragment_block;
-  SGO_FIELDS(target, x, fragments, y, epilogue, fragments_image_stride, sizes, fragment_block)
-};
-
 // The gradient of each image's weights: 3x3 on tensor cores, or 1x1 with few channels on one side.
 struct WeightGradientCall {
   Target target;
@@ -158,17 +147,6 @@ struct WeightGradientCall {
   ConvolutionSizes sizes;
   i32 taps;
   SGO_FIELDS(target, x, dy, parts, sizes, taps)
-};
-
-// A 1x1 convolution with few channels on one side, as to and from RGB, and no demodulation.
-struct ThinConvolutionCall {
-  Target target;
-  u64 x, y;
-  Modulation modulation;
-  Epilogue epilogue;
-  i32 images, pixels;  // `pixels` is a multiple of 4
-  i32 is_transposed;   // x has the weight's output channels, as for a gradient
-  SGO_FIELDS(target, x, y, modulation, epilogue, images, pixels, is_transposed)
 };
 
 SGO_DECLARE_CPU_KERNEL(pack_weights, PackWeightsCall)

@@ -1,10 +1,10 @@
 // The GPU kernels of modulated_conv2d, by the names that the launchers use.
+#include "modulated_conv2d/blur_pass.cuh"
+#include "modulated_conv2d/convolution_kernels.cuh"
 #include "modulated_conv2d/passes.cuh"
 #include "modulated_conv2d/team.cuh"
 #include "modulated_conv2d/thin.cuh"
 #if __CUDA_ARCH__ >= 800
-#include "modulated_conv2d/blur_pass.cuh"
-#include "modulated_conv2d/tiled_convolution.cuh"
 #include "modulated_conv2d/tiled_weight_gradient.cuh"
 #endif
 
@@ -24,41 +24,32 @@ namespace sgo {
   SGO_DEFINE(pass_single_##suffix, PassParams<Wide<T>>, (kPassThreads, 3), planar_pass<T, 1>(p))
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
 
-#define SGO_TUNED(T, suffix)                                                                    \
-  SGO_DEFINE(pass_planar_##suffix, PassParams<float>, (kPassThreads, 3),                        \
-             planar_pass<T, kPixelsPerThread>(p))                                               \
-  SGO_DEFINE(thin_to_few_##suffix, ThinParams, (kThinThreads, 2), ThinBlock<T>(p).to_few())     \
-  SGO_DEFINE(thin_from_few_##suffix, ThinParams, (kThinThreads, 2), ThinBlock<T>(p).from_few()) \
-  SGO_DEFINE(thin_weight_gradient_##suffix, WeightGradientParams, (kPassThreads, 3),            \
+#define SGO_TUNED(T, suffix)                                                         \
+  SGO_DEFINE(pass_planar_##suffix, PassParams<float>, (kPassThreads, 3),             \
+             planar_pass<T, kPixelsPerThread>(p))                                    \
+  SGO_DEFINE(thin_weight_gradient_##suffix, WeightGradientParams, (kPassThreads, 3), \
              thin_weight_gradient<T>(p))
 SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 
-#if __CUDA_ARCH__ >= 800
 #define SGO_TRANSPOSING(name, ...) \
   SGO_DEFINE(name, PassParams<float>, (kPassThreads, 3), transposing_pass<__VA_ARGS__>(p))
-#define SGO_CONVOLUTION(name, ...)                            \
-  SGO_DEFINE(name, TiledConvolutionParams, (kTileThreads, 2), \
-             TiledConvolution<__VA_ARGS__>(p).run())
-#define SGO_GRADIENT(name, ...) \
-  SGO_DEFINE(name, WeightGradientParams, (kTileThreads, 2), tiled_weight_gradient<__VA_ARGS__>(p))
-
-#define SGO_TENSOR_CORES(T, suffix)                                                  \
+#define SGO_CHANNELS_LAST(T, suffix)                                                 \
   SGO_TRANSPOSING(pass_to_pixels_##suffix, T, true, kScaleAndFinish)                 \
   SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, true, kThroughActivation)     \
   SGO_TRANSPOSING(pass_to_planes_##suffix, T, false, kScaleAndFinish)                \
   SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, false, kScaleAndDot)          \
   SGO_DEFINE(pass_blur_##suffix, BlurPassParams, (kPassThreads, resident_blocks(3)), \
-             blur_pass<T>(p))                                                        \
-  SGO_CONVOLUTION(tiles_aligned_32_##suffix, T, 32, true)                            \
-  SGO_CONVOLUTION(tiles_aligned_64_##suffix, T, 64, true)
-SGO_FOR_UP_TO_32_BIT(SGO_TENSOR_CORES)
+             blur_pass<T>(p))
+SGO_FOR_TENSOR_CORE_TYPES(SGO_CHANNELS_LAST)
 
-#define SGO_16_BIT(T, suffix)                                   \
-  SGO_CONVOLUTION(tiles_even_32_##suffix, T, 32, false)         \
-  SGO_CONVOLUTION(tiles_even_64_##suffix, T, 64, false)         \
+#if __CUDA_ARCH__ >= 800
+#define SGO_GRADIENT(name, ...)                                               \
+  SGO_DEFINE(name, WeightGradientParams, (kTileThreads, kResidentTileBlocks), \
+             tiled_weight_gradient<__VA_ARGS__>(p))
+#define SGO_GRADIENTS(T, suffix)                                \
   SGO_GRADIENT(tiles_weight_gradient_aligned_##suffix, T, true) \
   SGO_GRADIENT(tiles_weight_gradient_even_##suffix, T, false)
-SGO_FOR_16_BIT(SGO_16_BIT)
+SGO_FOR_16_BIT_MATRICES(SGO_GRADIENTS)
 #endif
 
 }  // namespace sgo

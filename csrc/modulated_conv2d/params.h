@@ -29,14 +29,6 @@ struct BlurPassParams {
   i32 strip_rows;
 };
 
-struct TiledConvolutionParams {
-  TiledConvolutionCall call;
-  Activation<float> activation;
-  i32 has_epilogue;
-  Divisor output_blocks, columns, rows;  // in tiles, from the fastest-running index
-  u32 tiles;
-};
-
 struct WeightGradientParams {
   WeightGradientCall call;
   i32 parts;
@@ -46,16 +38,7 @@ struct WeightGradientParams {
   u32 tiles;  // of an image
 };
 
-constexpr int kThinChannels = 4;  // at most, on the thin side
-constexpr int kThinThreads = 256;
+constexpr int kThinChannels = 4;          // at most, on the thin side
 constexpr int kThinGradientChannels = 8;  // of the wide side, for one warp
-
-struct ThinParams {
-  ThinConvolutionCall call;
-  Activation<float> activation;
-  // A block's threads are this many along the pixels. The others share out the wide side.
-  i32 pixel_threads;
-  i32 blocks_per_image;
-};
 
 }  // namespace sgo

@@ -3,6 +3,7 @@
 // time.
 #pragma once
 
+#include "modulated_conv2d/convolutions.h"
 #include "modulated_conv2d/passes.cuh"
 #include "modulated_conv2d/weights.h"
 

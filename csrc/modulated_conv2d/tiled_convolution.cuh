@@ -9,6 +9,7 @@
 // products of a row and its three horizontal taps, and ends up with eight neighbouring results.
 #pragma once
 
+#include "modulated_conv2d/convolutions.h"
 #include "modulated_conv2d/pass.h"
 #include "modulated_conv2d/tile_copies.cuh"
 

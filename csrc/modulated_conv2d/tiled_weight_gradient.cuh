@@ -6,6 +6,7 @@
 // a group takes columns 8t to 8t + 7 of a row, so the shifts are among its own registers.
 #pragma once
 
+#include "modulated_conv2d/gradient_tiles.h"
 #include "modulated_conv2d/tile_copies.cuh"
 
 namespace sgo {

@@ -11,6 +11,7 @@
 namespace sgo {
 
 constexpr int kTileThreads = 128, kTileWarps = kTileThreads / kWarpSize;
+constexpr int kResidentTileBlocks = 2;  // on a multiprocessor; their registers allow no more
 constexpr int kTileColumns = 32, kRowsPerWarp = 4;
 constexpr int kTaps = 9;
 constexpr int kOutputsPerWarp = 32;  // two tensor-core tiles of 16
@@ -46,27 +47,6 @@ struct ConvolutionTile : Rows<T, kIsAligned> {
   struct Shared {
     Stage stages[kStages];
     u32 results[kTileWarps][kIsAligned ? 1 : 16][kTileColumns / 2];  // on their way to y
-  };
-};
-
-// A block of the weight gradient: 32 x 32 channels, over tiles of 8 rows. A warp has half of the
-// input channels and half of the rows, and writes a part of its own.
-template <class T, bool kIsAligned>
-struct GradientTile : Rows<T, kIsAligned> {
-  using Base = Rows<T, kIsAligned>;
-  static constexpr int kChannels = 32, kHalves = 2, kRows = kHalves * kRowsPerWarp;
-  static constexpr int kRowWords = round_up(Base::kCopies * Base::kCopyBytes / 4, 4);
-  static constexpr int kDyRowWords = kTileColumns / 2;
-  // Odd multiples of 16 words, so that the two channels of a load lie in different banks.
-  static constexpr int kChannelWords = round_up((kRows + 2) * kRowWords - 16, 32) + 16;
-  static constexpr int kDyChannelWords = kRows * kDyRowWords + 16;
-
-  struct Stage {
-    u32 x[kChannels][kChannelWords];
-    u32 dy[kChannels][kDyChannelWords];
-  };
-  struct Shared {
-    Stage stages[kStages];
   };
 };
 

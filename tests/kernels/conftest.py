@@ -76,7 +76,7 @@ def gpu(request, monkeypatch):
 def emulated_kernels(operator):
     image = ctypes.c_uint64()
     assert library.load().sgo_load_image(0, b"", 0, 90, ctypes.byref(image)) == library.OK
-    return devices.Kernels(operator, 0, image.value, {"sm": 90})
+    return devices.Kernels(operator, 0, image.value, {"sm": 90}, devices.describe_gpu(0))
 
 
 @pytest.fixture

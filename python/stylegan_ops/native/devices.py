@@ -20,6 +20,7 @@ class Kernels(NamedTuple):
     device: int
     image: int = 0  # the library's handle of the device image
     source: Optional[images.Image] = None  # which of the wheel's images that is
+    gpu: Optional[images.Gpu] = None
 
 
 # By operator and device. Read without the lock: an item appears only once it is ready.
@@ -95,7 +96,7 @@ def _load_image(operator: str, device: int) -> Kernels:
             device, code, len(code), image["sm"], ctypes.byref(handle)
         )
         if status == library.OK:
-            return Kernels(operator, device, handle.value, image)
+            return Kernels(operator, device, handle.value, image, gpu)
         if "OUT_OF_MEMORY" in library.last_error():  # This may be temporary, so it is not cached.
             raise RuntimeError(f"CUDA out of memory while loading the {operator} kernels")
         refusals.append(f"{images.label(image)} ({library.last_error()})")

@@ -4,23 +4,18 @@ from typing import Iterator, Optional, Type
 
 import torch
 
-from ...native import devices
+from ...native import devices, tensor_cores
 from ...native.descriptions import Description
 from ...native.devices import Kernels
 from ..bias_act.spec import has_one_slope
-from . import forms, image_weights, library_convolvers, own_convolvers
+from . import forms, image_weights, library_convolvers, own_rules
 from .image_weights import Convolver
 from .launches import Run, Wanted
 from .shared_weights import SharedWeights
 from .spec import Operands, Spec
 
-_THIN_CHANNELS = 4
-_TENSOR_CORE_SM = 80
-# Our 3x3 kernels spare the passes to channels-last and back, but cuDNN's multiply faster. A pixel's
-# arithmetic grows as I * O and its traffic as I + O, and ours win while the ratio is at most this.
+# The limits of `own_rules.convolvers`.
 TILES_FORWARD, TILES_BACKWARD = 64, 32
-# In TF32 that limit is halved. Where cuDNN would need padded channels it is this many times higher.
-_PADDING_BONUS = 3.2
 # For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a
 # whole generator is as accurate here, its layers on up to this many pixels stay in float32.
 _EXACT_PIXELS = 16
@@ -70,24 +65,17 @@ def _convolvers(
     kernels: Kernels, spec: Spec, operands: Operands, most_ratio: Optional[int]
 ) -> Iterator[Type[Convolver]]:
     """Those that are better than shared weights, best first. No limit means any that will do."""
+    yield from own_rules.convolvers(kernels, spec, operands, most_ratio)
     if spec.up > 1 or spec.down > 1:
         return
     x = operands.x
     outputs, inputs, *kernel = operands.weight.shape
     pixels, is_pointwise = x.shape[2] * x.shape[3], kernel == [1, 1] and not any(spec.padding)
     is_on_gpu = kernels.device != devices.CPU and x.dtype is not torch.float64
-    is_thin = min(inputs, outputs) <= _THIN_CHANNELS and not spec.demodulate
-    if is_on_gpu and is_pointwise and is_thin and pixels % 4 == 0:
-        yield own_convolvers.Thin
     if _has_tensor_cores(kernels, spec, x):
         if is_pointwise and spec.allows_cublas and pixels % 8 == 0:
             yield library_convolvers.Matrices
-        ratio = inputs * outputs / (inputs + outputs) * (2 if x.dtype is torch.float32 else 1)
-        bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
-        is_narrow = most_ratio is None or ratio <= most_ratio * bonus
-        if kernel == [3, 3] and len(set(spec.padding)) == 1 and is_narrow:
-            yield own_convolvers.Tiles
-    elif operands.styles and _sm(kernels) < _TENSOR_CORE_SM:
+    elif operands.styles and not tensor_cores.serve_libraries(kernels, torch.float32):
         # As upstream's code does where there is no epilogue, and on the CPU.
         are_weights_small = 2 * operands.weight.numel() <= (inputs + outputs) * pixels
         is_bare = forms.epilogue_of(spec, operands).does_nothing()
@@ -99,15 +87,11 @@ def _shared(kernels: Kernels, spec: Spec, operands: Operands) -> SharedWeights:
     x, y = operands.x, forms.result_of(spec, operands)
     has_whole_vectors = x.shape[2] * x.shape[3] % 4 == 0 and y.shape[2] * y.shape[3] % 4 == 0
     is_channels_last = has_whole_vectors and _has_tensor_cores(kernels, spec, x)
-    may_fold = _sm(kernels) >= _TENSOR_CORE_SM  # Older GPUs keep cuDNN's own choice.
+    # GPUs before TF32 keep cuDNN's own choice.
+    may_fold = tensor_cores.serve_libraries(kernels, torch.float32)
     return SharedWeights(kernels, spec, operands, is_channels_last, may_fold)
 
 
 def _has_tensor_cores(kernels: Kernels, spec: Spec, x: Description) -> bool:
-    is_narrow = x.dtype in (torch.float16, torch.bfloat16) or spec.allows_tf32
-    return is_narrow and _sm(kernels) >= _TENSOR_CORE_SM
-
-
-def _sm(kernels: Kernels) -> int:
-    """What the device's image was compiled for; 0 on the CPU."""
-    return int(kernels.source["sm"]) if kernels.source else 0
+    is_narrow = x.dtype is not torch.float32 or spec.allows_tf32
+    return is_narrow and tensor_cores.serve_libraries(kernels, x.dtype)

@@ -1,0 +1,33 @@
+// The kernels of convolutions.h, by the names that launch_convolutions.cpp uses.
+#pragma once
+
+#include "modulated_conv2d/thin.cuh"
+#if __CUDA_ARCH__ >= 800
+#include "modulated_conv2d/tiled_convolution.cuh"
+#endif
+
+namespace sgo {
+
+#define SGO_THIN_KERNEL(name, ...) \
+  SGO_KERNEL(kThinThreads, 2) modulated_thin_##name(ThinParams p) { __VA_ARGS__; }
+#define SGO_THIN_KERNELS(T, suffix)                          \
+  SGO_THIN_KERNEL(to_few_##suffix, ThinBlock<T>(p).to_few()) \
+  SGO_THIN_KERNEL(from_few_##suffix, ThinBlock<T>(p).from_few())
+SGO_FOR_UP_TO_32_BIT(SGO_THIN_KERNELS)
+
+#if __CUDA_ARCH__ >= 800
+#define SGO_TILES_KERNEL(name, ...)                                                                \
+  SGO_KERNEL(kTileThreads, kResidentTileBlocks) modulated_tiles_##name(TiledConvolutionParams p) { \
+    TiledConvolution<__VA_ARGS__>(p).run();                                                        \
+  }
+#define SGO_ALIGNED_TILES(T, suffix)                 \
+  SGO_TILES_KERNEL(aligned_32_##suffix, T, 32, true) \
+  SGO_TILES_KERNEL(aligned_64_##suffix, T, 64, true)
+#define SGO_EVEN_TILES(T, suffix)                  \
+  SGO_TILES_KERNEL(even_32_##suffix, T, 32, false) \
+  SGO_TILES_KERNEL(even_64_##suffix, T, 64, false)
+SGO_FOR_MATRICES(SGO_ALIGNED_TILES)
+SGO_FOR_16_BIT_MATRICES(SGO_EVEN_TILES)
+#endif
+
+}  // namespace sgo

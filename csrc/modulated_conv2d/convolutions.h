@@ -1,0 +1,48 @@
+// The calls of our own convolutions, which run on GPUs only, and their kernels' parameters.
+#pragma once
+
+#include "modulated_conv2d/params.h"
+
+namespace sgo {
+
+// A 3x3 convolution on tensor cores. tiles.h says which sizes it takes; it declines the others.
+struct TiledConvolutionCall {
+  Target target;
+  u64 x, fragments, y;
+  Epilogue epilogue;
+  i64 fragments_image_stride;  // in elements
+  ConvolutionSizes sizes;
+  i32 fragment_block;
+  SGO_FIELDS(target, x, fragments, y, epilogue, fragments_image_stride, sizes, fragment_block)
+};
+
+struct TiledConvolutionParams {
+  TiledConvolutionCall call;
+  Activation<float> activation;
+  i32 has_epilogue;
+  Divisor output_blocks, columns, rows;  // in tiles, from the fastest-running index
+  u32 tiles;
+};
+
+// A 1x1 convolution with few channels on one side, as to and from RGB, and no demodulation.
+struct ThinConvolutionCall {
+  Target target;
+  u64 x, y;
+  Modulation modulation;
+  Epilogue epilogue;
+  i32 images, pixels;  // `pixels` is a multiple of 4
+  i32 is_transposed;   // x has the weight's output channels, as for a gradient
+  SGO_FIELDS(target, x, y, modulation, epilogue, images, pixels, is_transposed)
+};
+
+constexpr int kThinThreads = 256;
+
+struct ThinParams {
+  ThinConvolutionCall call;
+  Activation<float> activation;
+  // A block's threads are this many along the pixels. The others share out the wide side.
+  i32 pixel_threads;
+  i32 blocks_per_image;
+};
+
+}  // namespace sgo

@@ -1,0 +1,76 @@
+// Picks the kernels and the grids for the gradients of each image's weights, on GPUs only.
+#include "common/entry.h"
+#include "modulated_conv2d/gradient_tiles.h"
+#include "modulated_conv2d/launch_tiles.h"
+#include "modulated_conv2d/params.h"
+
+namespace sgo {
+namespace {
+
+// With this many blocks for each place that one can run in, the last ones leave little idle.
+constexpr i64 kGradientWaves = 4;
+constexpr i64 kThinWarpsPerMultiprocessor = 64;
+constexpr i32 kMinThinSpan = 512;
+
+struct GradientGrid {
+  WeightGradientParams params;
+  const char* stem;
+  Grid grid;
+};
+
+GradientGrid thin_gradient_grid(const WeightGradientCall& call) {
+  const ConvolutionSizes& sizes = call.sizes;
+  const i32 wide = sizes.outputs <= kThinChannels ? sizes.inputs : sizes.outputs,
+            pixels = sizes.height * sizes.width;
+  const i64 strips = i64(sizes.images) * divide_up(wide, kThinGradientChannels);
+  const i64 wanted =
+      divide_up(facts_of(call.target).multiprocessors * kThinWarpsPerMultiprocessor, strips);
+  const i32 span = round_up(i32(divide_up<i64>(pixels, wanted)), kMinThinSpan),
+            parts = divide_up(pixels, span);
+  return {{call, parts, span, {}, {}, {}, {}, 0},
+          "modulated_thin_weight_gradient",
+          {divide_up<i64>(strips * parts, kPassWarps), kPassThreads}};
+}
+
+template <bool kIsAligned>
+GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* stem) {
+  using G = GradientTile<Float16, kIsAligned>;
+  const ConvolutionSizes& sizes = call.sizes;
+  const i32 columns = divide_up(result_side(sizes.width, sizes), kTileColumns);
+  const i32 tiles = columns * divide_up(result_side(sizes.height, sizes), G::kRows);
+  const i32 inputs = divide_up(sizes.inputs, G::kChannels),
+            outputs = divide_up(sizes.outputs, G::kChannels);
+  const i64 blocks = i64(sizes.images) * inputs * outputs;
+  // Each share costs memory for its sums, so one wave will do where it is nearly full.
+  const i64 places = places_for_tiles(facts_of(call.target), sizeof(typename G::Shared));
+  const i64 waves = blocks * 2 * kGradientWaves <= places ? 1 : kGradientWaves;
+  const i32 shares = i32(max<i64>(1, min<i64>(tiles, places * waves / blocks)));
+  return {{call, shares * G::kHalves, 0, make_divisor(inputs), make_divisor(outputs),
+           make_divisor(shares), make_divisor(columns), u32(tiles)},
+          stem,
+          {blocks * shares, kTileThreads, sizeof(typename G::Shared)}};
+}
+
+GradientGrid grid_for(const WeightGradientCall& call) {
+  if (call.taps == 1) return thin_gradient_grid(call);
+  return is_aligned(call.sizes)
+             ? tiled_gradient_grid<true>(call, "modulated_tiles_weight_gradient_aligned")
+             : tiled_gradient_grid<false>(call, "modulated_tiles_weight_gradient_even");
+}
+
+}  // namespace
+}  // namespace sgo
+
+using namespace sgo;
+
+SGO_EXPORT i64 sgo_image_weight_gradient_parts(const WeightGradientCall& call) {
+  return grid_for(call).params.parts;
+}
+
+SGO_ENTRY(image_weight_gradient, WeightGradientCall) {
+  if (call.taps != 1 && (size_of(call.target.dtype) != 2 || !suits_tiles(call.target, call.sizes)))
+    return kDeclined;
+  const GradientGrid found = grid_for(call);
+  if (found.grid.shared_bytes > facts_of(call.target).most_shared_bytes) return kDeclined;
+  return launch(call.target, {found.stem}, found.grid, &found.params);
+}

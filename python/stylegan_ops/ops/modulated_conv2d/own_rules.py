@@ -1,0 +1,48 @@
+"""Which of our own convolutions are better than a library's, for a call and a GPU."""
+
+from typing import Iterator, Optional, Type
+
+import torch
+
+from ...native import devices, tensor_cores
+from ...native.devices import Kernels
+from . import own_convolvers
+from .image_weights import Convolver
+from .spec import Operands, Spec
+
+_THIN_CHANNELS = 4
+# Where cuDNN would need padded channels, the limit on the ratio is this many times higher.
+_PADDING_BONUS = 3.2
+
+
+def convolvers(
+    kernels: Kernels, spec: Spec, operands: Operands, most_ratio: Optional[int]
+) -> Iterator[Type[Convolver]]:
+    """Best first. No limit means any that will do.
+
+    Our 3x3 kernels spare the passes to channels-last and back, but cuDNN's multiply faster. A
+    pixel's arithmetic grows as I * O and its traffic as I + O, and ours win while the ratio is at
+    most `most_ratio`, in 16 bits.
+    """
+    x = operands.x
+    if kernels.device == devices.CPU or x.dtype is torch.float64 or spec.up > 1 or spec.down > 1:
+        return
+    outputs, inputs, *kernel = operands.weight.shape
+    is_pointwise = kernel == [1, 1] and not any(spec.padding)
+    is_thin = min(inputs, outputs) <= _THIN_CHANNELS and not spec.demodulate
+    if is_pointwise and is_thin and x.shape[2] * x.shape[3] % 4 == 0:
+        yield own_convolvers.Thin
+    is_narrow = x.dtype is not torch.float32 or spec.allows_tf32
+    if not (is_narrow and tensor_cores.serve_our_kernels(kernels, x.dtype)):
+        return
+    ratio = inputs * outputs / (inputs + outputs) * _cost_of_products(kernels, x.dtype)
+    bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
+    is_cheap = most_ratio is None or ratio <= most_ratio * bonus
+    if kernel == [3, 3] and len(set(spec.padding)) == 1 and is_cheap:
+        yield own_convolvers.Tiles
+
+
+def _cost_of_products(kernels: Kernels, dtype: torch.dtype) -> int:
+    if dtype is not torch.float32:
+        return 1
+    return 2 if tensor_cores.have_fast_tf32(kernels) else 4

@@ -79,6 +79,11 @@ SGO_INLINE void blur_pass(const BlurPassParams& p) {
       store_if(c < real,
                reinterpret_cast<Vector<T, kPixels>*>(plane_of<T>(y, image, channel + c) + pixel),
                narrow_all<T>(results));
+      if (call.bare_result)
+        store_scaled(c < real,
+                     reinterpret_cast<T*>(call.bare_result) +
+                         (image * y.channels + channel + c) * y.channel_stride + pixel,
+                     open[0][c], scales[c]);
     }
   }
 }

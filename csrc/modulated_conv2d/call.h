@@ -50,6 +50,20 @@ struct WeightLayout {
              fragment_block, is_transposed)
 };
 
+struct Piece {
+  u64 data;
+  i64 count;  // 0 for an absent tensor
+  SGO_FIELDS(data, count)
+};
+
+// Copies the small tensors into one array, in this order, for the backward pass.
+struct KeepCall {
+  Target target;
+  Piece noise, weight, styles, b, input_gain, noise_gain, f;
+  u64 kept;
+  SGO_FIELDS(target, noise, weight, styles, b, input_gain, noise_gain, f, kept)
+};
+
 // Makes the weights for a convolution.
 struct PackWeightsCall {
   Target target;
@@ -58,7 +72,8 @@ struct PackWeightsCall {
   u64 factors;  // see Factors in weights.h; 0 where that says that none are needed
   WeightLayout layout;
   i32 are_shared;
-  SGO_FIELDS(target, modulation, packed, factors, layout, are_shared)
+  i32 is_for_gradient;  // shared weights are then scaled otherwise
+  SGO_FIELDS(target, modulation, packed, factors, layout, are_shared, is_for_gradient)
 };
 
 // Turns what the images' gradients left behind into the gradients of the small tensors.
@@ -78,9 +93,10 @@ struct ParameterGradientsCall {
   i32 batch;  // the images of output_sums, which a plain convolution has too
   i32 output_parts, input_parts;
   i32 are_shared;
+  i32 lacks_result;  // output_sums have no kSumByOther. Shared weights must then serve one image
   SGO_FIELDS(target, modulation, packed_gradient, factors, output_sums, input_sums, weight_gradient,
              styles_gradient, bias_gradient, noise_gain_gradient, scratch, layout, batch,
-             output_parts, input_parts, are_shared)
+             output_parts, input_parts, are_shared, lacks_result)
 };
 
 // With v from the source, s the channel's scale, and `other` a second image:
@@ -101,7 +117,10 @@ enum PassSum : i32 {
 struct PassCall {
   Target target;
   u64 source, result;
-  u64 other;    // planar; may be 0
+  u64 other;  // planar; may be 0
+  // The convolution's share of the result, planar. kScaleAndFinish writes the first, which is v *
+  // s, and kThroughActivation reads the second, or else works it out from `other`. Each may be 0.
+  u64 bare_result, convolved;
   u64 factors;  // may be 0; the scales are [images, channels] from `scales_offset` on
   u64 sums;     // [images, channels, kPassSums, sgo_modulated_pass_parts]; may be 0
   Epilogue epilogue;
@@ -114,8 +133,9 @@ struct PassCall {
   // For a float32 result in channels-last. Some of cuDNN's TF32 kernels cut off the last bits of
   // their operands, which makes an error 2.6 times that of rounding them.
   i32 rounds_to_tf32;
-  SGO_FIELDS(target, source, result, other, factors, sums, epilogue, scales_offset, images,
-             channels, pixels, source_pitch, result_pitch, mode, rounds_to_tf32)
+  SGO_FIELDS(target, source, result, other, bare_result, convolved, factors, sums, epilogue,
+             scales_offset, images, channels, pixels, source_pitch, result_pitch, mode,
+             rounds_to_tf32)
 };
 
 // A kScaleAndFinish pass from channels-last to planar, with a filter first. On a GPU only. It
@@ -123,12 +143,14 @@ struct PassCall {
 struct BlurPassCall {
   Target target;
   Tensor source, result;  // the source's channels may be padded
+  u64 bare_result;        // as for a PassCall
   Filter filter;
   u64 factors;  // may be 0; the scales are its first [images, channels]
   Epilogue epilogue;
   double filter_gain;
   i32 pad_x, pad_y;
-  SGO_FIELDS(target, source, result, filter, factors, epilogue, filter_gain, pad_x, pad_y)
+  SGO_FIELDS(target, source, result, bare_result, filter, factors, epilogue, filter_gain, pad_x,
+             pad_y)
 };
 
 // The sizes of a convolution with stride 1, on planar images.
@@ -149,6 +171,7 @@ struct WeightGradientCall {
   SGO_FIELDS(target, x, dy, parts, sizes, taps)
 };
 
+SGO_DECLARE_CPU_KERNEL(keep_operands, KeepCall)
 SGO_DECLARE_CPU_KERNEL(pack_weights, PackWeightsCall)
 SGO_DECLARE_CPU_KERNEL(parameter_gradients, ParameterGradientsCall)
 SGO_DECLARE_CPU_KERNEL(modulated_pass, PassCall)

@@ -1,6 +1,7 @@
 // The calls of modulated_conv2d on the CPU, where torch does the convolution itself. A thread takes
 // an output channel of the weights, or a part of a plane in pieces that fit the first-level cache.
 #include "common/rows.h"
+#include "modulated_conv2d/keep.h"
 #include "modulated_conv2d/parameter_gradients.h"
 #include "modulated_conv2d/pass.h"
 
@@ -97,20 +98,26 @@ void pass_part(const PassParams<Wide<T>>& p, i32 image, i32 channel, i32 part) {
   const i64 plane = (i64(image) * call.channels + channel) * call.pixels;
   PassChannel<W> fresh;
   fresh.start(call, image, channel);
-  W buffers[3][kPiece], terms[kPassSums][kPiece], totals[kPassSums] = {};
+  W buffers[4][kPiece], terms[kPassSums][kPiece], totals[kPassSums] = {};
   const i32 end = min((part + 1) * p.span, call.pixels);
   for (i32 first = part * p.span; first < end; first += kPiece) {
     const i32 count = min(end - first, kPiece);
     const W* const v = read<T>(call.source, plane + first, count, buffers[0]);
     const W* const other = read<T>(call.other, plane + first, count, buffers[1]);
+    const W* const convolved = read<T>(call.convolved, plane + first, count, buffers[3]);
+    if (call.bare_result)
+      write_values(reinterpret_cast<T*>(call.bare_result) + plane + first, count, 1, buffers[2],
+                   [&](W* __restrict result) {
+                     for (i32 i = 0; i < count; i++) result[i] = v[i] * fresh.scale;
+                   });
     const W* const noise = read<W>(
         call.epilogue.noise, image * call.epilogue.noise_image_stride + first, count, nullptr);
     write_values(reinterpret_cast<T*>(call.result) + plane + first, count, 1, buffers[2],
                  [&](W* __restrict result) {
                    for (i32 i = 0; i < count; i++) {
                      PassChannel<W> own = fresh;
-                     result[i] = own.template take<M::kIs>(activation, v[i], other[i], noise[i],
-                                                           noise_gain);
+                     result[i] = own.template take<M::kIs>(activation, v[i], other[i], convolved[i],
+                                                           noise[i], noise_gain);
                      for (int kind = 0; kind < M::kSums; kind++) terms[kind][i] = own.sums[kind];
                    }
                  });
@@ -139,6 +146,16 @@ Status pass(const PassCall& call) {
 }
 
 }  // namespace
+
+Status keep_operands(const KeepCall& call) {
+  const i64 size = call.target.dtype == kFloat64 ? 8 : 4;
+  for_pieces(call, [&](const Piece& piece, i64 first) {
+    if (!piece.count) return;
+    __builtin_memcpy(reinterpret_cast<char*>(call.kept) + first * size,
+                     reinterpret_cast<const char*>(piece.data), piece.count * size);
+  });
+  return kOk;
+}
 
 Status pack_weights(const PackWeightsCall& call) {
   return with_type(call.target.dtype, [&](auto type) { return pack<decltype(type)>(call); });

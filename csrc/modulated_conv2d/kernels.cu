@@ -15,6 +15,7 @@ namespace sgo {
   SGO_KERNEL bounds modulated_##name(Params p) { __VA_ARGS__; }
 
 #define SGO_GENERAL(T, suffix)                                                           \
+  SGO_DEFINE(keep_##suffix, KeepCall, (kTeamThreads, 2), keep_kernel<T>(p))              \
   SGO_DEFINE(factors_##suffix, PackWeightsCall, (kTeamThreads, 2), factors_kernel<T>(p)) \
   SGO_DEFINE(pack_##suffix, PackWeightsCall, (kTeamThreads, 2), pack_kernel<T>(p))       \
   SGO_DEFINE(output_gradients_##suffix, ParameterGradientsCall, (kTeamThreads, 2),       \

@@ -3,6 +3,7 @@
 
 #include "common/entry.h"
 #include "common/host.h"
+#include "modulated_conv2d/keep.h"
 #include "modulated_conv2d/parameter_gradients.h"
 #include "modulated_conv2d/pass.h"
 
@@ -55,6 +56,13 @@ Grid teams(const Target& target, i64 blocks, const Modulation& m) {
 }  // namespace sgo
 
 using namespace sgo;
+
+SGO_ENTRY(keep_operands, KeepCall) {
+  if (!call.target.image) return SGO_RUN_ON_CPU(keep_operands, call);
+  const i64 count = for_pieces(call, [](const Piece&, i64) {});
+  return launch(call.target, {"modulated_keep"},
+                {divide_up<i64>(count, kTeamThreads * kKeptPerThread), kTeamThreads}, &call);
+}
 
 SGO_ENTRY(pack_weights, PackWeightsCall) {
   const Target& target = call.target;

@@ -137,15 +137,15 @@ class ParameterGradients {
     return sum;
   }
 
-  // e. With weights for each image it is also the sum of those times their gradient.
+  // e. It is also the sum of an image's own packed weights times their gradient.
   template <class Team>
   SGO_INLINE W dot_with_result(Team& team, i32 image, i32 output, W c) const {
-    if (call.are_shared) return team.group_sum(lane_share(team, image, output, kSumByOther));
+    if (!call.lacks_result) return team.group_sum(lane_share(team, image, output, kSumByOther));
     W sum = 0;
     for (i32 input = team.lane; input < m.inputs; input += team.lanes)
-      sum += dot_with_weight(image, output, input) * modulator.style(image, input) *
-             modulator.gain(image, input);
-    return c * team.group_sum(sum);
+      sum += dot_with_weight(image, output, input) *
+             (call.are_shared ? 1 : modulator.style(image, input) * modulator.gain(image, input));
+    return (call.are_shared ? factors.rows[output] : c) * team.group_sum(sum);
   }
 
   template <class Team>

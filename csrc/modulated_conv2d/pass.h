@@ -14,16 +14,19 @@ SGO_INLINE W value_or(u64 data, i64 index, W otherwise) {
 template <class W>
 struct PassChannel {
   W scale = 0, bias = 0;
+  bool has_convolved = false;
   W sums[kPassSums] = {};
 
   SGO_INLINE void start(const PassCall& call, i32 image, i32 channel) {
     scale = value_or<W>(call.factors, call.scales_offset + i64(image) * call.channels + channel, 1);
     bias = value_or<W>(call.epilogue.bias, channel, 0);
+    has_convolved = call.convolved;
   }
 
   // `noise` is without its gain.
   template <PassMode kMode>
-  SGO_INLINE W take(const Activation<W>& activation, W v, W other, W noise, W noise_gain) {
+  SGO_INLINE W take(const Activation<W>& activation, W v, W other, W convolved, W noise,
+                    W noise_gain) {
     const W offset = noise * noise_gain + bias;
     if (kMode == kScaleAndFinish) return activation.forward(kLrelu, v * scale + offset);
     if (kMode == kScaleAndDot) {
@@ -31,9 +34,9 @@ struct PassChannel {
       return v * scale;
     }
     // These activations are their slope times their input. So where a gradient passes, g times the
-    // input is v times the result, and no division by the slope is needed.
+    // input is v times the result. Taking the offset from that loses digits if it is large.
     const W g = activation.gradient_from_output(kLrelu, v, other);
-    sums[kSumByOther] += g == 0 ? 0 : v * other - g * offset;
+    sums[kSumByOther] += g == 0 ? 0 : has_convolved ? g * convolved : v * other - g * offset;
     sums[kSumOfGradient] += g;
     sums[kSumByNoise] += g * noise;
     return g * scale;

@@ -13,6 +13,15 @@ SGO_INLINE void load_wide(Wide<T> (&values)[kCount], bool condition, const T* fr
   widen_all(values, load_if(condition, reinterpret_cast<const Vector<T, kCount>*>(from)));
 }
 
+template <class T, int kCount>
+SGO_INLINE void store_scaled(bool condition, T* to, const Wide<T> (&values)[kCount],
+                             Wide<T> scale) {
+  Wide<T> scaled[kCount];
+  SGO_UNROLL
+  for (int i = 0; i < kCount; i++) scaled[i] = values[i] * scale;
+  store_if(condition, reinterpret_cast<Vector<T, kCount>*>(to), narrow_all<T>(scaled));
+}
+
 // Planar on both sides. A warp has one channel, and a thread kCount pixels at a time.
 template <class T, int kCount>
 SGO_INLINE void planar_pass(const PassParams<Wide<T>>& p) {
@@ -35,6 +44,7 @@ SGO_INLINE void planar_pass(const PassParams<Wide<T>>& p) {
     for (i32 first = part * p.span + threadIdx.x % kWarpSize * kCount; first < end;
          first += kRounds * step) {
       W v[kRounds][kCount], other[kRounds][kCount] = {}, noise[kRounds][kCount] = {};
+      W convolved[kRounds][kCount] = {};
       SGO_UNROLL
       for (int round = 0; round < kRounds; round++) {
         const i32 pixel = first + round * step;
@@ -42,6 +52,9 @@ SGO_INLINE void planar_pass(const PassParams<Wide<T>>& p) {
         if (M::kSums)
           load_wide(other[round], pixel < end && call.other,
                     reinterpret_cast<const T*>(call.other) + plane + pixel);
+        if (M::kIs == kThroughActivation)
+          load_wide(convolved[round], pixel < end && call.convolved,
+                    reinterpret_cast<const T*>(call.convolved) + plane + pixel);
         if (M::kIs != kScaleAndDot)
           load_wide(noise[round], pixel < end && call.epilogue.noise,
                     noise_of<W>(call.epilogue, image) + pixel);
@@ -49,10 +62,13 @@ SGO_INLINE void planar_pass(const PassParams<Wide<T>>& p) {
       SGO_UNROLL
       for (int round = 0; round < kRounds; round++) {
         const i32 pixel = first + round * step;
+        if (M::kIs == kScaleAndFinish && call.bare_result)
+          store_scaled(pixel < end, reinterpret_cast<T*>(call.bare_result) + plane + pixel,
+                       v[round], own.scale);
         SGO_UNROLL
         for (int i = 0; i < kCount; i++)
           v[round][i] = own.template take<M::kIs>(p.activation, v[round][i], other[round][i],
-                                                  noise[round][i], noise_gain);
+                                                  convolved[round][i], noise[round][i], noise_gain);
         store_if(
             pixel < end,
             reinterpret_cast<Vector<T, kCount>*>(reinterpret_cast<T*>(call.result) + plane + pixel),
@@ -106,13 +122,15 @@ SGO_INLINE void transposing_pass(const PassParams<float>& p) {
                                          (i64(image) * call.pixels + pixel + i) * pitch +
                                          first_channel);
     };
-    Pixels planar[kChannels], other[kChannels] = {};
+    Pixels planar[kChannels], other[kChannels] = {}, convolved[kChannels] = {};
     Channels interleaved[kPixels];
     SGO_UNROLL
     for (int c = 0; c < kChannels; c++) {
       if (kToPixels) planar[c] = load_if<Pixels>(c < real, in_plane(call.source, c));
       if (Mode<kMode>::kSums)
         other[c] = load_if<Pixels>(c < real && call.other, in_plane(call.other, c));
+      if (kMode == kThroughActivation)
+        convolved[c] = load_if<Pixels>(c < real && call.convolved, in_plane(call.convolved, c));
     }
     SGO_UNROLL
     for (int i = 0; i < kPixels && !kToPixels; i++)
@@ -126,17 +144,22 @@ SGO_INLINE void transposing_pass(const PassParams<float>& p) {
     for (int i = 0; i < kPixels && !kToPixels; i++) widen_all(turned[i], interleaved[i]);
     SGO_UNROLL
     for (int c = 0; c < kChannels; c++) {
-      float v[kPixels], second[kPixels];
+      float v[kPixels], second[kPixels], third[kPixels];
       if (kToPixels) widen_all(v, planar[c]);
+      SGO_UNROLL
+      for (int i = 0; i < kPixels && !kToPixels; i++) v[i] = turned[i][c];
       widen_all(second, other[c]);
+      widen_all(third, convolved[c]);
+      if (!kToPixels && kMode == kScaleAndFinish && call.bare_result)
+        store_scaled(c < real, in_plane(call.bare_result, c)->at, v, own[c].scale);
       SGO_UNROLL
       for (int i = 0; i < kPixels; i++) {
         // On the way to the convolution there is no epilogue.
         if (kToPixels && kMode == kScaleAndFinish)
           turned[i][c] = v[i] * own[c].scale;
         else
-          turned[i][c] = v[i] = own[c].template take<kMode>(
-              p.activation, kToPixels ? v[i] : turned[i][c], second[i], noise[i], noise_gain);
+          turned[i][c] = v[i] = own[c].template take<kMode>(p.activation, v[i], second[i], third[i],
+                                                            noise[i], noise_gain);
       }
       if (!kToPixels) store_if(c < real, in_plane(call.result, c), narrow_all<T>(v));
     }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "common/device.cuh"
+#include "modulated_conv2d/keep.h"
 #include "modulated_conv2d/parameter_gradients.h"
 #include "modulated_conv2d/params.h"
 
@@ -42,6 +43,12 @@ struct Block {
     return value;
   }
 };
+
+template <class T>
+SGO_INLINE void keep_kernel(const KeepCall& call) {
+  keep_values<Wide<T>>(call, i64(blockIdx.x) * kTeamThreads * kKeptPerThread + threadIdx.x,
+                       kTeamThreads);
+}
 
 template <class T>
 SGO_INLINE void factors_kernel(const PackWeightsCall& call) {

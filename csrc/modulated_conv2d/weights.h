@@ -9,6 +9,10 @@
 namespace sgo {
 
 constexpr double kEpsilon = 1e-8;
+// Styles that are all zero are demodulated by 1e4, which this keeps from the 16-bit images.
+constexpr float kScaleOfZeroStyles = 1e5f;
+// Of packed weights, so that one image's large demodulation leaves the others their digits.
+constexpr float kLargestRowNorm = 64;
 
 // These kernels are short, so their time is the wait for each load. Unrolling overlaps the waits.
 #ifdef __CUDACC_RTC__
@@ -43,11 +47,10 @@ SGO_INLINE double square_root(double value) {
 #endif
 }
 
-// A power of two that brings `size` into [1/2, 1), so scaling by it rounds nothing.
+// What brings `size` to 1; `otherwise` where that is out of range.
 template <class W>
-SGO_INLINE W normalizer_for(W size) {
-  const u32 exponent = bit_cast<u32>(float(size)) >> 23 & 0xff;
-  return exponent == 0 || exponent > 252 ? 1 : bit_cast<float>((253 - exponent) << 23);
+SGO_INLINE W normalizer_for(W size, W otherwise) {
+  return size > W(1e-30) && size < W(1e30) ? 1 / size : otherwise;
 }
 
 // The scales that go with packed weights, in one array. Weights for each image need only
@@ -167,16 +170,21 @@ struct Demodulation {
 };
 
 // Fills the Factors of one output channel. The images' own are shared out among the channels.
+//
+// The scales of shared weights cancel, and are there to keep 16-bit images in range. x is never
+// enlarged. Going forward the convolution gives no more than the result, and going backward it is
+// given no more than the result's gradient.
 template <class W, class Team>
 SGO_INLINE void find_factors(Team& team, const PackWeightsCall& call, i32 output, W* scratch) {
   const Modulation& m = call.modulation;
   const Modulator<W> modulator{m};
   const Factors<W> factors(call.factors, m);
   const Demodulation<W> demodulation(team, m, output, scratch);
-  const W row_scale = m.demodulate ? normalizer_for(square_root(demodulation.row_squares)) : 1;
-  if (call.are_shared && team.rank == 0)
-    factors.rows[output] = m.demodulate ? row_scale : W(m.weight_gain);
+  const auto factor_of = [&](i32 image) -> W& {
+    return factors.outputs[i64(image) * m.outputs + output];
+  };
 
+  W largest_factor = 0;
   for (i32 image = team.group; image < m.images; image += team.groups) {
     W factor = m.demodulate ? demodulation.for_image(team, image).coefficient : 1;
     if (call.are_shared) {
@@ -186,18 +194,33 @@ SGO_INLINE void find_factors(Team& team, const PackWeightsCall& call, i32 output
       W largest = 0;
       for (i32 input = team.lane; input < m.inputs; input += team.lanes)
         largest = max(largest, magnitude(scale(input)));
+      W image_scale = normalizer_for<W>(team.group_largest(largest), kScaleOfZeroStyles);
       // Without demodulation nothing bounds the result, so small styles are not enlarged.
-      W image_scale = normalizer_for(team.group_largest(largest));
       if (!m.demodulate) image_scale = min<W>(image_scale, 1);
-      factor /= row_scale * image_scale;
+      factor /= image_scale;
+      if (magnitude(factor) < W(1e30)) largest_factor = max(largest_factor, magnitude(factor));
       if (image % m.outputs == output) {
         for (i32 input = team.lane; input < m.inputs; input += team.lanes)
           factors.inputs[i64(image) * m.inputs + input] = scale(input) * image_scale;
         if (team.lane == 0) factors.images[image] = image_scale;
       }
     }
-    if (team.lane == 0) factors.outputs[i64(image) * m.outputs + output] = factor;
+    if (team.lane == 0) factor_of(image) = factor;
   }
+  if (!call.are_shared) return;
+
+  const W row_norm = square_root(demodulation.row_squares);
+  W row_scale = m.demodulate ? normalizer_for<W>(row_norm, 1) : 1;
+  if (call.is_for_gradient) {
+    largest_factor = team.largest(largest_factor);
+    row_scale = largest_factor > 0 ? largest_factor : 1;
+    if (m.demodulate && row_scale * row_norm > kLargestRowNorm)
+      row_scale = kLargestRowNorm / row_norm;
+  }
+  if (team.rank == 0)
+    factors.rows[output] = m.demodulate ? row_scale : row_scale * W(m.weight_gain);
+  for (i32 image = team.group; image < m.images && team.lane == 0; image += team.groups)
+    factor_of(image) /= row_scale;
 }
 
 // To the 10 bits after the point that tensor cores read of a float32.

@@ -58,17 +58,13 @@ def _squares(
         styles = styles * _reciprocal(styles.mean())
     weights = weight_gain**2 * weight * styles[:, None, :, None, None]
     if demodulate:
-        factors = _reciprocal(weights.sum([2, 3, 4], keepdim=True) + 1e-8)
-        weights = weights * factors
+        weights = weights * _reciprocal(weights.sum([2, 3, 4], keepdim=True) + 1e-8)
     if input_gain is not None:
         weights = weights * input_gain.expand(styles.shape)[:, None, :, None, None]
     t = up**2 * oracle.convolve_each(x, weights, f=f, up=up, **resampling)  # its gain is up**2
     added = oracle.add_bias(torch.zeros_like(t), b)
     if noise is not None:
         added = added + noise * (1 if noise_gain is None else noise_gain.reshape(()))
-    if demodulate:
-        # Its gradient may recover the convolution from the result, by subtracting what was added.
-        t = t + added.detach() * (factors / factors.detach() - 1)[..., 0]
     return t + added
 
 

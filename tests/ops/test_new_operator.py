@@ -8,12 +8,12 @@ from torch.nn import functional
 from stylegan_ops.native import fields
 from stylegan_ops.native.launch import Launch
 from stylegan_ops.ops import activations, arguments
-from stylegan_ops.ops.entry import Entry
+from stylegan_ops.ops.checker import Checker
 from stylegan_ops.ops.primitive import Primitive
 
 
 def scaled_conv(x, w, gain=1.0):
-    return ENTRY.call((x, w), (gain,))
+    return CHECKER.call((x, w), (gain,))
 
 
 def parse(x, w, gain):
@@ -46,14 +46,14 @@ def prepare(kernels, spec, x, w):
 
 
 SCALED_CONV = Primitive("scaled_conv", "bias_act", prepare, reference)
-ENTRY = Entry(scaled_conv, parse, reference)
+CHECKER = Checker(scaled_conv, parse, reference)
 
 
 def test_it_is_right_on_its_third_call(device):
     for seed in range(3):
         x, w = (noise(*s, device=device, seed=seed) for s in [(2, 3, 5, 7), (4, 3, 3, 3)])
         close(scaled_conv(x, w, 3.0), 3 * functional.conv2d(x.double(), w.double(), padding=1))
-    assert ENTRY._parse(x, w, 3.0)[0].plan_for((3.0,), (x, w)) is not None
+    assert CHECKER._parse(x, w, 3.0)[0].plan_for((3.0,), (x, w)) is not None
 
 
 def test_without_a_backward_of_its_own_torch_differentiates_the_reference():

@@ -3,7 +3,7 @@
 import math
 import numbers
 import warnings
-from typing import Any, Optional, Sequence, Tuple, Union
+from typing import Any, Optional, Sequence, SupportsInt, Tuple, Union
 
 import torch
 from torch import Tensor
@@ -26,7 +26,7 @@ def is_traced(size: object) -> bool:
     return type(size) is Tensor
 
 
-def _untraced(sizes: Sequence[Any]) -> Tuple[int, ...]:
+def _untraced(sizes: Sequence[SupportsInt]) -> Tuple[int, ...]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", torch.jit.TracerWarning)  # type: ignore[attr-defined]
         return tuple(int(size) for size in sizes)
@@ -38,7 +38,7 @@ def shape_of(tensor: Tensor) -> Tuple[int, ...]:
     return _untraced(shape) if shape and is_traced(shape[0]) else shape
 
 
-def check_tensor(name: str, value: Any, like: Optional[Tensor] = None) -> None:
+def check_tensor(name: str, value: object, like: Optional[Tensor] = None) -> None:
     if not isinstance(value, Tensor):
         raise TypeError(f"{name} must be a torch.Tensor, got {type(value).__name__} {value!r:.60}")
     if value.dtype not in DTYPES:
@@ -51,7 +51,7 @@ def check_tensor(name: str, value: Any, like: Optional[Tensor] = None) -> None:
         )
 
 
-def check_images(x: Any) -> Tuple[int, ...]:
+def check_images(x: Tensor) -> Tuple[int, ...]:
     """Check x and return its shape."""
     check_tensor("x", x)
     shape = shape_of(x)
@@ -60,14 +60,14 @@ def check_images(x: Any) -> Tuple[int, ...]:
     return shape
 
 
-def check_bias(b: Any, x: Tensor, dim: int) -> None:
+def check_bias(b: Tensor, x: Tensor, dim: int) -> None:
     check_tensor("b", b, x)
     shape, size = shape_of(b), shape_of(x)[dim]
     if shape != (size,):
         raise ValueError(f"b must have shape [{size}], to match axis {dim} of x, got {list(shape)}")
 
 
-def filter_size(name: str, f: Any, x: Tensor) -> Tuple[int, int]:
+def filter_size(name: str, f: Optional[Tensor], x: Tensor) -> Tuple[int, int]:
     """Check a filter and return its width and height."""
     if f is None:
         return 1, 1
@@ -78,7 +78,7 @@ def filter_size(name: str, f: Any, x: Tensor) -> Tuple[int, int]:
     return shape[-1], shape[0]
 
 
-def uses_reference(impl: Any) -> bool:
+def uses_reference(impl: str) -> bool:
     if impl not in ("cuda", "ref"):
         raise ValueError(f"impl must be 'cuda' or 'ref', got {impl!r}")
     return bool(impl == "ref")
@@ -91,47 +91,47 @@ def _unwrapped(value: Any) -> Any:
     return value if isinstance(value, Tensor) and value.requires_grad else value.item()
 
 
-def integer(name: str, value: Any) -> int:
+def integer(name: str, value: object) -> int:
     if type(value) is int:
         return value
-    value = _unwrapped(value)
-    if isinstance(value, bool) or not isinstance(value, _INTEGERS):
-        raise TypeError(f"{name} must be an integer, got {value!r}")
-    return int(value)
+    number = _unwrapped(value)
+    if isinstance(number, bool) or not isinstance(number, _INTEGERS):
+        raise TypeError(f"{name} must be an integer, got {number!r}")
+    return int(number)
 
 
-def real(name: str, value: Any) -> float:
+def real(name: str, value: object) -> float:
     if type(value) is not float:
-        value = _unwrapped(value)
-        if not isinstance(value, _REALS):
-            raise TypeError(f"{name} must be a number, got {value!r}")
-        value = float(value)
+        number = _unwrapped(value)
+        if not isinstance(number, _REALS):
+            raise TypeError(f"{name} must be a number, got {number!r}")
+        value = float(number)
     if not -math.inf < value < math.inf:
         raise ValueError(f"{name} must be finite, got {value!r}")
-    return value + 0.0  # type: ignore[no-any-return]  # -0.0 would find the plan of 0.0
+    return value + 0.0  # -0.0 would find the plan of 0.0
 
 
-def limit(clamp: Any) -> float:
+def limit(clamp: object) -> float:
     """The clamp as a float: infinity for none."""
     if clamp is None:
         return math.inf
-    clamp = _unwrapped(clamp)
-    if not isinstance(clamp, _REALS):
+    number = _unwrapped(clamp)
+    if not isinstance(number, _REALS):
         raise TypeError(f"clamp must be a number or None, got {clamp!r}")
-    result = float(clamp)
+    result = float(number)
     if not result >= 0:
         raise ValueError(f"clamp must be None or at least 0, got {clamp!r}")
     return result + 0.0
 
 
-def factor(name: str, value: Any) -> int:
+def factor(name: str, value: object) -> int:
     result = value if type(value) is int else integer(name, value)
     if not 1 <= result <= MAX_EXTENT:
         raise ValueError(f"{name} must be between 1 and {MAX_EXTENT}, got {value!r}")
     return result
 
 
-def factors(name: str, value: Any) -> Tuple[int, int]:
+def factors(name: str, value: object) -> Tuple[int, int]:
     """An int or [x, y], as (x, y)."""
     if not isinstance(value, (list, tuple)):
         both = factor(name, value)
@@ -141,7 +141,7 @@ def factors(name: str, value: Any) -> Tuple[int, int]:
     return factor(name, value[0]), factor(name, value[1])
 
 
-def paddings(value: Any) -> Tuple[int, int, int, int]:
+def paddings(value: object) -> Tuple[int, int, int, int]:
     """An int, [x, y] or [x0, x1, y0, y1], as the last."""
     if not isinstance(value, (list, tuple)):
         x0 = x1 = y0 = y1 = value

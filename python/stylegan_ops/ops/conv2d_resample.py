@@ -1,11 +1,12 @@
 """conv2d_resample: a convolution between upsampling and downsampling, in the cheapest order."""
 
-from typing import Any, Optional, Tuple
+from types import ModuleType
+from typing import Optional, Tuple
 
 from torch import Tensor
 
 from . import arguments, convolution, filters, symbolic, torch_internals
-from .arguments import Padding
+from .arguments import Padding, Scaling
 from .upfirdn2d import upfirdn2d
 
 
@@ -41,7 +42,7 @@ def conv2d_resample(
 
 
 def apply(
-    convolutions: Any,
+    convolutions: ModuleType,
     x: Tensor,
     w: Tensor,
     f: Optional[Tensor],
@@ -68,7 +69,7 @@ def apply(
     x0, x1, y0, y1 = pads
     is_pointwise = kernel_x == kernel_y == 1
 
-    def convolve(x: Tensor, **options: Any) -> Tensor:
+    def convolve(x: Tensor, **options: Scaling) -> Tensor:
         weight = w if flip_weight or is_pointwise else w.flip([2, 3])
         y: Tensor = convolutions.conv2d(x, weight, groups=groups, **options)
         return y

@@ -11,40 +11,45 @@ convolutions there can take a hundred times as long as its float32 ones.
 Other calls that need no history, and all that something traces or transforms, are torch's own.
 """
 
-from typing import Any, Dict, List, Optional, Sequence, Tuple
+from typing import Callable, Dict, List, Optional, Sequence, Tuple, Union
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from . import torch_internals as internals
+from .arguments import Scaling
+from .autograd import Context
 from .routing import is_plain
 
 # stride, padding, dilation, transposed, output_padding, groups: as `torch.convolution` takes them.
 Geometry = Tuple[Sequence[int], Sequence[int], Sequence[int], bool, Sequence[int], int]
 
 _will_execute = internals.find("_C._will_engine_execute_node")
-_is_whole_pass: Any = torch.autograd._is_checkpoint_valid  # False if the pass names its inputs.
+# False if the pass names its inputs.
+_is_whole_pass: Callable[[], bool] = torch.autograd._is_checkpoint_valid
 
 # From torch 1.13, a backward pass can be asked which gradients it will use.
 CAN_ASK_AUTOGRAD = _will_execute is not None
 
 try:
-    _convolution_backward: Any = torch.ops.aten.convolution_backward
+    _convolution_backward: Optional[Callable[..., Sequence[Tensor]]] = (
+        torch.ops.aten.convolution_backward
+    )
     _convolution_backward = getattr(_convolution_backward, "default", _convolution_backward)
 except (AttributeError, RuntimeError):  # Before torch 1.11.
     _convolution_backward = None
 
-_switches: List[Dict[str, Any]] = []
+_switches: List[Dict[str, object]] = []
 
 
 def conv2d(
     input: Tensor,
     weight: Tensor,
     bias: Optional[Tensor] = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: Scaling = 1,
+    padding: Union[Scaling, str] = 0,
+    dilation: Scaling = 1,
     groups: int = 1,
 ) -> Tensor:
     """`torch.nn.functional.conv2d`, with a fast double backward."""
@@ -58,11 +63,11 @@ def conv_transpose2d(
     input: Tensor,
     weight: Tensor,
     bias: Optional[Tensor] = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
+    stride: Scaling = 1,
+    padding: Scaling = 0,
+    output_padding: Scaling = 0,
     groups: int = 1,
-    dilation: Any = 1,
+    dilation: Scaling = 1,
 ) -> Tensor:
     """`torch.nn.functional.conv_transpose2d`, with a fast double backward."""
     if not _is_ours(input, weight, bias):
@@ -101,12 +106,13 @@ def weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Ten
 def _gradient(which: int, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if _is_widened(x, w):
         return _gradient(which, dy.float(), x.float(), w.float(), geometry).half()
+    assert _convolution_backward is not None
     wanted = which == 0, which == 1, False
     gradient: Tensor = _convolution_backward(dy, x, w, None, *geometry, wanted)[which]
     return gradient
 
 
-def obey_switch(variables: Dict[str, Any]) -> None:
+def obey_switch(variables: Dict[str, object]) -> None:
     """From now on, follow `weight_gradients_disabled` among a gradfix module's variables."""
     if not any(known is variables for known in _switches):
         _switches.append(variables)
@@ -120,7 +126,7 @@ def weight_gradients_disabled() -> bool:
     return False
 
 
-def asked_for(ctx: Any) -> Sequence[bool]:
+def asked_for(ctx: Context) -> Sequence[bool]:
     """`ctx.needs_input_grad`, less the gradients that the running backward pass would discard.
 
     `autograd.grad(y, x)` uses no weight gradient, though the weights require grad.
@@ -132,28 +138,28 @@ def asked_for(ctx: Any) -> Sequence[bool]:
     return [need and _is_used(next(nodes)) for need in needs]
 
 
-def _is_used(node: Any) -> bool:
+def _is_used(node: object) -> bool:
     try:
         return bool(_will_execute(node))
     except RuntimeError:  # torch declines to answer for a leaf that `autograd.grad` returns.
         return True
 
 
-def skips_weight_gradient(w: Tensor) -> bool:
+def skips_weight_gradient(is_leaf: bool) -> bool:
     """Whether `no_weight_gradients` applies to a gradient that the pass would use.
 
-    It does not if the pass names a tensor from which w was computed. That is how the styles get
-    their gradient through modulated weights, and leaving it out would be silently wrong.
+    It does not if the pass names a tensor from which the weight was computed. That is how the
+    styles get their gradient through modulated weights, and leaving it out would be silently wrong.
     """
     if not weight_gradients_disabled():
         return False
-    return w.is_leaf or not CAN_ASK_AUTOGRAD or _is_whole_pass()
+    return is_leaf or not CAN_ASK_AUTOGRAD or _is_whole_pass()
 
 
-def _pair(value: Any) -> Sequence[int]:
+def _pair(value: Scaling) -> Sequence[int]:
     if isinstance(value, (tuple, list)):
-        return value * 2 if len(value) == 1 else value
-    return value, value
+        return (value[0], value[0]) if len(value) == 1 else value
+    return value, value  # type: ignore[return-value]
 
 
 def _is_widened(x: Tensor, w: Tensor) -> bool:
@@ -189,19 +195,19 @@ def _record(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Te
 # The three functions again, for use in a backward pass: with history if that pass keeps any.
 
 
-def _forward(x: Tensor, w: Tensor, geometry: Geometry) -> Any:
+def _forward(x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if torch.is_grad_enabled() and is_plain((x, w)):
         return _record(x, w, None, geometry)
     return forward(x, w, None, geometry)
 
 
-def _input_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Any:
+def _input_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if torch.is_grad_enabled() and is_plain((dy, w)):
         return _apply_input_gradient(dy, w, x.detach(), geometry)
     return input_gradient(dy, x, w, geometry)
 
 
-def _weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Any:
+def _weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     if torch.is_grad_enabled() and is_plain((dy, x)):
         return _apply_weight_gradient(dy, x, w.detach(), geometry)
     return weight_gradient(dy, x, w, geometry)
@@ -209,19 +215,21 @@ def _weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> An
 
 class Convolution(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Tensor:
+    def forward(
+        ctx: Context, x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry
+    ) -> Tensor:
         ctx.geometry = geometry
         ctx.save_for_backward(x, w)
         return forward(x, w, b, geometry)
 
     @staticmethod
-    def backward(ctx: Any, dy: Tensor) -> Any:
+    def backward(ctx: Context, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
         x, w = ctx.saved_tensors
         by_x, by_w, by_b, _ = asked_for(ctx)
         dx = _input_gradient(dy, x, w, ctx.geometry) if by_x else None
         dw = (
             _weight_gradient(dy, x, w, ctx.geometry)
-            if by_w and not skips_weight_gradient(w)
+            if by_w and not skips_weight_gradient(w.is_leaf)
             else None
         )
         return dx, dw, dy.sum((0, 2, 3)) if by_b else None, None
@@ -229,19 +237,19 @@ class Convolution(torch.autograd.Function):
 
 class ConvolutionInputGradient(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, dy: Tensor, w: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
+    def forward(ctx: Context, dy: Tensor, w: Tensor, x: Tensor, geometry: Geometry) -> Tensor:
         ctx.geometry = geometry
         ctx.save_for_backward(dy, w)
         return input_gradient(dy, x, w, geometry)
 
     @staticmethod
-    def backward(ctx: Any, ddx: Tensor) -> Any:
+    def backward(ctx: Context, ddx: Tensor) -> Tuple[Optional[Tensor], ...]:
         dy, w = ctx.saved_tensors
         by_dy, by_w, _, _ = asked_for(ctx)
         ddy = _forward(ddx, w, ctx.geometry) if by_dy else None
         dw = (
             _weight_gradient(dy, ddx, w, ctx.geometry)
-            if by_w and not skips_weight_gradient(w)
+            if by_w and not skips_weight_gradient(w.is_leaf)
             else None
         )
         return ddy, dw, None, None
@@ -249,13 +257,13 @@ class ConvolutionInputGradient(torch.autograd.Function):
 
 class ConvolutionWeightGradient(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
+    def forward(ctx: Context, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
         ctx.geometry = geometry
         ctx.save_for_backward(dy, x)
         return weight_gradient(dy, x, w, geometry)
 
     @staticmethod
-    def backward(ctx: Any, ddw: Tensor) -> Any:
+    def backward(ctx: Context, ddw: Tensor) -> Tuple[Optional[Tensor], ...]:
         dy, x = ctx.saved_tensors
         by_dy, by_x, _, _ = asked_for(ctx)
         ddy = _forward(x, ddw, ctx.geometry) if by_dy else None
@@ -263,16 +271,16 @@ class ConvolutionWeightGradient(torch.autograd.Function):
         return ddy, dx, None, None
 
 
-_apply_forward = internals.direct_apply(Convolution)
-_apply_input_gradient = internals.direct_apply(ConvolutionInputGradient)
-_apply_weight_gradient = internals.direct_apply(ConvolutionWeightGradient)
+_apply_forward: Callable[..., Tensor] = internals.direct_apply(Convolution)
+_apply_input_gradient: Callable[..., Tensor] = internals.direct_apply(ConvolutionInputGradient)
+_apply_weight_gradient: Callable[..., Tensor] = internals.direct_apply(ConvolutionWeightGradient)
 
 
 # Before torch 1.11 only cuDNN has an operator for the weight gradient alone.
 
 
 def _suits_cudnn(x: Tensor) -> bool:
-    is_acceptable: Any = torch.backends.cudnn.is_acceptable
+    is_acceptable: Callable[[Tensor], bool] = torch.backends.cudnn.is_acceptable
     return not internals.IS_ROCM and bool(is_acceptable(x))
 
 

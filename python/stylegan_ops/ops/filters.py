@@ -7,7 +7,7 @@ from torch import Tensor
 
 from . import arguments, routing, upfirdn2d
 from .arguments import Padding, Scaling
-from .entry import Entry
+from .checker import Checker
 
 SEPARABLE_FROM_TAPS = 8
 _CPU = torch.device("cpu")
@@ -131,8 +131,8 @@ def _parse_downsample(
     return upfirdn2d.parse(x, f, 1, down, widen(padding, along_x, along_y), *others)
 
 
-_UPSAMPLE = Entry(upsample2d, _parse_upsample, upfirdn2d.reference)
-_DOWNSAMPLE = Entry(downsample2d, _parse_downsample, upfirdn2d.reference)
+_UPSAMPLE = Checker(upsample2d, _parse_upsample, upfirdn2d.reference)
+_DOWNSAMPLE = Checker(downsample2d, _parse_downsample, upfirdn2d.reference)
 
 
 def widen(

@@ -1,12 +1,13 @@
 """Memory formats and dtypes, as the kernels want them and as results have them."""
 
-from typing import Any, Callable, Optional, Sequence, Tuple, Union
+from typing import Optional, Sequence, Tuple, Union
 
 import torch
 from torch import Tensor
 
 from ..native.descriptions import Description
 from . import torch_internals
+from .plans import Result, Run
 
 # Beyond this a size in bytes overflows, and old releases of torch then allocate too little.
 MAX_ELEMENTS = 2**59
@@ -74,10 +75,10 @@ def bias_form(b: Optional[Description], x: Description) -> Optional[Description]
 
 
 def converting(
-    run: Callable[..., Any],
+    run: Run,
     given: Sequence[Optional[Description]],
     wanted: Sequence[Optional[Description]],
-) -> Callable[..., Any]:
+) -> Run:
     """`run`, which needs the `wanted` tensors, as a function of the `given` ones.
 
     It copies those that differ in dtype or in the order of their elements.
@@ -88,7 +89,7 @@ def converting(
         if tensor and form and not (tensor.dtype is form.dtype and tensor.has_order_of(form))
     ]
 
-    def convert_and_run(*tensors: Any) -> Any:
+    def convert_and_run(*tensors: Tensor) -> Result:
         converted = list(tensors)
         for position, (shape, strides, dtype, device) in copies:
             empty = torch.empty_strided(shape, strides, dtype=dtype, device=device)

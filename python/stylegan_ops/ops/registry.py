@@ -4,7 +4,7 @@
 """
 
 import importlib
-from typing import Any, Dict, NamedTuple, Sequence, Tuple
+from typing import Dict, NamedTuple, Sequence, Tuple
 
 # Each name is that of a folder in csrc/, of a package beside this file, and of the public function
 # in that package.
@@ -26,7 +26,7 @@ class Sample(NamedTuple):
 
     label: str
     tensors: Dict[str, Shape]  # by argument name, x first
-    options: Dict[str, Any]
+    options: Dict[str, object]
     # Whether rounding to 16 bits can move a value across a kink, and so change a gradient outright.
     rounds_before_kink: bool = False
 

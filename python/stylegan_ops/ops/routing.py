@@ -5,7 +5,7 @@ would hold a constant and a tangent would vanish, both silently. So only plain e
 the kernels directly; torch.compile gets a registered op; everything else gets plain PyTorch.
 """
 
-from typing import Any, Optional, Sequence, Tuple
+from typing import Hashable, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
@@ -14,7 +14,8 @@ from ..native import devices
 from . import registration
 from . import torch_internals as internals
 
-Tensors = Sequence[Optional[Tensor]]
+Operand = Optional[Tensor]
+Tensors = Sequence[Operand]
 
 _PLAIN_TYPES = (Tensor, torch.nn.Parameter)
 
@@ -24,7 +25,7 @@ def has_kernels_for(x: Tensor) -> bool:
     return not internals.IS_ROCM if x.is_cuda else internals.is_cpu(x)
 
 
-def signature(tensors: Tensors) -> Optional[Tuple[Any, ...]]:
+def signature(tensors: Tensors) -> Optional[Tuple[Hashable, ...]]:
     """All that a direct call depends on besides its scalars, values and stream.
 
     None unless these are ordinary tensors in memory, in a call that nothing watches.
@@ -37,7 +38,7 @@ def signature(tensors: Tensors) -> Optional[Tuple[Any, ...]]:
     ):
         return None
     needs_history = torch.is_grad_enabled()
-    facts: Tuple[Any, ...] = ()
+    facts: Tuple[Hashable, ...] = ()
     for t in tensors:
         if t is None:
             facts += (None,)
@@ -67,10 +68,10 @@ def kernels_for(operator: str, x: Tensor) -> Optional[devices.Kernels]:
     return devices.kernels_of(operator, x.get_device()) if has_kernels_for(x) else None
 
 
-def suits_registered_op(tensors: Sequence[Any]) -> bool:
+def suits_registered_op(tensors: Tensors) -> bool:
     """The op has no rule for a tangent, a transform, ONNX or a subclass that wraps tensors."""
     is_for_graph = internals.is_compiling() or registration.THREAD.is_in_backward
-    if not is_for_graph or not has_kernels_for(tensors[0]):
+    if not is_for_graph or tensors[0] is None or not has_kernels_for(tensors[0]):
         return False
     if internals.is_transforming_or_exporting_onnx():
         return False

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Any, Callable, ContextManager, Optional
+from typing import Any, Callable, ContextManager, Optional, Sequence
 
 import torch
 from torch import Tensor
@@ -80,7 +80,7 @@ def is_autocast_on(x: Tensor) -> bool:
     return hasattr(torch, "autocast") and bool(torch.is_autocast_cpu_enabled())
 
 
-def no_autocast(x: Tensor) -> ContextManager[Any]:
+def no_autocast(x: Tensor) -> ContextManager[object]:
     """Keeps a convolution in x's dtype."""
     if not is_autocast_on(x):
         return contextlib.ExitStack()
@@ -125,7 +125,9 @@ def multiplies_like_convolution() -> bool:
     return not (is_compiling() or _is_deterministic() or _sums_in_float16())
 
 
-def convolve_without_tf32(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Any) -> Tensor:
+def convolve_without_tf32(
+    x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Sequence[object]
+) -> Tensor:
     """`torch.convolution`, as if TF32 were off. Changing the flag would reach other threads."""
     cudnn = torch.backends.cudnn
     flags = cudnn.benchmark, cudnn.deterministic or _is_deterministic(), True, False

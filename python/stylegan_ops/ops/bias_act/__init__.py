@@ -1,16 +1,18 @@
 """bias_act: add a bias, apply an activation, scale and clamp, in one pass."""
 
-from typing import Optional, Tuple
+from typing import Callable, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
 
+from ...native.descriptions import Description
+from ...native.devices import Kernels
 from .. import arguments, layout
-from ..entry import Entry
+from ..checker import Checker
 from ..primitive import Primitive
 from ..registration import Op
 from . import derivatives, launches, reference
-from .spec import SCALARS_SCHEMA, Spec, is_identity, parse_activation
+from .spec import SCALARS_SCHEMA, Spec, is_identity, needs_input, parse_activation
 
 __all__ = ["FORWARD", "Spec", "apply", "bias_act"]
 
@@ -36,7 +38,7 @@ def bias_act(
     clamp  limits the result to [-clamp, clamp]; no gradient passes where it does
     impl   'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
-    y: Tensor = _ENTRY.call((x, b), (dim, act, alpha, gain, clamp, impl, False))
+    y: Tensor = _CHECKER.call((x, b), (dim, act, alpha, gain, clamp, impl, False))
     return y
 
 
@@ -52,7 +54,7 @@ def apply(
     nvlabs_numerics: bool,
 ) -> Tensor:
     """`bias_act`, with the choice of `Spec.nvlabs_numerics`."""
-    y: Tensor = _ENTRY.call((x, b), (dim, act, alpha, gain, clamp, impl, nvlabs_numerics))
+    y: Tensor = _CHECKER.call((x, b), (dim, act, alpha, gain, clamp, impl, nvlabs_numerics))
     return y
 
 
@@ -83,19 +85,29 @@ def _is_identity(spec: Spec, b: Optional[Tensor]) -> bool:
     return b is None and is_identity(spec)
 
 
-FORWARD = Primitive(
+def _prepare_history(
+    kernels: Kernels, spec: Spec, needs: Sequence[bool], x: Description, b: Optional[Description]
+) -> Callable[..., Tensor]:
+    """Where the backward pass reads the bias it gets a copy, as an optimiser may step before it."""
+    apply = FORWARD.with_history
+    assert apply is not None
+    return (lambda x, b, plan: apply(x, b.clone(), plan)) if b and needs_input(spec) else apply
+
+
+FORWARD: Primitive = Primitive(
     name="bias_act",
     operator="bias_act",
     prepare=launches.forward,
     reference=reference.forward,
     save=derivatives.save,
     backward=derivatives.backward,
+    prepare_history=_prepare_history,
     op=Op(
         f"(Tensor x, Tensor? b, {SCALARS_SCHEMA}) -> Tensor",
         Spec,
         lambda spec, x, b: torch.empty_like(layout.dense(x)),
     ),
 )
-_ENTRY = Entry(
+_CHECKER = Checker(
     apply, parse, lambda spec, x, b: x if _is_identity(spec, b) else reference.forward(spec, x, b)
 )

@@ -1,6 +1,6 @@
 """The derivatives of bias_act."""
 
-from typing import Any, Callable, List, Optional, Tuple
+from typing import List, Optional, Tuple, Union
 
 import torch
 from torch import Tensor
@@ -9,6 +9,8 @@ from ...native import devices
 from ...native.descriptions import Description
 from .. import layout
 from ..activations import LRELU
+from ..autograd import Context
+from ..plans import Run
 from ..primitive import Primitive
 from ..registration import Op
 from . import launches, reference
@@ -20,7 +22,7 @@ SMALL_ELEMENTS, SMALL_CHANNEL = 2**21, 2**13
 FUSED_SUM_ELEMENTS = 2**23
 
 
-def save(ctx: Any, y: Tensor, spec: Spec, x: Tensor, b: Optional[Tensor]) -> None:
+def save(ctx: Context, y: Tensor, spec: Spec, x: Tensor, b: Optional[Tensor]) -> None:
     ctx.bias_dtype = None if b is None else b.dtype
     if needs_input(spec):
         ctx.save_for_backward(x, b)
@@ -29,7 +31,7 @@ def save(ctx: Any, y: Tensor, spec: Spec, x: Tensor, b: Optional[Tensor]) -> Non
     # Otherwise nothing is kept, so that callers may change the result in place.
 
 
-def backward(ctx: Any, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
+def backward(ctx: Context, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
     spec: Spec = ctx.spec
     kept, b = ctx.saved_tensors or (None, None)
     wants_bias = ctx.needs_input_grad[1]
@@ -55,7 +57,7 @@ def sum_to_bias(dx: Tensor, axes: List[int], dtype: torch.dtype) -> Tensor:
     return dx.sum(axes, dtype=layout.COMPUTE_DTYPES[dx.dtype]).to(dtype)
 
 
-def _other_axes(spec: Spec, x: Any) -> List[int]:
+def _other_axes(spec: Spec, x: Union[Tensor, Description]) -> List[int]:
     return [axis for axis in range(x.dim()) if axis != spec.dim]
 
 
@@ -72,7 +74,7 @@ def _prepare_both(
     options: Tuple[Spec, torch.dtype],
     dy: Description,
     kept: Optional[Description],
-) -> Callable[..., Any]:
+) -> Run:
     spec, bias_dtype = options
     gradient, axes = launches.gradient(kernels, spec, dy, kept, None), _other_axes(spec, dy)
 

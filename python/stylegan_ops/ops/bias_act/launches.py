@@ -1,21 +1,21 @@
 """bias_act by the library: the call of csrc/bias_act/call.h."""
 
-from typing import Any, Callable, Optional, Tuple
+from typing import Optional, Tuple
 
 import torch
 from torch import Tensor
 
 from ...native.descriptions import Description
 from ...native.devices import Kernels
-from ...native.launch import Launch
+from ...native.launch import Launch, Slots
 from .. import layout
+from ..plans import Run
 from .spec import Spec, as_options, needs_input
 
 _FORWARD, _GRADIENT_FROM_OUTPUT, _GRADIENT_FROM_INPUT = range(3)
 _VECTOR_BYTES = 16
 
 Operand = Optional[Description]
-Run = Callable[..., Any]
 
 
 def forward(kernels: Kernels, spec: Spec, x: Description, b: Operand) -> Run:
@@ -78,7 +78,7 @@ def _launch(
     spec: Spec,
     mode: int,
     y: Description,
-    inputs: Any,
+    inputs: Slots,
     bias: Operand,
     sums: Operand = None,
 ) -> Launch:

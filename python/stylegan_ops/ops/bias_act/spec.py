@@ -1,7 +1,7 @@
 """The checked options of bias_act."""
 
 import math
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Dict, NamedTuple, Optional
 
 from .. import arguments
 from ..activations import ACTIVATIONS, LINEAR, LRELU, SWISH
@@ -43,7 +43,7 @@ def parse_activation(
     )
 
 
-def as_options(spec: Spec) -> Dict[str, Any]:
+def as_options(spec: Spec) -> Dict[str, object]:
     """The fields of `ActivationOptions` in csrc/common/activation_options.h."""
     return {name: value for name, value in spec._asdict().items() if name != "dim"}
 

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from .. import arguments
 from ..arguments import Padding
-from ..entry import Entry
+from ..checker import Checker
 from ..primitive import Primitive
 from . import reference
 from .primitives import FORWARD, WRITE_SIGNS
@@ -48,7 +48,7 @@ def filtered_lrelu(
     impl         'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
     options = up, down, padding, gain, slope, clamp, flip_filter, impl
-    result = _ENTRY.call((x, fu, fd, b), options)
+    result = _CHECKER.call((x, fu, fd, b), options)
     y: Tensor = result[0] if type(result) is tuple else result
     return y
 
@@ -76,4 +76,4 @@ def parse(
     return WRITE_SIGNS if needs_signs else FORWARD, spec
 
 
-_ENTRY = Entry(filtered_lrelu, parse, reference.forward)
+_CHECKER = Checker(filtered_lrelu, parse, reference.forward)

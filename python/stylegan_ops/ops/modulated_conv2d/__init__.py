@@ -8,11 +8,12 @@ from torch import Tensor
 from .. import arguments, torch_internals
 from ..arguments import Padding
 from ..bias_act.spec import parse_activation
-from ..entry import Entry
+from ..checker import Checker
 from ..primitive import Primitive
+from ..routing import Operand
 from .spec import NORMALIZATIONS, Operands, Options, Spec, result_size
 
-Operand = Optional[Tensor]
+_TENSORS = len(Operands._fields)
 
 
 def modulated_conv2d(
@@ -80,7 +81,7 @@ def apply(operands: Operands, options: Options) -> Tensor:
             allows_tf32 = torch_internals.convolves_in_tf32(x)
         else:
             allows_cublas = torch_internals.multiplies_like_convolution()
-    y: Tensor = _ENTRY.call(operands, (*options, allows_tf32, allows_cublas))
+    y: Tensor = _CHECKER.call(operands, (*options, allows_tf32, allows_cublas))
     return y
 
 
@@ -90,16 +91,15 @@ def apply_in_graph(*arguments: Any) -> Tensor:
     The arguments are the fields of `Operands` and of `Options`, and two of torch's flags, which
     are read again when the graph runs.
     """
-    count = len(Operands._fields)
-    return apply(Operands(*arguments[:count]), Options(*arguments[count:-2]))
+    return apply(Operands(*arguments[:_TENSORS]), Options(*arguments[_TENSORS:-2]))
 
 
 def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:
     from . import fused  # Many programs never call this operator, and it has many modules.
 
-    operands = Operands(*given[:8])
-    demodulate, normalize, weight_gain, up, down, padding, flip_weight = given[8:15]
-    act, alpha, gain, clamp, impl, nvlabs_numerics = given[15:21]
+    operands, options = Operands(*given[:_TENSORS]), Options(*given[_TENSORS:-2])
+    demodulate, normalize, weight_gain, up, down, padding, flip_weight = options[:7]
+    act, alpha, gain, clamp, impl, nvlabs_numerics = options[7:]
     if normalize not in NORMALIZATIONS:
         raise ValueError(f"normalize must be None, 'max' or 'rms', got {normalize!r}")
     if normalize is not None and not demodulate:
@@ -114,7 +114,7 @@ def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:
         bool(flip_weight),
         parse_activation(1, act, alpha, gain, clamp, nvlabs_numerics),
         impl,
-        *given[21:],
+        *given[-2:],
     )
     _check(spec, operands)
     if impl == "cuda":
@@ -142,7 +142,7 @@ def _check(spec: Spec, operands: Operands) -> None:
     _check_shape("b", b, x, shape[:1])
     _check_shape("input_gain", input_gain, x, (batch, inputs), may_broadcast=True)
     if noise is not None:
-        size = result_size(spec, _Sizes(x), _Sizes(weight))
+        size = result_size(spec, (batch, inputs, height, width), shape)
         _check_shape("noise", noise, x, (batch, 1, *size), may_broadcast=True)
     if noise_gain is not None:
         arguments.check_tensor("noise_gain", noise_gain, x)
@@ -151,13 +151,6 @@ def _check(spec: Spec, operands: Operands) -> None:
             raise ValueError(f"noise_gain must have one element, got shape {found}")
         if noise is None:
             raise ValueError("noise_gain needs noise; pass both, or neither")
-
-
-class _Sizes:
-    """A tensor's shape, in numbers even while torch.jit traces it."""
-
-    def __init__(self, tensor: Tensor) -> None:
-        self.shape = arguments.shape_of(tensor)
 
 
 def _check_shape(
@@ -175,14 +168,12 @@ def _check_shape(
         raise ValueError(f"{name} must have shape {list(shape)}, got {list(found)}")
 
 
-def _in_steps(spec: Spec, *tensors: Any) -> Tensor:
+def _in_steps(spec: Spec, x: Tensor, weight: Tensor, *others: Operand) -> Tensor:
     from . import composed, fused
 
-    return (
-        fused.in_steps(spec, Operands(*tensors))
-        if spec.impl == "cuda"
-        else composed.forward(spec, *tensors)
-    )
+    if spec.impl == "cuda":
+        return fused.in_steps(spec, Operands(x, weight, *others))
+    return composed.forward(spec, x, weight, *others)
 
 
-_ENTRY = Entry(apply_in_graph, _parse, _in_steps)
+_CHECKER = Checker(apply_in_graph, _parse, _in_steps)

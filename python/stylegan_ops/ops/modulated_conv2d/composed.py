@@ -4,7 +4,7 @@ All images share the weight, and are scaled before and after the convolution. So
 the batch size, and an exported graph takes any.
 """
 
-from typing import Any, Optional, Tuple
+from typing import Optional, Tuple, Union
 
 import torch
 from torch import Tensor
@@ -13,19 +13,25 @@ from torch.nn import functional
 from .. import (
     activations,
     arguments,
+    autograd,
     bias_act,
     conv2d_resample,
     convolution,
     layout,
     torch_internals,
 )
+from ..routing import Operand
 from .spec import EPSILON, Operands, Spec
 
 
-def forward(spec: Spec, *tensors: Any) -> Tensor:
-    operands = Operands(*tensors)
+def forward(spec: Spec, x: Tensor, weight: Tensor, *others: Operand) -> Tensor:
+    operands = Operands(x, weight, *others)
+    if autograd.is_recorded(operands):
+        # Copies, as the program may change these tensors before the backward pass.
+        copies = (t if t is None else t.clone() for t in others)
+        operands = Operands(x, weight.clone(), *copies)
     y = activate(spec, before_bias(spec, operands), operands.b)
-    return layout.as_result(y, operands.x)
+    return layout.as_result(y, x)
 
 
 def activate(spec: Spec, t: Tensor, b: Optional[Tensor]) -> Tensor:
@@ -54,10 +60,10 @@ def convolve(spec: Spec, x: Tensor, weight: Tensor, f: Optional[Tensor]) -> Tens
 
 
 def scaled_noise(operands: Operands, dtype: torch.dtype) -> Optional[Tensor]:
-    noise: Optional[Tensor] = operands.noise
+    noise = operands.noise
     if noise is None or operands.noise_gain is None:
         return noise
-    return noise.to(dtype) * operands.noise_gain.to(dtype).reshape(())  # type: ignore[no-any-return]
+    return noise.to(dtype) * operands.noise_gain.to(dtype).reshape(())
 
 
 def factors(
@@ -94,7 +100,7 @@ def demodulation(spec: Spec, weight: Tensor, squares: Tensor, styles: Tensor) ->
     """[N, O], with the weight's gain. `squares` are the weight's, summed over its taps."""
     count = weight.shape[1] * weight.shape[2] * weight.shape[3]
     # Normalising first comes to the same as this change of the epsilon.
-    epsilon: Any = EPSILON
+    epsilon: Union[float, Tensor] = EPSILON
     if spec.normalize == "max":
         epsilon = (_largest(styles) * _largest(weight.flatten(1))[:, 0]) ** 2 * count * EPSILON
     elif spec.normalize == "rms" and arguments.shape_of(styles)[0] != 0:

@@ -1,122 +1,149 @@
-"""The derivatives of the fused modulated_conv2d."""
+"""The history of a fused modulated_conv2d, and its first derivatives by the kernels.
 
-from typing import Any, Callable, List, Optional, Sequence, Tuple
+Programs step an optimiser, refill the noise or freeze a layer between the two passes. So the
+backward pass reads only x, the result, and `kept`: one array with copies of all other operands.
+`kept` is a second result of the autograd node. A gradient with a history is a function of it, and
+so leads back through this node to the operands as they were.
+"""
+
+from typing import Dict, Hashable, List, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
 
-from ...native.descriptions import Description
+from ...native.descriptions import Description, description_of
 from ...native.devices import Kernels
-from .. import convolution, layout, torch_internals
-from ..bias_act.derivatives import GRADIENT, sum_to_bias
+from .. import convolution, layout, routing, torch_internals
+from ..autograd import Context
 from ..bias_act.spec import has_one_slope
-from ..primitive import Primitive
-from . import composed, forms, rules
-from .launches import Wanted
+from ..routing import Operand
+from . import forms, launches, rules, second_order
+from .forms import Descriptions
+from .launches import Run, Wanted
 from .spec import Operands, Spec
 
-Gradients = Tuple[Optional[Tensor], ...]
+_WEIGHT, _STYLES, _NOISE = map(Operands._fields.index, ("weight", "styles", "noise"))
 
 
-def save(ctx: Any, y: Tensor, spec: Spec, *tensors: Any) -> None:
-    """A linear result is never kept itself, so that callers may change it in place."""
-    kept: Optional[Tensor] = None
-    if not has_one_slope(spec.activation):
-        kept = y
-    elif rules.keeps_copy_of_result(spec, y, tensors[1]):
-        kept = y.clone()
-    ctx.save_for_backward(kept, *tensors)
+class History:
+    """Both passes, for one kind of call. `needs` says which operands require grad."""
 
-
-def backward(ctx: Any, dy: Tensor) -> Gradients:
-    spec: Spec = ctx.spec
-    y, *tensors = ctx.saved_tensors
-    asked = Operands(*convolution.asked_for(ctx)[: len(tensors)])
-    if asked.weight and convolution.skips_weight_gradient(tensors[1]):
-        asked = asked._replace(weight=False)
-    if dy.is_sparse:
-        dy = dy.to_dense()
-    wanted = Wanted(asked.x, asked.weight, asked.styles, asked.b, asked.noise_gain)
-    plan = (
-        None
-        if torch.is_grad_enabled()
-        else _FIRST_ORDER.plan_for((spec, wanted), (dy, y, *tensors))
-    )
-    if plan is None:
-        return _in_steps(spec, asked, dy, y, Operands(*tensors))
-    dx, dw, ds, db, by_noise_gain = plan.run(dy, y, *tensors) if any(wanted) else (None,) * 5
-    by_noise = _noise_gradient(spec, dy, y, Operands(*tensors)) if asked.noise else None
-    return dx, dw, ds, db, by_noise, None, by_noise_gain, None
-
-
-def _through_activation(spec: Spec, dy: Tensor, y: Optional[Tensor]) -> Tensor:
-    if has_one_slope(spec.activation) and spec.activation.gain == 1:
-        return dy
-    g: Tensor = GRADIENT(spec.activation, dy, None if has_one_slope(spec.activation) else y, None)
-    return g
-
-
-def _noise_gradient(spec: Spec, dy: Tensor, y: Optional[Tensor], operands: Operands) -> Tensor:
-    noise, gain, wide = operands.noise, operands.noise_gain, layout.COMPUTE_DTYPES[dy.dtype]
-    is_shared = noise.numel() == dy.shape[2] * dy.shape[3]
-    total = _through_activation(spec, dy, y).sum((0, 1) if is_shared else 1, dtype=wide)
-    return (total if gain is None else total * gain.reshape(())).reshape(noise.shape)
-
-
-def _in_steps(
-    spec: Spec, asked: Sequence[bool], dy: Tensor, y: Optional[Tensor], operands: Operands
-) -> Gradients:
-    """For gradients with a history, or under a transform: from the composed form."""
-    g = _through_activation(spec, dy, y)
-    gradients: List[Optional[Tensor]] = [None] * len(operands)
-    bias = Operands._fields.index("b")
-    if asked[bias]:
-        gradients[bias] = sum_to_bias(g, [0, 2, 3], operands.b.dtype)
-    others = [index for index, is_asked in enumerate(asked) if is_asked and index != bias]
-    if not others:
-        return tuple(gradients)
-    if not (asked[Operands._fields.index("noise")] or asked[Operands._fields.index("noise_gain")]):
-        operands = operands._replace(noise=None, noise_gain=None)
-    keeps_history = torch.is_grad_enabled()
-    with torch.enable_grad():
-        # With views of their own, an operand that was made from another is not counted twice.
-        own = [t.view_as(t) if index in others else t for index, t in enumerate(operands)]
-        t = composed.before_bias(spec, Operands(*own))
-        found = torch.autograd.grad(
-            t,
-            [own[i] for i in others],
-            g.to(t.dtype),
-            create_graph=keeps_history,
-            allow_unused=True,
+    def __init__(
+        self, kernels: Kernels, spec: Spec, needs: Sequence[bool], given: Descriptions
+    ) -> None:
+        self._kernels, self._spec = kernels, spec
+        self._operands = operands = forms.as_kernels_read(given)
+        self._y = forms.result_of(spec, operands)
+        # A linear result is never kept itself, so that callers may change it in place.
+        self._keeps_result = not has_one_slope(spec.activation)
+        convolve = rules.forward_for_backward(
+            kernels, spec, operands, needs[_WEIGHT] or needs[_STYLES]
         )
-    for index, gradient in zip(others, found):
-        gradients[index] = gradient
-    return tuple(gradients)
+        keep, self._kept, self._positions = launches.keep_operands(kernels, operands)
+        self._shapes = [form.shape for form in map(operands.__getitem__, self._positions) if form]
+        self._sizes = [torch.Size(shape).numel() for shape in self._shapes]
+        self._run = layout.converting(lambda *t: (*convolve(*t), keep(*t[1:])), given, operands)
+        self._plans: Dict[Hashable, Run] = {}
 
+    def apply(self, *tensors_and_plan: object) -> Tensor:
+        y: Tensor = _apply(self, *tensors_and_plan[:-1])[0]
+        return y
 
-def _prepare(
-    kernels: Kernels, options: Tuple[Spec, Wanted], *given: Optional[Description]
-) -> Callable[..., Any]:
-    spec, wanted = options
-    operands = forms.as_kernels_read(Operands(*given[2:]))
-    dy = forms.result_of(spec, operands)
-    if given[0] is None or given[0].shape != dy.shape:
-        raise RuntimeError(
-            "a tensor of modulated_conv2d changed its shape before the backward pass"
+    def forward(self, ctx: Context, tensors: Sequence[Operand]) -> Tuple[Tensor, Tensor]:
+        y, convolved, kept = self._run(*tensors)
+        ctx.save_for_backward(y if self._keeps_result else None, convolved, tensors[0], kept)
+        return y, kept
+
+    def backward(self, ctx: Context, dy: Operand, by_kept: Operand) -> List[Operand]:
+        y, convolved, x, kept = saved = ctx.saved_tensors
+        asked = list(convolution.asked_for(ctx)[1:])
+        if asked[_WEIGHT] and convolution.weight_gradients_disabled():
+            asked[_WEIGHT] = not convolution.skips_weight_gradient(_was_weight_leaf(ctx))
+        if dy is None:
+            dy = x.new_zeros(self._y.shape)
+        elif dy.is_sparse:
+            dy = dy.to_dense()
+        facts = None if torch.is_grad_enabled() else routing.signature((dy, *saved))
+        if facts is None:
+            with torch.enable_grad():
+                operands = Operands._make((x, *self._tensors_in(kept, ctx.needs_input_grad[1:])))
+            gradients = second_order.gradients(self._spec, asked, dy, y, operands)
+        else:
+            key = facts, *asked
+            if key not in self._plans:
+                self._plans[key] = self._prepare(asked, *map(description_of, (dy, *saved)))
+            gradients = self._plans[key](dy, y, convolved, x, kept)
+        if by_kept is not None:
+            for position, part in enumerate(self._tensors_in(by_kept, asked), 1):
+                if part is not None and asked[position]:
+                    found = gradients[position]
+                    gradients[position] = part if found is None else found + part
+        return gradients
+
+    def _tensors_in(self, kept: Tensor, have_history: Sequence[bool]) -> List[Operand]:
+        """The operands from the weight on, or their gradients."""
+        tensors: List[Operand] = [None] * len(self._operands)
+        for position, shape, part in zip(
+            self._positions, self._shapes, kept.split_with_sizes(self._sizes)
+        ):
+            tensors[position] = (part if have_history[position] else part.detach()).view(shape)
+        return tensors[1:]
+
+    def _prepare(self, asked: Sequence[bool], *given: Optional[Description]) -> Run:
+        """(dy, y, convolved, x, kept) -> a gradient or None for each operand."""
+        spec, operands, sizes, positions = self._spec, self._operands, self._sizes, self._positions
+        y, convolved = given[1] and self._y, given[2] and self._y
+        needed = self._y, y, convolved, operands.x, self._kept
+        for have, need in zip(given, needed):
+            if have and need and (have.shape, have.device) != (need.shape, need.device):
+                raise RuntimeError(
+                    "a tensor of modulated_conv2d changed its shape or its device before the "
+                    "backward pass"
+                )
+        weight_shape = operands.weight.shape
+        named = dict(zip(Operands._fields, asked))
+        wanted = Wanted(*map(named.__getitem__, Wanted._fields))
+        differentiate: Run = (
+            rules.backward(self._kernels, spec, operands, wanted, y, convolved)
+            if any(wanted)
+            else lambda *_: [None] * len(wanted)
         )
-    y = given[1] and dy
-    run = layout.converting(
-        rules.backward(kernels, spec, operands, wanted, y), given, (dy, y, *operands)
-    )
 
-    def outside_autocast(dy: Tensor, *tensors: Any) -> Any:
-        if not torch_internals.is_autocast_on(dy):
-            return run(dy, *tensors)
-        with torch_internals.no_autocast(dy):
-            return run(dy, *tensors)
+        def run(dy: Tensor, y: Operand, convolved: Operand, x: Tensor, kept: Tensor) -> object:
+            if torch_internals.is_autocast_on(dy):
+                with torch_internals.no_autocast(dy):
+                    return run(dy, y, convolved, x, kept)
+            tensors: List[Operand] = [x, None, None, None, None, None, None, None]
+            for position, part in zip(positions, kept.data.split_with_sizes(sizes)):
+                # Launches take only their addresses, but may allocate a result like the weight.
+                tensors[position] = part.view(weight_shape) if position == _WEIGHT else part
+            dx, dw, ds, db, by_noise_gain = differentiate(dy, y, convolved, *tensors)
+            by_noise = None
+            if operands.noise and asked[_NOISE]:
+                g = second_order.through_activation(spec, dy, y)
+                by_noise = second_order.noise_gradient(g, operands.noise.shape, tensors[6])
+            return [dx, dw, ds, db, by_noise, None, by_noise_gain, None]
 
-    return outside_autocast
+        return layout.converting(run, given, needed)
 
 
-# Only its plans are used: `backward` has its own way round the kernels.
-_FIRST_ORDER = Primitive("modulated_conv2d_gradients", "modulated_conv2d", _prepare, _in_steps)
+def _was_weight_leaf(ctx: Context) -> bool:
+    """Whether the weight, the node's second tensor, was a leaf at the forward pass."""
+    return hasattr(ctx.next_functions[_WEIGHT][0], "variable")
+
+
+class ModulatedConv2d(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Context, history: History, *tensors: Operand) -> Tuple[Tensor, Tensor]:
+        ctx.history = history
+        if _CAN_SKIP_ZEROS:
+            ctx.set_materialize_grads(False)
+        return history.forward(ctx, tensors)
+
+    @staticmethod
+    def backward(ctx: Context, dy: Operand, by_kept: Operand) -> Tuple[Operand, ...]:
+        return (None, *ctx.history.backward(ctx, dy, by_kept))
+
+
+_CAN_SKIP_ZEROS = hasattr(ModulatedConv2d._backward_cls, "set_materialize_grads")  # from torch 1.7
+_apply = torch_internals.direct_apply(ModulatedConv2d)

@@ -3,13 +3,14 @@
 In float32 without TF32, cuDNN's own kernels for it do little arithmetic for their time.
 """
 
-from typing import Any, Callable, Optional, Tuple
+from typing import Callable, Optional, Tuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ...native.descriptions import Description
+from ..convolution import Geometry
 from .forms import WeightLayout
 from .launches import Run
 
@@ -39,7 +40,7 @@ def weights_for(
 
 
 def prepare(
-    convolve: Callable[[Tensor, Tensor, Optional[Tensor], Any], Tensor],
+    convolve: Callable[[Tensor, Tensor, Optional[Tensor], Geometry], Tensor],
     result: Description,
     weight: Description,
     stride: int,

@@ -1,17 +1,32 @@
 """The operands as the kernels read them, and the fields of call.h that describe them."""
 
-from typing import Any, Dict, NamedTuple, Optional
+from typing import Dict, NamedTuple, Optional, TypeVar
 
 from torch import Tensor
 
 from ...native.descriptions import Description
 from .. import bias_act, layout
 from ..bias_act.spec import IDENTITY, as_options, is_identity
-from .spec import NORMALIZATIONS, Operands, Spec, result_size
+from ..routing import Operand
+from .spec import NORMALIZATIONS, Spec, result_size
 
 _VECTOR_BYTES = 16
 
-Fields = Dict[str, Any]
+Maybe = TypeVar("Maybe", Tensor, Operand)
+Fields = Dict[str, object]
+
+
+class Descriptions(NamedTuple):
+    """Those of the `Operands`."""
+
+    x: Description
+    weight: Description
+    styles: Optional[Description] = None
+    b: Optional[Description] = None
+    noise: Optional[Description] = None
+    input_gain: Optional[Description] = None
+    noise_gain: Optional[Description] = None
+    f: Optional[Description] = None
 
 
 class WeightLayout(NamedTuple):
@@ -32,36 +47,32 @@ def round_up(count: int, step: int) -> int:
     return -(-count // step) * step
 
 
-def as_kernels_read(given: Operands) -> Operands:
+def as_kernels_read(given: Descriptions) -> Descriptions:
     x = given.x.new(given.x.shape)
-    return Operands(x, *(layout.wide_form(other, x) for other in given[1:]))
+    weight = given.weight.new(given.weight.shape, layout.COMPUTE_DTYPES[x.dtype])
+    return Descriptions(x, weight, *(layout.wide_form(other, x) for other in given[2:]))
 
 
-def aligned(tensor: Any) -> Any:
+def aligned(tensor: Maybe) -> Maybe:
     """The tensor, or a copy if it does not start on a whole vector. None stays None."""
-    return (
-        tensor.clone()
-        if isinstance(tensor, Tensor) and tensor.data_ptr() % _VECTOR_BYTES
-        else tensor
-    )
+    return tensor.clone() if tensor is not None and tensor.data_ptr() % _VECTOR_BYTES else tensor
 
 
-def result_of(spec: Spec, operands: Operands) -> Description:
-    x: Description = operands.x
-    return x.new((x.shape[0], operands.weight.shape[0], *result_size(spec, x, operands.weight)))
+def result_of(spec: Spec, operands: Descriptions) -> Description:
+    x, weight = operands.x.shape, operands.weight.shape
+    return operands.x.new((x[0], weight[0], *result_size(spec, x, weight)))
 
 
-def wide(operands: Operands, *shape: int) -> Description:
+def wide(operands: Descriptions, *shape: int) -> Description:
     """A new tensor in the compute dtype."""
-    weight: Description = operands.weight
-    return weight.new(shape)
+    return operands.weight.new(shape)
 
 
-def modulated_images(operands: Operands) -> int:
-    return 1 if operands.styles is None else int(operands.styles.shape[0])
+def modulated_images(operands: Descriptions) -> int:
+    return 1 if operands.styles is None else operands.styles.shape[0]
 
 
-def modulation_inputs(operands: Operands) -> Dict[str, Optional[Description]]:
+def modulation_inputs(operands: Descriptions) -> Dict[str, Optional[Description]]:
     return {
         "modulation.weight": operands.weight,
         "modulation.styles": operands.styles,
@@ -69,7 +80,7 @@ def modulation_inputs(operands: Operands) -> Dict[str, Optional[Description]]:
     }
 
 
-def modulation_fields(spec: Spec, operands: Operands) -> Fields:
+def modulation_fields(spec: Spec, operands: Descriptions) -> Fields:
     outputs, inputs, height, width = operands.weight.shape
     gain_rows, gain_columns = (1, 1, *(operands.input_gain.shape if operands.input_gain else ()))[
         -2:
@@ -117,5 +128,5 @@ class Epilogue(NamedTuple):
 NO_EPILOGUE = Epilogue(IDENTITY)
 
 
-def epilogue_of(spec: Spec, operands: Operands) -> Epilogue:
+def epilogue_of(spec: Spec, operands: Descriptions) -> Epilogue:
     return Epilogue(spec.activation, operands.b, operands.noise, operands.noise_gain)

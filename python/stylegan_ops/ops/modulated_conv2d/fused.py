@@ -1,27 +1,26 @@
 """modulated_conv2d as one primitive, and the calls that must be taken apart to reach it."""
 
-import math
-from typing import Any, Callable, Optional
+from typing import Optional, Sequence
 
 import torch
 from torch import Tensor
 
+from ...native import devices
 from ...native.descriptions import Description
 from ...native.devices import Kernels
-from .. import filters, layout, routing
-from ..activations import LINEAR, LRELU
+from .. import autograd, filters, layout, routing
+from ..activations import LRELU
 from ..bias_act.spec import IDENTITY, is_identity
 from ..primitive import Primitive
 from ..upfirdn2d import upfirdn2d
 from . import composed, derivatives, forms, rules
+from .forms import Descriptions
+from .launches import Run
 from .spec import Operands, Spec, result_size
 
 # The kernels over weights keep a value for each input channel and a few for each image in shared
 # memory. Positions within an image, and within the weights of a batch, have 32 bits.
 _MOST_CHANNELS, _MOST_IMAGES, _MOST_TAPS, _MOST_PIXELS = 2048, 512, 1024, 2**30
-
-# Older releases of torch lack some 16-bit convolutions on the CPU. This function came with 2.4.
-_CPU_CONVOLVES_16_BITS = hasattr(torch, "get_autocast_dtype")
 
 
 def simplified(spec: Spec, operands: Operands) -> Spec:
@@ -40,6 +39,7 @@ def primitive_for(spec: Spec, operands: Operands) -> Optional[Primitive]:
         _suits_kernels(spec, operands)
         and _fuses_activation(spec)
         and not _filters_apart(spec, operands)
+        and not _is_widened(operands.x)
     ):
         return FUSED
     return None
@@ -50,7 +50,11 @@ def in_steps(spec: Spec, operands: Operands) -> Tensor:
     x, f = operands.x, operands.f
     if not _suits_kernels(spec, operands):
         return composed.forward(spec, *operands)
+    if _is_widened(x):
+        return in_steps(spec, operands._replace(x=x.float())).to(x.dtype)
     if _filters_apart(spec, operands):
+        if f is not None and autograd.is_recorded((x, f)):
+            f = f.clone()  # as `derivatives` does
         x = (
             filters.downsample2d(x, f, spec.down, spec.padding)
             if spec.down > 1
@@ -68,9 +72,7 @@ def _suits_kernels(spec: Spec, operands: Operands) -> bool:
     x, weight, noise = operands.x, operands.weight, operands.noise
     if not routing.is_plain(operands) or x.numel() == 0:
         return False
-    if x.element_size() == 2 and not x.is_cuda and not _CPU_CONVOLVES_16_BITS:
-        return False
-    height, width = result_size(spec, x, weight)
+    height, width = result_size(spec, x.shape, weight.shape)
     return (
         # torch's convolutions need no help with channels-last images.
         layout.memory_format(x) == torch.contiguous_format
@@ -84,11 +86,15 @@ def _suits_kernels(spec: Spec, operands: Operands) -> bool:
     )
 
 
+def _is_widened(x: Tensor) -> bool:
+    """On the CPU a 16-bit call is made in float32 and rounded once, as the reference is."""
+    kernels = routing.kernels_for("modulated_conv2d", x) if x.element_size() == 2 else None
+    return kernels is not None and kernels.device == devices.CPU
+
+
 def _fuses_activation(spec: Spec) -> bool:
-    """The backward pass must be able to tell the convolution's result from the activation's."""
-    _, act, alpha, gain, clamp, nvlabs_numerics = spec.activation
-    if act == LINEAR and clamp != math.inf and nvlabs_numerics and spec.demodulate:
-        return False
+    """The backward pass must be able to tell the activation's slope from its result."""
+    _, act, alpha, gain, _, _ = spec.activation
     return act <= LRELU and (act != LRELU or alpha >= 0) and gain > 0
 
 
@@ -100,19 +106,22 @@ def _filters_apart(spec: Spec, operands: Operands) -> bool:
     return spec.up == 1 and not (x0 == x1 >= 0 and y0 == y1 >= 0)
 
 
-def prepare_forward(
-    kernels: Kernels, spec: Spec, *given: Optional[Description]
-) -> Callable[..., Any]:
-    operands = forms.as_kernels_read(Operands(*given))
+def _prepare(kernels: Kernels, spec: Spec, *given: Description) -> Run:
+    operands = forms.as_kernels_read(Descriptions(*given))
     return layout.converting(rules.forward(kernels, spec, operands), given, operands)
+
+
+def _prepare_history(
+    kernels: Kernels, spec: Spec, needs: Sequence[bool], *given: Description
+) -> Run:
+    return derivatives.History(kernels, spec, needs, Descriptions(*given)).apply
 
 
 FUSED: Primitive = Primitive(
     name="modulated_conv2d",
     operator="modulated_conv2d",
-    prepare=prepare_forward,
+    prepare=_prepare,
     reference=composed.forward,
-    save=derivatives.save,
-    backward=derivatives.backward,
+    prepare_history=_prepare_history,
     constants=(Operands._fields.index("input_gain"), Operands._fields.index("f")),
 )

@@ -3,24 +3,25 @@
 The images stay planar and are never scaled. A `Convolver` does the arithmetic.
 """
 
-from typing import Any, Optional, Tuple
+from typing import Optional, Tuple
 
 from torch import Tensor
 
 from ...native.descriptions import Description
 from ...native.devices import Kernels
+from ..routing import Operand
 from . import forms, launches
-from .forms import Epilogue, WeightLayout, aligned
+from .forms import Descriptions, Epilogue, WeightLayout, aligned
 from .launches import SCALE_AND_FINISH, THROUGH_ACTIVATION, Run, Wanted
-from .spec import Operands, Spec
+from .spec import Spec
 
 
 class Convolver:
     """Prepares the three products of a convolution. Each gives None if it can't serve the call."""
 
-    def __init__(self, kernels: Kernels, spec: Spec, operands: Operands) -> None:
+    def __init__(self, kernels: Kernels, spec: Spec, operands: Descriptions) -> None:
         self.kernels, self.spec, self.operands = kernels, spec, operands
-        self.x: Description = operands.x
+        self.x = operands.x
         self.y = forms.result_of(spec, operands)
 
     def forward(self, epilogue: Epilogue) -> Optional[Run]:
@@ -35,6 +36,9 @@ class Convolver:
         """(x, dy) -> [images, parts, O, I, ...], whose sum over the parts is each image's."""
         raise NotImplementedError
 
+    def serves_backward(self) -> bool:
+        return self.input_gradient() is not None and self.weight_gradient() is not None
+
     def pack(self, packed: Description, layout: WeightLayout) -> Run:
         return launches.pack_weights(self.kernels, self.spec, self.operands, packed, layout, False)
 
@@ -46,7 +50,7 @@ class Convolver:
             self.kernels, SCALE_AND_FINISH, self.y, self.y, self.y.shape[1], epilogue
         )
         return lambda x, weight, styles, gain, *rest: finish(
-            convolve(x, weight, styles, gain), None, *rest, None
+            convolve(x, weight, styles, gain), None, *rest, None, None
         )
 
 
@@ -55,16 +59,8 @@ def forward(convolver: Convolver) -> Optional[Run]:
     if convolve is None:
         return None
 
-    def run(
-        x: Tensor,
-        weight: Tensor,
-        styles: Any,
-        b: Any,
-        noise: Any,
-        input_gain: Any,
-        noise_gain: Any,
-        f: Any,
-    ) -> Any:
+    def run(x: Tensor, weight: Tensor, *others: Operand) -> object:
+        styles, b, noise, input_gain, noise_gain, _ = others
         return convolve(aligned(x), weight, styles, input_gain, b, aligned(noise), noise_gain)
 
     return run
@@ -90,25 +86,25 @@ def backward(convolver: Convolver, wanted: Wanted, y: Optional[Description]) -> 
     needs_weights = wanted.weight or wanted.styles
     packed, layout = planar_weights(spec, operands, operands.weight)
     to_parameters = launches.parameter_gradients(
-        kernels, spec, operands, wanted, layout, packed if needs_weights else None, sums, False
+        kernels,
+        spec,
+        operands,
+        wanted,
+        layout,
+        packed if needs_weights else None,
+        sums,
+        are_shared=False,
+        lacks_result=True,
     )
     axes = (0, 1) if operands.styles is None else (1,)
 
     def run(
-        dy: Tensor,
-        y: Any,
-        x: Tensor,
-        weight: Tensor,
-        styles: Any,
-        b: Any,
-        noise: Any,
-        input_gain: Any,
-        noise_gain: Any,
-        f: Any,
-    ) -> Any:
+        dy: Tensor, y: Operand, convolved: Operand, x: Tensor, weight: Tensor, *others: Operand
+    ) -> Tuple[Operand, ...]:
+        styles, b, noise, input_gain, noise_gain, _ = others
         g, totals = aligned(dy), None
         if through_activation:
-            g = through_activation(g, None, b, aligned(noise), noise_gain, aligned(y))
+            g = through_activation(g, None, b, aligned(noise), noise_gain, aligned(y), None)
             g, totals = g if sums else (g, None)
         by_image = None
         if needs_weights:
@@ -121,7 +117,7 @@ def backward(convolver: Convolver, wanted: Wanted, y: Optional[Description]) -> 
 
 
 def planar_weights(
-    spec: Spec, operands: Operands, like: Description
+    spec: Spec, operands: Descriptions, like: Description
 ) -> Tuple[Description, WeightLayout]:
     """[images * O, I, height, width], as torch's grouped convolution takes them."""
     outputs, inputs, height, width = operands.weight.shape

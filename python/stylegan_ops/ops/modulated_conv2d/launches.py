@@ -1,6 +1,6 @@
 """The launches over weights, and the passes over images: see csrc/modulated_conv2d/call.h."""
 
-from typing import Any, Callable, NamedTuple, Optional, Tuple
+from typing import List, NamedTuple, Optional, Tuple
 
 import torch
 
@@ -8,14 +8,16 @@ from ...native.descriptions import Description, as_filter
 from ...native.devices import Kernels
 from ...native.launch import Launch
 from .. import upfirdn2d
+from ..plans import Run as Run
+from ..routing import Operand
 from . import forms
-from .forms import Epilogue, WeightLayout
-from .spec import Operands, Spec
+from .forms import Descriptions, Epilogue, WeightLayout
+from .spec import Spec
 
 SCALE_AND_FINISH, THROUGH_ACTIVATION, SCALE_AND_DOT = range(3)
 _SUMS = 3
-
-Run = Callable[..., Any]
+# The pieces of a KeepCall, in its order. The noise comes first, as it must start on a whole vector.
+_KEPT = "noise", "weight", "styles", "b", "input_gain", "noise_gain", "f"
 
 
 class Wanted(NamedTuple):
@@ -28,21 +30,41 @@ class Wanted(NamedTuple):
     noise_gain: bool
 
 
-def factors_of(spec: Spec, operands: Operands, are_shared: bool) -> Optional[Description]:
+def keep_operands(kernels: Kernels, operands: Descriptions) -> Tuple[Run, Description, List[int]]:
+    """A function of the operands from the weight on, which copies them into one array.
+
+    With it come that array's description, and the positions among the operands of its parts.
+    """
+    pieces = dict(zip(operands._fields[1:], operands[1:]))
+    counts = {name: piece.numel() if piece else 0 for name, piece in pieces.items()}
+    kept = forms.wide(operands, sum(counts.values()))
+    launch = Launch(
+        kernels,
+        "keep_operands",
+        operands.x.dtype,
+        inputs={f"{name}.data": piece for name, piece in pieces.items()},
+        outputs={"kept": kept},
+        constants={f"{name}.count": count for name, count in counts.items()},
+    )
+    return launch.run, kept, [operands._fields.index(name) for name in _KEPT if pieces[name]]
+
+
+def factors_of(spec: Spec, operands: Descriptions, are_shared: bool) -> Optional[Description]:
     """The `Factors` of weights.h, if these weights have any."""
     if not (spec.demodulate or (are_shared and operands.styles)):
         return None
     outputs, inputs = operands.weight.shape[:2]
-    return forms.wide(operands, operands.styles.shape[0] * (outputs + inputs + 1) + outputs)
+    return forms.wide(operands, forms.modulated_images(operands) * (outputs + inputs + 1) + outputs)
 
 
 def pack_weights(
     kernels: Kernels,
     spec: Spec,
-    operands: Operands,
+    operands: Descriptions,
     packed: Description,
     layout: WeightLayout,
     are_shared: bool,
+    is_for_gradient: bool = False,
 ) -> Run:
     """(weight, styles, input_gain) -> the packed weights, and their factors or None."""
     factors = factors_of(spec, operands, are_shared)
@@ -56,6 +78,7 @@ def pack_weights(
             "modulation": forms.modulation_fields(spec, operands),
             "layout": layout._asdict(),
             "are_shared": are_shared,
+            "is_for_gradient": is_for_gradient,
         },
     ).run
     return run if factors else lambda *tensors: (run(*tensors), None)
@@ -71,16 +94,21 @@ def image_pass(
     factors: Optional[Description] = None,
     scales_offset: int = 0,
     other: Optional[Description] = None,
+    convolved: Optional[Description] = None,
+    leaves_bare_result: bool = False,
     leaves_sums: bool = False,
     pitches: Tuple[int, int] = (0, 0),
     rounds_to_tf32: bool = False,
 ) -> Tuple[Run, Optional[Description]]:
     """A pass, and the description of its sums.
 
-    It takes (source, factors, b, noise, noise_gain, other), and gives the result, then any sums.
+    It takes (source, factors, b, noise, noise_gain, other, convolved). It gives the result, and
+    then the bare result or the sums if it leaves them.
     """
     images, _, height, width = source.shape
-    inputs = {"source": source, "factors": factors, **epilogue.inputs(), "other": other}
+    inputs = {"source": source, "factors": factors, **epilogue.inputs()}
+    inputs.update(other=other, convolved=convolved)
+    bare_result = result if leaves_bare_result else None
     constants = {
         "epilogue": epilogue.fields(),
         "scales_offset": scales_offset,
@@ -94,7 +122,7 @@ def image_pass(
     }
 
     def launch(sums: Optional[Description]) -> Launch:
-        outputs = {"result": result, "sums": sums}
+        outputs = {"result": result, "bare_result": bare_result, "sums": sums}
         return Launch(kernels, "modulated_pass", source.dtype, inputs, outputs, constants)
 
     if not leaves_sums:
@@ -112,6 +140,7 @@ def blur_pass(
     f: Optional[Description],
     factors: Optional[Description],
     epilogue: Epilogue,
+    leaves_bare_result: bool,
 ) -> Optional[Run]:
     """A filter and the last pass in one, of (source, f, factors, b, noise, noise_gain), or None."""
     if (resampling.up_x, resampling.down_x) != (1, 1):
@@ -121,7 +150,7 @@ def blur_pass(
         "modulated_blur_pass",
         source.dtype,
         inputs={"source.data": source, "filter.data": f, "factors": factors, **epilogue.inputs()},
-        outputs={"result.data": result},
+        outputs={"result.data": result, "bare_result": result if leaves_bare_result else None},
         constants={
             "source": source.as_images(),
             "result": result.as_images(),
@@ -138,12 +167,13 @@ def blur_pass(
 def parameter_gradients(
     kernels: Kernels,
     spec: Spec,
-    operands: Operands,
+    operands: Descriptions,
     wanted: Wanted,
     layout: WeightLayout,
     packed_gradient: Optional[Description],
     output_sums: Optional[Description],
     are_shared: bool,
+    lacks_result: bool,
     input_sums: Optional[Description] = None,
 ) -> Run:
     """The gradients of the weight, the styles, b and noise_gain; None where they are not wanted.
@@ -183,10 +213,11 @@ def parameter_gradients(
             "output_parts": output_sums.shape[3] if output_sums else 0,
             "input_parts": input_sums.shape[3] if input_sums else 0,
             "are_shared": are_shared,
+            "lacks_result": lacks_result,
         },
     ).run
 
-    def with_gaps(*tensors: Any) -> Any:
+    def with_gaps(*tensors: Operand) -> List[Operand]:
         results = iter(run(*tensors))
         return [next(results) if is_wanted else None for is_wanted in chosen]
 

@@ -1,12 +1,13 @@
 """Convolvers for `image_weights`, by torch's matrix products and convolutions."""
 
-from typing import Any, Optional, Tuple
+from typing import Optional, Tuple
 
 import torch
 from torch import Tensor
 
 from ...native.descriptions import Description
 from .. import convolution
+from ..routing import Operand
 from . import forms
 from .forms import Epilogue, WeightLayout, round_up
 from .image_weights import Convolver, planar_weights
@@ -49,7 +50,7 @@ class Matrices(Convolver):
             layout = WeightLayout(image_stride, made_stride, read_stride, 0, padded, read, False)
         pack = self.pack(packed, layout)
 
-        def run(x: Tensor, weight: Tensor, styles: Any, gain: Any) -> Tensor:
+        def run(x: Tensor, weight: Tensor, styles: Operand, gain: Operand) -> Tensor:
             weights = pack(weight, styles, gain)[0]
             weights = weights.as_strided((images, made, read), (image_stride, *strides))
             result = x.new_empty(y.shape)  # not a view, so that callers may change it in place
@@ -107,7 +108,7 @@ class Grouped(Convolver):
     def forward(self, epilogue: Epilogue) -> Optional[Run]:
         pack, geometry, x_shape, _ = self._arrangement()
 
-        def convolve(x: Tensor, weight: Tensor, styles: Any, gain: Any) -> Tensor:
+        def convolve(x: Tensor, weight: Tensor, styles: Operand, gain: Operand) -> Tensor:
             y = convolution.forward(x.view(x_shape), pack(weight, styles, gain)[0], None, geometry)
             return y.contiguous().view(self.y.shape).data  # autograd must not take it for a view
 
@@ -116,7 +117,7 @@ class Grouped(Convolver):
     def input_gradient(self) -> Optional[Run]:
         pack, geometry, x_shape, y_shape = self._arrangement()
 
-        def run(dy: Tensor, weight: Tensor, styles: Any, gain: Any) -> Tensor:
+        def run(dy: Tensor, weight: Tensor, styles: Operand, gain: Operand) -> Tensor:
             packed = pack(weight, styles, gain)[0]
             dx = convolution.input_gradient(
                 dy.view(y_shape), dy.new_empty(x_shape), packed, geometry

@@ -7,8 +7,9 @@ import torch
 from ...native import devices, tensor_cores
 from ...native.devices import Kernels
 from . import own_convolvers
+from .forms import Descriptions
 from .image_weights import Convolver
-from .spec import Operands, Spec
+from .spec import Spec
 
 _THIN_CHANNELS = 4
 # Where cuDNN would need padded channels, the limit on the ratio is this many times higher.
@@ -16,7 +17,7 @@ _PADDING_BONUS = 3.2
 
 
 def convolvers(
-    kernels: Kernels, spec: Spec, operands: Operands, most_ratio: Optional[int]
+    kernels: Kernels, spec: Spec, operands: Descriptions, most_ratio: Optional[int]
 ) -> Iterator[Type[Convolver]]:
     """Best first. No limit means any that will do.
 

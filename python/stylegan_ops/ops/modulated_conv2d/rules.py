@@ -1,18 +1,21 @@
 """Chooses how a call is computed, from its shapes, dtype and device. Nothing is timed."""
 
-from typing import Iterator, Optional, Type
+from typing import Iterator, Optional, Tuple, Type
 
 import torch
+from torch import Tensor
 
 from ...native import devices, tensor_cores
 from ...native.descriptions import Description
 from ...native.devices import Kernels
-from ..bias_act.spec import has_one_slope
+from ..bias_act.spec import IDENTITY, has_one_slope
+from ..routing import Operand
 from . import forms, image_weights, library_convolvers, own_rules
+from .forms import Descriptions
 from .image_weights import Convolver
 from .launches import Run, Wanted
 from .shared_weights import SharedWeights
-from .spec import Operands, Spec
+from .spec import Spec
 
 # The limits of `own_rules.convolvers`.
 TILES_FORWARD, TILES_BACKWARD = 64, 32
@@ -21,11 +24,15 @@ TILES_FORWARD, TILES_BACKWARD = 64, 32
 _EXACT_PIXELS = 16
 
 
-def forward(kernels: Kernels, spec: Spec, operands: Operands) -> Run:
-    """A function of the operands."""
+def forward(
+    kernels: Kernels, spec: Spec, operands: Descriptions, leaves_bare_result: bool = False
+) -> Run:
+    """A function of the operands. The bare result is y before an epilogue, and follows y."""
     is_tiny = operands.x.shape[2] * operands.x.shape[3] <= _EXACT_PIXELS
     if spec.allows_tf32 and spec.demodulate and is_tiny:
-        return SharedWeights(kernels, spec, operands, False, True).forward(avoids_tf32=True)
+        return SharedWeights(kernels, spec, operands, False, True).forward(True, leaves_bare_result)
+    if leaves_bare_result:
+        return _shared(kernels, spec, operands).forward(False, True)
     for convolver in _convolvers(kernels, spec, operands, TILES_FORWARD):
         run = image_weights.forward(convolver(kernels, spec, operands))
         if run is not None:
@@ -33,36 +40,76 @@ def forward(kernels: Kernels, spec: Spec, operands: Operands) -> Run:
     return _shared(kernels, spec, operands).forward()
 
 
-def backward(
-    kernels: Kernels, spec: Spec, operands: Operands, wanted: Wanted, y: Optional[Description]
+def forward_for_backward(
+    kernels: Kernels, spec: Spec, operands: Descriptions, trains_modulation: bool
 ) -> Run:
-    """A function of dy, y and the operands. It gives a gradient for each field of `wanted`."""
-    # Shared weights need the result for demodulation's gradient, and weights for each image don't.
-    lacks_result = spec.demodulate and y is None and (wanted.weight or wanted.styles)
+    """The same, which gives y and then the bare result, or None if `backward` can do without.
+
+    `trains_modulation` says whether the weight or the styles require grad.
+    """
+    keeps = trains_modulation and _keeps_bare_result(kernels, spec, operands)
+    if keeps and not forms.epilogue_of(spec, operands).does_nothing():
+        return forward(kernels, spec, operands, leaves_bare_result=True)
+    run = forward(kernels, spec, operands)
+
+    def with_bare_result(*tensors: Operand) -> Tuple[Tensor, Operand]:
+        y = run(*tensors)
+        return y, y.clone() if keeps else None
+
+    return with_bare_result
+
+
+def backward(
+    kernels: Kernels,
+    spec: Spec,
+    operands: Descriptions,
+    wanted: Wanted,
+    y: Optional[Description],
+    convolved: Optional[Description],
+) -> Run:
+    """A function of dy, y, the bare result and the operands. It gives `wanted`'s gradients."""
+    lacks_result = (
+        (wanted.weight or wanted.styles) and _needs_bare_result(spec, operands) and not convolved
+    )
     for convolver in _convolvers(kernels, spec, operands, None if lacks_result else TILES_BACKWARD):
         run = image_weights.backward(convolver(kernels, spec, operands), wanted, y)
         if run is not None:
             return run
-    if not lacks_result:
-        return _shared(kernels, spec, operands).backward(wanted, y)
-    again = forward(kernels, spec, operands)
-    with_result = _shared(kernels, spec, operands).backward(wanted, forms.result_of(spec, operands))
-    return lambda dy, _, *tensors: with_result(dy, again(*tensors), *tensors)
+    shared = _shared(kernels, spec, operands)
+    if not lacks_result or forms.modulated_images(operands) == 1:
+        return shared.backward(wanted, y, convolved, lacks_result)
+    bare = operands._replace(b=None, noise=None, noise_gain=None)
+    again = forward(kernels, spec._replace(activation=IDENTITY), bare)
+    with_result = shared.backward(wanted, y, forms.result_of(spec, operands))
+    return lambda dy, y, _, *tensors: with_result(dy, y, again(*tensors), *tensors)
 
 
-def keeps_copy_of_result(spec: Spec, y: torch.Tensor, weight: torch.Tensor) -> bool:
-    """Whether to keep y for demodulation's sake alone.
+def _needs_bare_result(spec: Spec, operands: Descriptions) -> bool:
+    """Whether shared weights need it for demodulation's gradient. Weights for each image don't.
 
-    Only where that takes less memory than the weights for each image that upstream's code keeps.
+    It can be had from y by subtracting the bias and the noise, but loses as many digits as they
+    exceed it by. Only a float32 y has digits to spare, beside a convolution in TF32.
     """
-    if not (spec.demodulate and has_one_slope(spec.activation)):
+    is_exact_enough = spec.allows_tf32 or not (operands.b or operands.noise)
+    return spec.demodulate and (has_one_slope(spec.activation) or not is_exact_enough)
+
+
+def _keeps_bare_result(kernels: Kernels, spec: Spec, operands: Descriptions) -> bool:
+    """Only where upstream's code keeps as much: weights for each image, or that result itself."""
+    if not _needs_bare_result(spec, operands) or any(
+        convolver(kernels, spec, operands).serves_backward()
+        for convolver in _convolvers(kernels, spec, operands, TILES_BACKWARD)
+    ):
         return False
-    size = y.element_size()
-    return y.numel() * size <= y.shape[0] * weight.numel() * (4 + size)
+    y = forms.result_of(spec, operands)
+    images, size = y.shape[0], torch.finfo(y.dtype).bits // 8
+    if size == 2 and images > 1 and not has_one_slope(spec.activation):
+        return True
+    return y.numel() * size <= images * operands.weight.numel() * (4 + size)
 
 
 def _convolvers(
-    kernels: Kernels, spec: Spec, operands: Operands, most_ratio: Optional[int]
+    kernels: Kernels, spec: Spec, operands: Descriptions, most_ratio: Optional[int]
 ) -> Iterator[Type[Convolver]]:
     """Those that are better than shared weights, best first. No limit means any that will do."""
     yield from own_rules.convolvers(kernels, spec, operands, most_ratio)
@@ -83,7 +130,7 @@ def _convolvers(
             yield library_convolvers.Grouped
 
 
-def _shared(kernels: Kernels, spec: Spec, operands: Operands) -> SharedWeights:
+def _shared(kernels: Kernels, spec: Spec, operands: Descriptions) -> SharedWeights:
     x, y = operands.x, forms.result_of(spec, operands)
     has_whole_vectors = x.shape[2] * x.shape[3] % 4 == 0 and y.shape[2] * y.shape[3] % 4 == 0
     is_channels_last = has_whole_vectors and _has_tensor_cores(kernels, spec, x)

@@ -4,7 +4,7 @@ The first pass scales by the styles; the second demodulates and applies the epil
 cores they also go to channels-last and back, which cuDNN would otherwise do in passes of its own.
 """
 
-from typing import Any, Callable, Optional, Tuple
+from typing import Callable, Optional, Tuple
 
 import torch
 from torch import Tensor
@@ -13,12 +13,13 @@ from ...native import devices
 from ...native.descriptions import Description
 from ...native.devices import Kernels
 from .. import convolution, filters, torch_internals, upfirdn2d
+from ..routing import Operand
 from ..upfirdn2d import launches as filter_launches
 from ..upfirdn2d import spec as filter_spec
 from . import folding, forms, launches
-from .forms import WeightLayout, aligned
+from .forms import Descriptions, WeightLayout, aligned
 from .launches import SCALE_AND_DOT, SCALE_AND_FINISH, THROUGH_ACTIVATION, Run, Wanted
-from .spec import Operands, Spec
+from .spec import Spec
 
 
 class SharedWeights:
@@ -28,7 +29,7 @@ class SharedWeights:
         self,
         kernels: Kernels,
         spec: Spec,
-        operands: Operands,
+        operands: Descriptions,
         is_channels_last: bool,
         may_fold: bool,
     ) -> None:
@@ -67,26 +68,19 @@ class SharedWeights:
             0, *strides, tap_stride, outputs, inputs, spec.flip_weight == is_transposed
         )
 
-    def forward(self, avoids_tf32: bool = False) -> Run:
+    def forward(self, avoids_tf32: bool = False, leaves_bare_result: bool = False) -> Run:
         kernels, spec, operands = self._kernels, self._spec, self._operands
         # A single image takes its styles in the weights, which saves a rounding and often a pass.
         are_shared = forms.modulated_images(operands) > 1
         factors = launches.factors_of(spec, operands, True) if are_shared else None
         packed, layout, convolve = self._convolution(avoids_tf32)
         pack = launches.pack_weights(kernels, spec, operands, packed, layout, are_shared)
-        to_convolution, to_result = self._to_convolution(factors), self._to_result(factors)
+        to_convolution = self._to_convolution(factors)
+        to_result = self._to_result(factors, leaves_bare_result)
         memory_format = self._format
 
-        def run(
-            x: Tensor,
-            weight: Tensor,
-            styles: Any,
-            b: Any,
-            noise: Any,
-            input_gain: Any,
-            noise_gain: Any,
-            f: Any,
-        ) -> Any:
+        def run(x: Tensor, weight: Tensor, *others: Operand) -> object:
+            styles, b, noise, input_gain, noise_gain, f = others
             packed, factors = pack(weight, styles, input_gain)
             v = convolve(to_convolution(x, factors, f), packed)
             v = v.contiguous(memory_format=memory_format)
@@ -94,12 +88,20 @@ class SharedWeights:
 
         return run
 
-    def backward(self, wanted: Wanted, y: Optional[Description]) -> Run:
+    def backward(
+        self,
+        wanted: Wanted,
+        y: Optional[Description],
+        convolved: Optional[Description],
+        lacks_result: bool = False,
+    ) -> Run:
+        """With `lacks_result`, for one image only, the weight's gradient stands in for that."""
         kernels, spec, operands = self._kernels, self._spec, self._operands
         x, geometry, memory_format = operands.x, self._geometry, self._format
         factors = launches.factors_of(spec, operands, True)
         packed, layout, input_gradient = self._input_gradient()
-        pack = launches.pack_weights(kernels, spec, operands, packed, layout, True)
+        pack = launches.pack_weights(kernels, spec, operands, packed, layout, True, True)
+        needs_weights = wanted.weight or lacks_result
         through_activation, output_sums = launches.image_pass(
             kernels,
             THROUGH_ACTIVATION,
@@ -109,6 +111,7 @@ class SharedWeights:
             forms.epilogue_of(spec, operands),
             factors,
             other=y,
+            convolved=convolved,
             leaves_sums=wanted.b
             or wanted.noise_gain
             or (spec.demodulate and (wanted.weight or wanted.styles)),
@@ -138,31 +141,26 @@ class SharedWeights:
             operands,
             wanted,
             self._layout,
-            self._packed if wanted.weight else None,
+            self._packed if needs_weights else None,
             output_sums,
             True,
+            lacks_result,
             input_sums,
         )
         weight_shape = self._packed.shape
 
         def run(
-            dy: Tensor,
-            y: Any,
-            x: Tensor,
-            weight: Tensor,
-            styles: Any,
-            b: Any,
-            noise: Any,
-            input_gain: Any,
-            noise_gain: Any,
-            f: Any,
-        ) -> Any:
+            dy: Tensor, y: Operand, convolved: Operand, x: Tensor, weight: Tensor, *others: Operand
+        ) -> Tuple[Operand, ...]:
+            styles, b, noise, input_gain, noise_gain, f = others
             packed, factors = pack(weight, styles, input_gain)
-            g = through_activation(aligned(dy), factors, b, aligned(noise), noise_gain, aligned(y))
+            g = through_activation(
+                aligned(dy), factors, b, aligned(noise), noise_gain, aligned(y), aligned(convolved)
+            )
             g, sums = g if output_sums else (g, None)
             g, x = undo_after(g, f), aligned(x)
             dx = packed_gradient = dots = None
-            if wanted.weight:
+            if needs_weights:
                 model = packed if packed.shape == weight_shape else packed.view(weight_shape)
                 packed_gradient = convolution.weight_gradient(
                     g, to_convolution(x, factors, f), model, geometry
@@ -173,7 +171,7 @@ class SharedWeights:
                 del g
                 dx = undo_before(dx.contiguous(memory_format=memory_format), f)
                 if to_x:
-                    dx = to_x(dx, factors, None, None, None, x)
+                    dx = to_x(dx, factors, None, None, None, x, None)
                     dx, dots = dx if input_sums else (dx, None)
             return (
                 dx,
@@ -228,16 +226,18 @@ class SharedWeights:
             rounds_to_tf32=self._before is None,
         )
         return lambda x, factors, f: filter_before(
-            scale(aligned(x), factors, None, None, None, None), f
+            scale(aligned(x), factors, None, None, None, None, None), f
         )
 
-    def _to_result(self, factors: Optional[Description]) -> Run:
-        """(what torch's convolution gave, f, factors, b, noise, noise_gain) -> y."""
+    def _to_result(self, factors: Optional[Description], leaves_bare_result: bool) -> Run:
+        """(`convolved_out`, f, factors, b, noise, noise_gain) -> y, and any bare result."""
         kernels, y, f = self._kernels, self._y, self._operands.f
         epilogue = forms.epilogue_of(self._spec, self._operands)
         if self._after and self._output_pitch:
             source = self._convolved_out
-            both = launches.blur_pass(kernels, self._after, source, y, f, factors, epilogue)
+            both = launches.blur_pass(
+                kernels, self._after, source, y, f, factors, epilogue, leaves_bare_result
+            )
             if both is not None:
                 return both
         filter_after = self._filter(self._after, self._convolved_out, self._filtered)
@@ -251,13 +251,14 @@ class SharedWeights:
             y.shape[1],
             epilogue,
             factors,
+            leaves_bare_result=leaves_bare_result,
             pitches=(self._output_pitch, 0),
         )
-        return lambda v, f, *rest: finish(filter_after(v, f), *rest, None)
+        return lambda v, f, *rest: finish(filter_after(v, f), *rest, None, None)
 
     def _filter(
         self, spec: Optional[upfirdn2d.Spec], source: Description, result: Description
-    ) -> Callable[[Tensor, Any], Tensor]:
+    ) -> Callable[[Tensor, Operand], Tensor]:
         if spec is None:
             return lambda v, f: v
         kernels = devices.kernels_of("upfirdn2d", self._kernels.device)
@@ -266,7 +267,7 @@ class SharedWeights:
 
     def _adjoint(
         self, spec: Optional[upfirdn2d.Spec], source: Description, result: Description
-    ) -> Callable[[Tensor, Any], Tensor]:
+    ) -> Callable[[Tensor, Operand], Tensor]:
         """From the gradient of that filter's result to its source's."""
         backwards = spec and filter_spec.adjoint(spec, source.shape, result.shape, self._operands.f)
         return self._filter(backwards, result, source)
@@ -286,7 +287,9 @@ def _steps(
     """
     up, down = spec.up, spec.down
 
-    def geometry(stride: int, padding: Tuple[int, int] = (0, 0), transposed: bool = False) -> Any:
+    def geometry(
+        stride: int, padding: Tuple[int, int] = (0, 0), transposed: bool = False
+    ) -> convolution.Geometry:
         return (stride, stride), padding, (1, 1), transposed, (0, 0), 1
 
     if up == down == 1:

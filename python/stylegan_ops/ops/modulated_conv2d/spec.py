@@ -1,25 +1,26 @@
 """The operands and checked options of modulated_conv2d."""
 
-from typing import Any, NamedTuple, Optional, Tuple
+from typing import NamedTuple, Optional, Sequence, Tuple
+
+from torch import Tensor
 
 from .. import bias_act
 from ..arguments import Padding
+from ..routing import Operand
 
 EPSILON = 1e-8
 NORMALIZATIONS = (None, "max", "rms")  # in the order of `Normalization` in call.h
 
 
 class Operands(NamedTuple):
-    """Tensors, their descriptions or their gradients. All but the first two may be None."""
-
-    x: Any
-    weight: Any
-    styles: Any = None
-    b: Any = None
-    noise: Any = None
-    input_gain: Any = None
-    noise_gain: Any = None
-    f: Any = None
+    x: Tensor
+    weight: Tensor
+    styles: Operand = None
+    b: Operand = None
+    noise: Operand = None
+    input_gain: Operand = None
+    noise_gain: Operand = None
+    f: Operand = None
 
 
 class Options(NamedTuple):
@@ -55,10 +56,10 @@ class Spec(NamedTuple):
     allows_cublas: bool  # whether they make a 16-bit matrix product as good as that convolution
 
 
-def result_size(spec: Spec, x: Any, weight: Any) -> Tuple[int, int]:
-    """The result's height and width, for these two tensors or descriptions."""
+def result_size(spec: Spec, x: Sequence[int], weight: Sequence[int]) -> Tuple[int, int]:
+    """The result's height and width, for these two shapes."""
     x0, x1, y0, y1 = spec.padding
     return (
-        (x.shape[2] * spec.up + y0 + y1 - weight.shape[2] + 1) // spec.down,
-        (x.shape[3] * spec.up + x0 + x1 - weight.shape[3] + 1) // spec.down,
+        (x[2] * spec.up + y0 + y1 - weight[2] + 1) // spec.down,
+        (x[3] * spec.up + x0 + x1 - weight[3] + 1) // spec.down,
     )

@@ -1,12 +1,13 @@
 """upfirdn2d: insert zeros, pad, filter and keep every n-th sample."""
 
-from typing import Any, Optional, Tuple
+from typing import Optional, Tuple
 
 from torch import Tensor
 
 from .. import arguments, layout
 from ..arguments import Padding, Scaling
-from ..entry import Entry
+from ..autograd import Context
+from ..checker import Checker
 from ..primitive import Primitive
 from ..registration import Op
 from . import launches
@@ -40,7 +41,7 @@ def upfirdn2d(
     gain         scales the result
     impl         'cuda' for the native kernels, on the CPU too; 'ref' for plain PyTorch
     """
-    y: Tensor = _ENTRY.call((x, f), (up, down, padding, flip_filter, gain, impl))
+    y: Tensor = _CHECKER.call((x, f), (up, down, padding, flip_filter, gain, impl))
     return y
 
 
@@ -65,12 +66,12 @@ def parse(
     return None if arguments.uses_reference(impl) else RESAMPLE, spec
 
 
-def _save(ctx: Any, y: Tensor, spec: Spec, x: Tensor, f: Optional[Tensor]) -> None:
+def _save(ctx: Context, y: Tensor, spec: Spec, x: Tensor, f: Optional[Tensor]) -> None:
     ctx.input_shape = x.shape
     ctx.save_for_backward(f)
 
 
-def _backward(ctx: Any, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
+def _backward(ctx: Context, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
     (f,) = ctx.saved_tensors
     return RESAMPLE(adjoint(ctx.spec, ctx.input_shape, dy.shape, f), dy, f), None
 
@@ -91,4 +92,4 @@ RESAMPLE: Primitive = Primitive(
         lambda spec, x, f: layout.empty_images(x, *result_size(spec, x.shape, f)),
     ),
 )
-_ENTRY = Entry(upfirdn2d, parse, reference)
+_CHECKER = Checker(upfirdn2d, parse, reference)

@@ -2,19 +2,19 @@
 
 from functools import partial
 from marshal import dumps
-from typing import Any, Callable, Optional, Tuple
+from typing import Callable, Hashable, Optional, Tuple
 
 from . import plans, registration, symbolic
 from . import torch_internals as internals
-from .plans import PLANS, Plan
+from .plans import PLANS, Plan, Result, Run, Spec
 from .primitive import Primitive
-from .routing import signature
+from .routing import Tensors, signature
 
 
-class Entry:
+class Checker:
     """Takes a call from unchecked arguments to a plan or another route.
 
-    function   takes `(*tensors, *options)` and calls this entry; torch.fx puts it in its graphs
+    function   takes `(*tensors, *options)` and calls this checker; torch.fx puts it in its graphs
     parse      (*tensors, *options) -> a primitive and its spec. It checks the arguments, and may
                depend on no more of the tensors than `routing.signature` tells. No primitive means:
     reference  (spec, *tensors) -> result, by other operators or plain PyTorch
@@ -22,20 +22,20 @@ class Entry:
 
     def __init__(
         self,
-        function: Callable[..., Any],
-        parse: Callable[..., Tuple[Optional[Primitive], Any]],
-        reference: Callable[..., Any],
+        function: Run,
+        parse: Callable[..., Tuple[Optional[Primitive], Spec]],
+        reference: Run,
     ) -> None:
         self._function = function
         self._parse = parse
         self._reference = reference
 
-    def call(self, tensors: Tuple[Any, ...], options: Tuple[Any, ...]) -> Any:
+    def call(self, tensors: Tensors, options: Tuple[object, ...]) -> Result:
         facts, key = signature(tensors), None
         if facts is not None:
             try:
                 # Unlike a tuple, marshal takes lists, and tells [2] from [2.0], which is no factor.
-                key = self, dumps(options, 2), facts
+                key = self, dumps(options, 2), facts  # type: ignore[arg-type]
             except ValueError:
                 key = None
         found = None if key is None else PLANS.get(key)
@@ -50,7 +50,9 @@ class Entry:
             return internals.uncompiled(self._check_and_call)(None, tensors, options)
         return self._check_and_call(key, tensors, options)
 
-    def _check_and_call(self, key: Any, tensors: Tuple[Any, ...], options: Tuple[Any, ...]) -> Any:
+    def _check_and_call(
+        self, key: Hashable, tensors: Tensors, options: Tuple[object, ...]
+    ) -> Result:
         node = None if key else symbolic.node_for(self._function, *tensors, *options)
         if node is not None:
             return node

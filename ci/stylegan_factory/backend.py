@@ -11,8 +11,8 @@ import setuptools
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_py import build_py
 
-from stylegan_factory import facts, project
-from stylegan_factory.cell import PURE, Cell, Target
+from stylegan_factory import project
+from stylegan_factory.cell import PURE, Cell
 from stylegan_factory.compile import sources
 from stylegan_factory.compile.payload import Compiles, Payload
 from stylegan_factory.errors import MatrixError
@@ -29,37 +29,12 @@ def setup() -> None:
         return
     matrix = load()
     here = f"linux_{platform.machine()}"
-    cells = {cell.identifier: cell.targets for cell in matrix.cells}
-    targets = source_targets(cells.get(f"universal-{here}", ()), os.environ.get(ARCH_VARIABLE, ""))
-    if not targets:
+    universal = matrix.universal(here)
+    if not (arch_list := os.environ.get(ARCH_VARIABLE, "").strip() or arches.as_text(universal)):
         cause = f"matrix.yaml has no universal wheel for {here} to take the GPUs from."
         raise MatrixError(cause, f"Add one, or set {ARCH_VARIABLE}.")
+    targets = arches.for_any_torch(arches.parse(Node(arch_list, ARCH_VARIABLE)), universal)
     _setup(Cell(here, targets, source=True), matrix.index_url)
-
-
-def source_targets(universal: tuple[Target, ...], arch_list: str) -> tuple[Target, ...]:
-    """The universal wheel's targets, or those of an arch list.
-
-    Each GPU gets the oldest of the universal wheel's CUDA releases that knows it, since that needs
-    the oldest driver; failing those, the oldest that pip can fetch for this machine.
-    """
-    if not arch_list.strip():
-        return universal
-    preferred = {target.cuda for target in universal}
-    targets = []
-    for arch in arches.parse(Node(arch_list, ARCH_VARIABLE)):
-        able = [release for release in arches.releases(arch) if _pip_has(release)]
-        if not able:
-            cause = f"no CUDA that can be fetched compiles for sm_{arch.name}."
-            raise arch.node.error(cause, "Take it out of the list.")
-        release = next((each for each in able if each.version in preferred), able[0])
-        targets.append(arch.target(release.version))
-    return tuple(sorted(targets))
-
-
-def _pip_has(release: facts.Cuda) -> bool:
-    pin = release.nvrtc
-    return pin is not None and pin.build is None and platform.machine() in pin.sha256
 
 
 def _setup(cell: Cell, index_url: str) -> None:

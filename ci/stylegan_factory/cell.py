@@ -43,7 +43,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Cell:
-    """One wheel. A universal wheel and a source build have neither `torch` nor `cuda`."""
+    """One wheel. It has `torch` and `cuda` unless it is universal, from source, or for a card."""
 
     platform: str
     targets: tuple[Target, ...] = ()
@@ -54,11 +54,15 @@ class Cell:
 
     @property
     def tag(self) -> str:
-        """`pt112cu116`, `pt112cu116.slim`, `universal` or `source`."""
-        if self.torch is None or self.cuda is None:
-            return "source" if self.source else "universal"
-        suffix = "" if self.arch_list == DEFAULT_ARCH_LIST else f".{self.arch_list}"
-        return f"pt{self.torch.replace('.', '')}cu{self.cuda.replace('.', '')}{suffix}"
+        """`pt112cu116`, `pt112cu116.slim`, `sm86`, `universal` or `source`."""
+        return self.local_version or ("source" if self.source else "universal")
+
+    @property
+    def local_version(self) -> str | None:
+        parts = [f"pt{self.torch}cu{self.cuda}".replace(".", "")] if self.torch else []
+        if self.arch_list != DEFAULT_ARCH_LIST:
+            parts.append(self.arch_list)
+        return ".".join(parts) or None
 
     @property
     def identifier(self) -> str:
@@ -67,7 +71,7 @@ class Cell:
 
     @property
     def version(self) -> str:
-        return project.version() + (f"+{self.tag}" if self.torch else "")
+        return project.version() + (f"+{self.tag}" if self.local_version else "")
 
     @property
     def is_repaired(self) -> bool:

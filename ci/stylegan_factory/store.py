@@ -1,4 +1,4 @@
-"""Cache entries that are whole or made again, whatever kills a run or damages a file."""
+"""Cached results that are whole or made again, whatever kills a run or damages a file."""
 
 import hashlib
 import os
@@ -14,7 +14,7 @@ from stylegan_factory import seal
 
 
 def digest(*parts: str | bytes) -> str:
-    """A short name for the inputs of a cache entry."""
+    """A short name for the inputs of a cached result."""
     hashed = hashlib.sha256()
     for part in parts:
         data = part.encode() if isinstance(part, str) else part
@@ -22,21 +22,21 @@ def digest(*parts: str | bytes) -> str:
     return hashed.hexdigest()[:20]
 
 
-def produce(entry: Path, make: Callable[[Path, Path], None]) -> None:
-    """See that the folder `entry` is whole. If it is not, `make(result, scratch)` fills it anew.
+def produce(cached: Path, make: Callable[[Path, Path], None]) -> None:
+    """See that the folder `cached` is whole. If it is not, `make(result, scratch)` fills it anew.
 
-    One process makes an entry while the others wait. It appears by a rename, once its files and
+    One process makes a result while the others wait. It appears by a rename, once its files and
     their seal are on the disk. What a killed run left behind is cleared by the next attempt.
     """
-    if not seal.damage(entry):
+    if not seal.damage(cached):
         return
-    partial = entry.parent / ".partial" / entry.name
+    partial = cached.parent / ".partial" / cached.name
     partial.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{partial}.lock"):
-        if not seal.damage(entry):
+        if not seal.damage(cached):
             return
-        if entry.exists():
-            discard(entry)
+        if cached.exists():
+            discard(cached)
         shutil.rmtree(partial, ignore_errors=True)
         result, scratch = partial / "result", partial / "scratch"
         try:
@@ -45,7 +45,7 @@ def produce(entry: Path, make: Callable[[Path, Path], None]) -> None:
             make(result, scratch)
             seal.write(result)
             _flush(result)
-            result.rename(entry)
+            result.rename(cached)
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
@@ -64,10 +64,10 @@ def lent(folder: Path) -> Iterator[None]:
             seal.write(folder)
 
 
-def discard(entry: Path) -> None:
-    """Remove an entry. It leaves by a rename, so nobody finds half of it."""
-    with tempfile.TemporaryDirectory(dir=entry.parent, prefix=".discarded-") as folder:
-        entry.rename(Path(folder, entry.name))
+def discard(cached: Path) -> None:
+    """Remove a cached result. It leaves by a rename, so nobody finds half of it."""
+    with tempfile.TemporaryDirectory(dir=cached.parent, prefix=".discarded-") as folder:
+        cached.rename(Path(folder, cached.name))
 
 
 def _flush(folder: Path) -> None:

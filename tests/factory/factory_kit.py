@@ -24,7 +24,7 @@ torch: {2.0: 11.8}
 arch: 8.0 8.6+PTX
 platform: [linux_x86_64, win_amd64]
 universal:
-  linux_x86_64: {11.8: 8.0, 12.8: 9.0a 12.0a 12.0+PTX}
+  linux_x86_64: {11.8: 8.0, 12.8: 9.0a 10.0 12.0a 12.0+PTX}
   linux_aarch64: {11.8: 8.0}
   any: {}
 containers:
@@ -76,7 +76,7 @@ class Checkout:
 
 
 def steps(output):
-    return re.findall(r"^\[\d+/\d+ [\d.]+s\] (.*)", output, re.MULTILINE)
+    return re.findall(r"^\[\d+/\d+ in [^]]+\] (.*)", output, re.MULTILINE)
 
 
 def build_record(wheel):

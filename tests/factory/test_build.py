@@ -56,7 +56,36 @@ def test_a_shared_compile_runs_once(built):
     assert not [step for step in counts if "compute_86" in step]  # It comes with sm_86.
 
 
-def test_each_entry_unpacks_by_its_own_header(built):
+def test_a_later_gpu_that_sees_the_same_source_is_assembled_and_a_condition_ends_that(warm, built):
+    assert "assemble scale for sm_100 with CUDA 12.8" in steps(built.output)
+    with (warm.root / "csrc/shift/kernels.cu").open("a") as file:
+        file.write('#if __CUDA_ARCH__ >= 900\nextern "C" __global__ void from_sm_90() {}\n#endif\n')
+    done = steps(warm.build("--arch", "8.0 8.9 9.0"))
+    assert sorted(step.split(" with ")[0] for step in done if "shift" in step) == [
+        "assemble shift for sm_89",
+        "compile shift for sm_80",
+        "compile shift for sm_90",
+    ]
+    with zipfile.ZipFile(warm.wheel("*+sm80.sm89.sm90-*")) as wheel:
+        cubins = {sm: wheel.read(f"{project.BUILT}/shift.sm_{sm}.cubin") for sm in (80, 89, 90)}
+    assert [sm for sm, cubin in cubins.items() if b"from_sm_90" in cubin] == [90]
+
+    assert "compile scale for sm_90 with CUDA 11.8" in steps(warm.build("--arch", "9.0"))
+    assembled, compiled = warm.cache.glob("images/scale-11.8-sm_90-*/*.cubin")
+    assert assembled.read_bytes() == compiled.read_bytes()
+
+
+def test_a_list_of_one_s_own_lies_beside_the_matrix_s_wheel(warm, built):
+    shutil.copytree(built.out, warm.out)
+    assert "/pt20cu118.sm80/index.html" in warm.build(*ONE_CELL)
+    assert built.wheels().items() < warm.wheels().items()
+
+    (warm.root / "other.yaml").write_text("torch: {2.0: 11.8}\narch: 8.0")
+    output = warm.build("--matrix", warm.root / "other.yaml")
+    assert "replaced a wheel for other GPUs (sm_80, sm_86, compute_86)" in output
+
+
+def test_each_member_unpacks_by_its_own_header(built):
     """As uv reads a wheel. zipfile, and so the audit, goes by the central directory."""
     for wheel, content in built.wheels().items():
         with zipfile.ZipFile(io.BytesIO(content)) as archive:
@@ -90,12 +119,12 @@ def test_another_folder_umask_and_zone_and_an_empty_cache_give_the_same_bytes(bu
 
 
 def test_an_edit_redoes_what_includes_it_and_no_edit_redoes_only_the_audit(warm):
-    assert steps(warm.build(*ONE_CELL)) == ["build and audit pt20cu118-linux_x86_64"]
-    assert steps(warm.build(*ONE_CELL)) == ["audit pt20cu118-linux_x86_64"]
+    assert steps(warm.build(*ONE_CELL)) == ["build and audit pt20cu118.sm80-linux_x86_64"]
+    assert steps(warm.build(*ONE_CELL)) == ["audit pt20cu118.sm80-linux_x86_64"]
     before = warm.wheels()
     (warm.root / "csrc/common/factor.h").write_text("constexpr float kFactor = 3.0f;\n")
     assert sorted(steps(warm.build(*ONE_CELL))) == [
-        "build and audit pt20cu118-linux_x86_64",
+        "build and audit pt20cu118.sm80-linux_x86_64",
         "compile scale for sm_80 with CUDA 11.8",
         "compile scale/cpu.cpp for linux_x86_64",
         "compile scale/cpu.cpp for linux_x86_64 with AVX2",
@@ -157,11 +186,13 @@ def test_another_s_folder_is_refused_before_the_first_compile(checkout):
 def test_a_stopped_run_resumes(checkout, built, how, status):
     cell = ("--only", "pt20cu118-linux_x86_64")
     with checkout.start(*cell, start_new_session=True) as process:
-        first = next(step for line in process.stdout for step in steps(line))
+        first = next(step for line in process.stdout for step in steps(line) if " sm_" in step)
         os.killpg(process.pid, how)
         process.communicate()
     assert (process.returncode, checkout.wheels()) == (status, {})
-    assert first not in steps(checkout.build(*cell))
+    output = checkout.build(*cell)
+    assert first not in steps(output)
+    assert re.search(r"The cache holds 0 of them, and [1-9] of the 5 compiles", output)
     assert checkout.wheel(ONE_WHEEL).read_bytes() == built.wheel("*cu118*x86_64").read_bytes()
 
 

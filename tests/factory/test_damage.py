@@ -35,20 +35,20 @@ def one(folder, pattern):
 
 @pytest.mark.parametrize("victim", ["inner/file", seal.NAME])
 @pytest.mark.parametrize("harm", [zero, cut, delete])
-def test_a_damaged_entry_is_made_again_and_a_whole_one_is_not(tmp_path, harm, victim):
+def test_a_damaged_result_is_made_again_and_a_whole_one_is_not(tmp_path, harm, victim):
     made = []
 
     def make(result, scratch):
         (result / "inner").mkdir()
         made.append((result / "inner/file").write_text("content"))
 
-    entry = tmp_path / "entry"
-    store.produce(entry, make)
-    store.produce(entry, make)
-    harm(entry / victim)
-    assert len(made) == 1 and victim in seal.damage(entry)
-    store.produce(entry, make)
-    assert len(made) == 2 and (entry / "inner/file").read_text() == "content"
+    cached = tmp_path / "cached"
+    store.produce(cached, make)
+    store.produce(cached, make)
+    harm(cached / victim)
+    assert len(made) == 1 and victim in seal.damage(cached)
+    store.produce(cached, make)
+    assert len(made) == 2 and (cached / "inner/file").read_text() == "content"
 
 
 def test_the_quick_check_reads_what_has_another_time(tmp_path):

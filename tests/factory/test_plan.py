@@ -1,12 +1,15 @@
 """`ci/factory plan`, and what the shipped matrix holds."""
 
 import json
+from collections import Counter
 
 import pytest
 
 from stylegan_factory import facts, project
 from stylegan_factory.cell import version_key
-from stylegan_factory.matrix import arches
+from stylegan_factory.compile import sources
+from stylegan_factory.compile.device import Compiled
+from stylegan_factory.compile.payload import Compiles, Payload
 from stylegan_factory.matrix.load import load
 
 SHIPPED = load()
@@ -27,14 +30,25 @@ def identifiers(plan):
     return [cell["identifier"] for cell in plan["cells"]]
 
 
-def test_the_default_is_universal_pure_pt112cu116_and_the_newest(plan):
-    newest = max(TAGGED, key=lambda cell: (version_key(cell.torch), version_key(cell.cuda)))
+def test_the_default_is_universal_pure_and_pt112cu116(plan):
     assert identifiers(plan()) == [
         "universal-linux_x86_64",
         "universal-any",
         "pt112cu116-linux_x86_64",
-        newest.identifier,
     ]
+
+
+def test_the_default_runs_the_front_end_at_most_five_times_for_an_operator():
+    """Each run costs every user up to a minute. compile/variants.py says what keeps GPUs alike."""
+    compiles = Compiles(sources.read(project.ROOT / "csrc"))
+    steps = {step.cached: step for c in SHIPPED.default for step in Payload(compiles, c).images}
+    runs = Counter(step.operator for step in steps.values() if isinstance(step, Compiled))
+    assert max(runs.values()) <= 5
+
+
+def test_newest_names_the_latest_torch_and_cuda(plan):
+    newest = max(TAGGED, key=lambda cell: (version_key(cell.torch), version_key(cell.cuda)))
+    assert identifiers(plan("--only", "newest")) == [newest.identifier]
 
 
 def test_the_matrix_skips_no_torch_minor():
@@ -58,7 +72,8 @@ def test_a_default_list_and_a_universal_wheel_cover_every_desktop_gpu_of_their_c
             cubins = [target.sm for target in cell.targets if target.kind == "cubin"]
             for gpu in {int(sm.rstrip("a")) for sm in known} - embedded:
                 assert any(sm // 10 == gpu // 10 and sm <= gpu for sm in cubins), (cell, gpu)
-            assert [target.sm for target in cell.targets if target.kind == "ptx"] == [max(cubins)]
+            (ptx,) = (target.sm for target in cell.targets if target.kind == "ptx")
+            assert ptx == max(cubins) if cell.torch else ptx >= 86
 
 
 def test_cells_share_their_compiles(plan):
@@ -83,7 +98,18 @@ def test_the_text_lists_every_cell_and_compile(factory, plan):
 @pytest.mark.parametrize(
     ("arguments", "identifier", "arch_list"),
     [
-        ("--torch 1.12.1 --cuda cu116 --arch sm_86", "pt112cu116-linux_x86_64", "8.6"),
+        ("--torch 1.12.1 --cuda cu116 --arch sm_86", "pt112cu116.sm86-linux_x86_64", "8.6"),
+        (
+            "--torch 1.12+cu116 --arch Ampere",
+            "pt112cu116.sm80.sm86.ptx86-linux_x86_64",
+            "8.0;8.6+PTX",
+        ),
+        (
+            "--torch 1.12+cu116 --arch 5.0,6.0,7.0,7.5,Ampere",
+            *("pt112cu116-linux_x86_64", "5.0;6.0;7.0;7.5;8.0;8.6+PTX"),
+        ),
+        ("--arch 8.9 --platform win_amd64", "sm89-win_amd64", "8.9"),
+        ("--arch 9.0a,compute_120", "sm90a.ptx120-linux_x86_64", "9.0a;compute_120"),
         ("--torch 1.10 --cuda 11.3 --arch slim", "pt110cu113.slim-linux_x86_64", "8.0;8.6+PTX"),
         (
             "--torch 2.10.0+cu130 --platform linux_aarch64",
@@ -94,6 +120,37 @@ def test_the_text_lists_every_cell_and_compile(factory, plan):
 def test_options_describe_one_cell(plan, arguments, identifier, arch_list):
     (cell,) = plan(*arguments.split())["cells"]
     assert (cell["identifier"], cell["arch_list"]) == (identifier, arch_list)
+
+
+def test_a_tag_never_gets_other_gpus_than_the_matrix_gives_it(plan, factory, tmp_path):
+    path = tmp_path / "m.yaml"
+    path.write_text(
+        "torch: {2.0: 11.8}\narch: 8.0\n"
+        "include: [{torch: 2.0+cu118, arch: sm86}]\narch-lists: {sm86: 8.6+PTX}"
+    )
+    cell = ("--matrix", path, "--torch", "2.0+cu118")
+    assert identifiers(plan(*cell, "--arch", "8.0")) == ["pt20cu118-linux_x86_64"]
+    assert identifiers(plan(*cell))[0].startswith("pt20cu118.sm50.sm60.")
+    status, output = factory("plan", *cell, "--arch", "8.6")
+    assert status == 2 and "gives the tag pt20cu118.sm86 to a wheel for other GPUs" in output
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "said"),
+    [
+        ("echo 8.9; echo 6.1; echo 8.9", 0, "sm61.sm89-linux_x86_64  6.1;8.9"),
+        ("echo 12.1", 0, "CUDA 12.9: sm_121"),
+        ("echo 'Field \"compute_cap\" is not a valid field'; exit 2", 2, "not a valid field"),
+        (None, 2, "such as 8.6 for an RTX 3090"),
+    ],
+)
+def test_native_means_this_machine_s_gpus(factory, monkeypatch, tmp_path, script, status, said):
+    if script:
+        (tmp_path / "nvidia-smi").write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    found, output = factory("plan", "--arch", "native")
+    assert found == status and said in output
 
 
 @pytest.mark.parametrize("command", ["plan", "build"])
@@ -128,8 +185,8 @@ def test_another_file_without_a_default_means_all_of_it(plan, tmp_path):
 
 def test_a_universal_wheel_takes_old_gpus_from_a_cuda_that_old_drivers_load():
     for cell in (cell for cell in SHIPPED.cells if not cell.torch and cell.targets):
-        assert {target.cuda for target in cell.targets if target.sm <= 90} == {"11.8"}
-        assert arches.as_text(cell.targets).endswith("+PTX")
+        assert {target.cuda for target in cell.targets if target.sm <= 90} <= {"11.6", "11.8"}
+        assert "ptx" in {target.kind for target in cell.targets}
 
 
 @pytest.mark.parametrize(

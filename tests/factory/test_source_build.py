@@ -8,8 +8,9 @@ import tarfile
 import pytest
 
 from stylegan_factory import project
-from stylegan_factory.backend import source_targets
 from stylegan_factory.cell import Target
+from stylegan_factory.matrix import arches
+from stylegan_factory.matrix.document import Node
 
 COMMAND = "pip install stylegan-ops --only-binary stylegan-ops -f https://wheels.example.org/ops/"
 
@@ -43,14 +44,14 @@ def git_url(checkout):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    ("source", "arch_list", "arches"),
+    ("source", "arch_list", "images"),
     [
         (folder, "8.6+PTX", {"sm_86", "compute_86"}),
-        (sdist, "", {"sm_80", "sm_90a", "sm_120", "sm_120a", "compute_120"}),
+        (sdist, "", {"sm_80", "sm_90a", "sm_100", "sm_120", "sm_120a", "compute_120"}),
         (git_url, "Turing", {"sm_75", "compute_75"}),
     ],
 )
-def test_a_source_install_has_kernels(warm, tmp_path, source, arch_list, arches):
+def test_a_source_install_has_kernels(warm, tmp_path, source, arch_list, images):
     warm.environment["TORCH_CUDA_ARCH_LIST"] = arch_list
     install = ["install", "--no-deps", "--target", tmp_path / "site", source(warm)]
     result = run(warm, sys.executable, "-m", "pip", *install)
@@ -58,14 +59,15 @@ def test_a_source_install_has_kernels(warm, tmp_path, source, arch_list, arches)
     built = tmp_path / "site" / project.BUILT
     record = json.loads((built / "record.json").read_text())
     assert (record["tag"], record["version"]) == ("source", project.version())
-    assert {path.name.split(".")[1] for path in built.glob("scale.*")} == arches
+    assert {path.name.split(".")[1] for path in built.glob("scale.*")} == images
     assert (built / "libstylegan_ops.so").is_file()
 
 
 def test_each_gpu_gets_the_cuda_that_needs_the_oldest_driver():
-    universal = (Target("11.8", 80), Target("12.8", 120))
-    assert [(each.cuda, each.arch) for each in source_targets(universal, "8.9 9.0a 10.3 11.0")] == [
-        ("11.8", "sm_89"),
+    universal = (Target("11.6", 80), Target("11.8", 90), Target("12.8", 120))
+    targets = arches.for_any_torch(arches.parse(Node("8.0 9.0a 10.3 11.0", "test")), universal)
+    assert [(each.cuda, each.arch) for each in targets] == [
+        ("11.8", "sm_80"),  # pip cannot fetch 11.6.
         ("12.8", "sm_90a"),
         ("12.9", "sm_103"),
         ("13.0", "sm_110"),

@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import io
 import logging
+import re
 from collections.abc import Iterator
 
 from installer.records import parse_record_file
@@ -19,11 +20,12 @@ _BINARY = (b"\x7fELF", b"MZ\x90\0", b"MZx\0")
 def names(wheel: Contents) -> Iterator[str]:
     """The file name, METADATA, WHEEL and the build info tell one story."""
     record, metadata, info = wheel.record, wheel.headers("METADATA"), wheel.headers("WHEEL")
+    arch_list = re.sub(r"^(universal|source|pt\d+cu\d+\.?)", "", record["tag"])
     cell = Cell(
         record["platform"],
         torch=record["torch"],
         cuda=record["cuda"],
-        arch_list=record["tag"].partition(".")[2] or DEFAULT_ARCH_LIST,
+        arch_list=arch_list or DEFAULT_ARCH_LIST,
         source=record["tag"] == "source",
     )
     version = str(wheel.version)
@@ -37,7 +39,7 @@ def names(wheel: Contents) -> Iterator[str]:
         "Root-Is-Purelib in WHEEL": (info["Root-Is-Purelib"], str(cell.platform == PURE).lower()),
         "the build info's version": (record["version"], version),
         "the build info's tag": (record["tag"], cell.tag),
-        "the local version": (wheel.version.local, cell.tag if cell.torch else None),
+        "the local version": (wheel.version.local, cell.local_version),
         "the file name's ending": (wheel.path.name.split("-")[2:], cell.wheel_name.split("-")[2:]),
     }
     for what, (found, expected) in comparisons.items():

@@ -13,6 +13,7 @@ from stylegan_factory.errors import BuildError
 from stylegan_factory.matrix import options
 
 if TYPE_CHECKING:
+    from stylegan_factory.build.wheel import Wheel
     from stylegan_factory.index.manifest import Manifest
 
 
@@ -50,25 +51,29 @@ def handler(args: argparse.Namespace) -> int:
     snapshot = Snapshot(matrix.index_url)
     wheels = [Wheel(cell, snapshot, engine) for cell, engine in chosen.items()]
     print(f"Building {len(cells)} wheel{'s' * (len(cells) > 1)} into {out}")
+    _tell_of_earlier_work(wheels)
     failed = ninja.run(wheels, args.jobs)
-    built = [wheel for wheel in wheels if wheel.entry not in failed]
+    built = [wheel for wheel in wheels if wheel.cached not in failed]
     if built:
+        earlier = site.read_if_any(out)
         builders = {wheel.file: wheel.engine.builder for wheel in built}
         site.add_wheels(out, list(builders), builders)
 
     print(f"\n{len(built)} built and {len(failed)} failed in {time.monotonic() - started:.0f} s:")
     width = max(len(cell.identifier) for cell in cells)
     for wheel in wheels:
-        if step := failed.get(wheel.entry):
+        if step := failed.get(wheel.cached):
             outcome = f"FAILED to {step.title}; log: {step.log}"
         else:
-            size, budget = wheel.file.stat().st_size / 1e6, 10 if wheel.cell.torch else 25
+            size, budget = wheel.file.stat().st_size / 1e6, 10 if wheel.cell.local_version else 25
             outcome = f"{size:4.1f} MB  {wheel.file.name}"
             outcome += f"  (over the budget of {budget} MB)" if size > budget else ""
         print(f"  {wheel.cell.identifier:{width}}  {outcome}")
     if built:
         print(_how_to_install(out, [wheel.cell for wheel in built]))
-        _warn_of_other_sources(site.read(out), built[0].file.name)
+        manifest = site.read(out)
+        _warn_of_other_gpus(earlier, manifest)
+        _warn_of_other_sources(manifest, built[0].file.name)
     if failed:
         sys.stdout.flush()
         raise BuildError(
@@ -76,6 +81,26 @@ def handler(args: argparse.Namespace) -> int:
             "Read the logs above. The same command then redoes only what is missing.",
         )
     return 0
+
+
+def _tell_of_earlier_work(wheels: Sequence["Wheel"]) -> None:
+    whole = sum(not wheel.damage for wheel in wheels)
+    compiles = {step.cached: step for wheel in wheels for step in wheel.compiles}
+    finished = sum(not step.damage for step in compiles.values())
+    if whole or finished:
+        rest = f", and {finished} of the {len(compiles)} compiles for the rest" if compiles else ""
+        print(f"The cache holds {whole} of them{rest}.")
+
+
+def _warn_of_other_gpus(earlier: "Manifest", manifest: "Manifest") -> None:
+    """Two matrices, or two states of one, may give one tag to different lists."""
+    for file, old in earlier.items():
+        if file in manifest and manifest[file].images != old.images:
+            print(
+                f"\nwarning: {old.identifier} has replaced a wheel for other GPUs "
+                f"({', '.join(old.images)}). To keep both, name one list under `arch-lists`.",
+                file=sys.stderr,
+            )
 
 
 def _warn_of_other_sources(manifest: "Manifest", fresh: str) -> None:
@@ -91,7 +116,7 @@ def _warn_of_other_sources(manifest: "Manifest", fresh: str) -> None:
 
 
 def _how_to_install(out: Path, cells: Sequence[Cell]) -> str:
-    pages = list(dict.fromkeys(out / cell.tag if cell.torch else out for cell in cells))
+    pages = list(dict.fromkeys(out / cell.tag if cell.local_version else out for cell in cells))
     lines = ["\nTo install:"]
     for page in pages[:4]:
         lines.append(f"  pip install stylegan-ops -f {shlex.quote(str(page / 'index.html'))}")

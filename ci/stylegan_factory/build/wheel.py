@@ -14,7 +14,7 @@ from stylegan_factory.build.engines import Host
 from stylegan_factory.cell import Cell
 from stylegan_factory.compile import sources
 from stylegan_factory.compile.payload import Compiles, Payload
-from stylegan_factory.compile.step import Download, Step
+from stylegan_factory.compile.step import Download, Step, due
 from stylegan_factory.errors import AuditError, BuildError
 from stylegan_factory.publish.description import for_pypi
 
@@ -46,18 +46,21 @@ class Wheel(Step):
             "SOURCE_DATE_EPOCH": EPOCH,
         }
         key = store.digest(repr(engine.builder), snapshot.digest, *self.variables.values())
-        entry = project.build_cache() / "wheels" / cell.identifier / f"{cell.identifier}-{key}"
-        super().__init__(f"audit {cell.identifier}", entry)
+        cached = project.build_cache() / "wheels" / cell.identifier / f"{cell.identifier}-{key}"
+        super().__init__(f"audit {cell.identifier}", cached)
+        self.work = 6 if self.damage else 2
+        self.compiles = Payload(snapshot.compiles, cell).steps if self.damage else []
         if self.damage:
             self.title = f"build and {self.title}"
             # On the host, all cells' compiles join one graph, and setup.py finds them finished.
-            self.needs = Payload(snapshot.compiles, cell).steps
+            self.needs = self.compiles
             if isinstance(engine, Container):
+                self.work += sum(step.work for step in due(self.needs).values())
                 self.pool, self.needs = "container", _downloads(self.needs)
 
     @property
     def file(self) -> Path:
-        return self.entry / self.cell.wheel_name
+        return self.cached / self.cell.wheel_name
 
     def is_due(self) -> bool:
         return True  # A wheel from the cache is audited too.
@@ -71,7 +74,7 @@ class Wheel(Step):
             try:
                 shutil.copyfile(self.file, kept)
             finally:
-                store.discard(self.entry)
+                store.discard(self.cached)
             raise AuditError("\n  ".join(["the audit failed:", *problems]), f"The wheel is {kept}")
         self._drop_stale_wheels()
 
@@ -87,8 +90,8 @@ class Wheel(Step):
 
     def _drop_stale_wheels(self) -> None:
         """Each edit of the sources leaves a wheel behind. Another run may need a recent one."""
-        os.utime(self.entry)
-        for other in self.entry.parent.glob(f"{self.cell.identifier}-*"):
+        os.utime(self.cached)
+        for other in self.cached.parent.glob(f"{self.cell.identifier}-*"):
             with contextlib.suppress(FileNotFoundError):
                 if time.time() - other.stat().st_mtime > STALE_AFTER_SECONDS:
                     store.discard(other)

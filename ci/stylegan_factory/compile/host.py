@@ -39,14 +39,14 @@ class _Zig(Step):
             facts.platforms()[platform].target,
             *arguments,
             *sources.flatten(files),
-            *(each.entry.name for each in objects),
+            *(each.cached.name for each in objects),
         )
-        entry = project.build_cache() / "host" / f"{output}-{platform}-{key}"
-        super().__init__(title, entry, [Download(zig.toolchain()), *objects])
+        cached = project.build_cache() / "host" / f"{output}-{platform}-{key}"
+        super().__init__(title, cached, [Download(zig.toolchain()), *objects])
 
     @property
     def file(self) -> Path:
-        return self.entry / self.output
+        return self.cached / self.output
 
     def make(self, result: Path, scratch: Path) -> None:
         objects = {each.output: each.file.read_bytes() for each in self.objects}

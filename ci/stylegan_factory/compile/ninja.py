@@ -12,55 +12,82 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from stylegan_factory import project
+from stylegan_factory.compile.progress import Progress
 from stylegan_factory.compile.step import Step, due
 
 # Set in containers, whose Python does not know where the factory's environment keeps its programs.
 PROGRAM_VARIABLE = "STYLEGAN_FACTORY_NINJA"
 DOWNLOADS_AT_ONCE = 2
 _PR_SET_PDEATHSIG = 1
+_ENDED = "step ended: "
+# NVRTC allocates without pause. With huge pages and a longer free list it takes a sixth less time.
+_TUNABLES = ":".join(
+    f"glibc.malloc.{setting}"
+    for setting in (
+        "hugetlb=1",
+        "top_pad=0x10000000",
+        "mmap_threshold=0x2000000",
+        "tcache_count=4000",
+    )
+)
 
 
 def run(
     goals: Sequence[Step], jobs: int | None = None, keep_going: bool = True
 ) -> dict[Path, Step]:
-    """For each goal that was not reached, by its entry: the step at fault.
+    """For each goal that was not reached, by its folder: the step at fault.
 
     Without `keep_going` the first failure ends the run, and comes first in the answer.
     """
     steps = due(goals)
     if not steps:
         return {}
-    for entry, step in steps.items():
-        if step.damage and entry.exists():
-            print(f"warning: {entry} is damaged, and is made again: {step.damage}", file=sys.stderr)
+    for cached, step in steps.items():
+        if step.damage and cached.exists():
+            print(
+                f"warning: {cached} is damaged, and is made again: {step.damage}", file=sys.stderr
+            )
 
     jobs = jobs or len(os.sched_getaffinity(0))
-    numbers = {entry: number for number, entry in enumerate(steps)}
+    numbers = {cached: number for number, cached in enumerate(steps)}
     with tempfile.TemporaryDirectory(prefix="stylegan-factory-") as name:
         folder = Path(name)
         (folder / "steps.pickle").write_bytes(pickle.dumps(list(steps.values())))
         (folder / "build.ninja").write_text(_graph(steps.values(), numbers, jobs))
         for number in numbers.values():
             (folder / f"{number}.waiting").touch()  # Its worker removes it, even on a full disk.
-        sys.stdout.flush()
-        status = subprocess.call(
-            [program(), "-k", "0" if keep_going else "1", "-j", str(jobs + DOWNLOADS_AT_ONCE)],
-            cwd=folder,
-            env=environment() | {"NINJA_STATUS": "[%f/%t %es] "},
-            # If this process is killed, ninja stops too, and stops its steps.
-            preexec_fn=lambda: when_parent_dies(signal.SIGTERM),
-        )
-        if status == 128 + signal.SIGINT:
-            raise KeyboardInterrupt
-        unfinished = {entry for entry in steps if not (folder / f"{numbers[entry]}").exists()}
-        waiting = {entry for entry in steps if (folder / f"{numbers[entry]}.waiting").exists()}
+        _ninja(folder, list(steps.values()), jobs, keep_going)
+        unfinished = {cached for cached in steps if not (folder / f"{numbers[cached]}").exists()}
+        waiting = {cached for cached in steps if (folder / f"{numbers[cached]}.waiting").exists()}
 
     def culprit(goal: Step) -> Step:
-        chain = [step for step in _with_needs(goal) if step.entry in unfinished]
-        return next((step for step in chain if step.entry not in waiting), goal)
+        chain = [step for step in _with_needs(goal) if step.cached in unfinished]
+        return next((step for step in chain if step.cached not in waiting), goal)
 
-    blamed = {goal.entry: culprit(goal) for goal in goals if goal.entry in unfinished}
-    return dict(sorted(blamed.items(), key=lambda item: item[1].entry in waiting))
+    blamed = {goal.cached: culprit(goal) for goal in goals if goal.cached in unfinished}
+    return dict(sorted(blamed.items(), key=lambda item: item[1].cached in waiting))
+
+
+def _ninja(folder: Path, steps: Sequence[Step], jobs: int, keep_going: bool) -> None:
+    """ninja names each step that ends by its number, and then gives its output if it failed."""
+    progress = Progress(steps, jobs)
+    sys.stdout.flush()
+    with subprocess.Popen(
+        [program(), "-k", "0" if keep_going else "1", "-j", str(jobs + DOWNLOADS_AT_ONCE)],
+        cwd=folder,
+        env={"GLIBC_TUNABLES": _TUNABLES} | environment() | {"NINJA_STATUS": _ENDED},
+        stdout=subprocess.PIPE,
+        text=True,
+        errors="replace",
+        # If this process is killed, ninja stops too, and stops its steps.
+        preexec_fn=lambda: when_parent_dies(signal.SIGTERM),
+    ) as process:
+        for line in process.stdout or ():
+            if line.startswith(_ENDED):
+                line = progress.after(steps[int(line.removeprefix(_ENDED))])
+            print(line.rstrip("\n"), flush=True)
+    if process.returncode == 128 + signal.SIGINT:
+        raise KeyboardInterrupt
 
 
 def program() -> str:
@@ -97,7 +124,7 @@ def _graph(steps: Iterable[Step], numbers: dict[Path, int], jobs: int) -> str:
     lines = [f"pool {pool}\n  depth = {depth}" for pool, depth in depths.items()]
     lines.append(f"rule step\n  command = exec {python} -m stylegan_factory.compile.worker $out")
     for step in steps:
-        needs = " ".join(str(numbers[need.entry]) for need in step.needs if need.entry in numbers)
-        lines.append(f"build {numbers[step.entry]}: step {needs}")
-        lines.append(f"  description = {step.title.replace('$', '$$')}\n  pool = {step.pool}")
+        needs = " ".join(str(numbers[need.cached]) for need in step.needs if need.cached in numbers)
+        lines.append(f"build {numbers[step.cached]}: step {needs}")
+        lines.append(f"  description = {numbers[step.cached]}\n  pool = {step.pool}")
     return "\n".join(lines) + "\n"

@@ -2,14 +2,15 @@
 
 import json
 import shutil
+from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from stylegan_factory import seal
-from stylegan_factory.cell import PURE, Cell
-from stylegan_factory.compile import ninja, sources
-from stylegan_factory.compile.device import Image
+from stylegan_factory.cell import PURE, Cell, Target
+from stylegan_factory.compile import ninja, sources, variants
+from stylegan_factory.compile.device import Assembled, Compiled, Image, main_file
 from stylegan_factory.compile.host import Library
 from stylegan_factory.errors import BuildError
 from stylegan_factory.matrix import arches
@@ -25,7 +26,14 @@ class Compiles:
         if not self.operators:
             raise BuildError("no folder of csrc/ holds a kernels.cu.", "Restore csrc/ from git.")
         self.library = cache(partial(Library, csrc))
-        self.image = cache(partial(Image, csrc))
+        self._files = {name: sources.included(csrc, main_file(name)) for name in self.operators}
+        self._compiled = cache(lambda name, target: Compiled(name, target, self._files[name]))
+        self._assembled = cache(Assembled)
+
+    def images(self, operator: str, targets: Sequence[Target]) -> Iterator[Image]:
+        for target, origin in variants.origins(targets, self._files[operator]).items():
+            compiled = self._compiled(operator, origin)
+            yield compiled if origin == target else self._assembled(target, compiled)
 
 
 class Payload:
@@ -33,7 +41,9 @@ class Payload:
         self.cell = cell
         self.operators = compiles.operators
         self.library = None if cell.platform == PURE else compiles.library(cell.platform)
-        self.images = [compiles.image(name, to) for name in self.operators for to in cell.targets]
+        self.images = [
+            image for name in self.operators for image in compiles.images(name, cell.targets)
+        ]
         self.steps: list[Library | Image] = [*filter(None, [self.library]), *self.images]
 
     def install(self, folder: Path, index_url: str) -> None:

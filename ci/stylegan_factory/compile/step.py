@@ -1,4 +1,4 @@
-"""A step makes one cache entry, which is named after everything that goes into it."""
+"""A step makes one folder of the cache, which is named after everything that goes into it."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
@@ -14,37 +14,39 @@ Pool = Literal["download", "compile", "container"]
 
 
 class Step(ABC):
-    """It holds its inputs' bytes, so an edit during a build cannot reach a wrongly named entry."""
+    """It holds its inputs' bytes, so an edit during a build cannot reach a wrongly named result."""
 
     pool: Pool = "compile"
+    work = 1  # Its usual CPU seconds, roughly. Only the estimate of the time left uses it.
 
-    def __init__(self, title: str, entry: Path, needs: Sequence["Step"] = ()) -> None:
+    def __init__(self, title: str, cached: Path, needs: Sequence["Step"] = ()) -> None:
         self.title = title
-        self.entry = entry
+        self.cached = cached
         self.needs = needs
 
     @abstractmethod
     def make(self, result: Path, scratch: Path) -> None:
-        """Write the entry's files into `result`."""
+        """Write the step's files into `result`."""
 
     @cached_property
     def damage(self) -> str | None:
-        """Why the entry would not do when the run was planned, its absence included."""
-        return seal.damage(self.entry)
+        """Why the cached result would not do when the run was planned, its absence included."""
+        return seal.damage(self.cached)
 
     def is_due(self) -> bool:
         return self.damage is not None
 
     def run(self) -> None:
-        store.produce(self.entry, self.make)
+        store.produce(self.cached, self.make)
 
     @property
     def log(self) -> Path:
-        return project.build_cache() / "logs" / f"{self.entry.name}.log"
+        return project.build_cache() / "logs" / f"{self.cached.name}.log"
 
 
 class Download(Step):
     pool = "download"
+    work = 8
 
     def __init__(self, toolchain: Toolchain) -> None:
         super().__init__(f"download {toolchain}", toolchain.folder)
@@ -55,17 +57,17 @@ class Download(Step):
 
 
 def due(goals: Iterable[Step]) -> dict[Path, Step]:
-    """The steps that must run for the goals, by their entries, each after those that it needs."""
+    """The steps that must run for the goals, by their folders, each after those that it needs."""
     seen: set[Path] = set()
     steps: dict[Path, Step] = {}
 
     def visit(step: Step) -> None:
-        if step.entry not in seen:
-            seen.add(step.entry)
+        if step.cached not in seen:
+            seen.add(step.cached)
             if step.is_due():
                 for need in step.needs:
                     visit(need)
-                steps[step.entry] = step
+                steps[step.cached] = step
 
     for goal in goals:
         visit(goal)

@@ -8,7 +8,7 @@ from urllib.parse import quote
 from stylegan_factory.errors import ReleaseRefused
 from stylegan_factory.index import gate
 from stylegan_factory.index.checks import merged
-from stylegan_factory.index.manifest import Manifest, Wheel, now, select
+from stylegan_factory.index.manifest import UNIVERSAL, Manifest, Wheel, now, select
 
 
 def combine(published: Manifest, others: Iterable[Wheel]) -> Manifest:
@@ -67,7 +67,7 @@ def admit(
     new = [wheel for file, wheel in combined.items() if file not in published]
     released, held = gate.judge(new, combined.values(), waivers)
     # Without its platform's universal wheel, pip would quietly take the pure one.
-    universal = any(combined[file].torch is None for file in held)
+    universal = any(combined[file].tag == UNIVERSAL for file in held)
     if held and (universal or not hold_back):
         lines = [f"{combined[file].identifier}: {reason}" for file, reason in held.items()]
         raise ReleaseRefused(

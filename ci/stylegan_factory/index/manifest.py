@@ -26,7 +26,7 @@ UNIVERSAL = "universal"
 
 # These become paths, links and numbers, so a manifest is refused unless they have this form.
 FileName = Annotated[str, Field(pattern=r"^stylegan_ops-[A-Za-z0-9_.+!-]{1,200}$")]
-Tag = Annotated[str, Field(pattern=r"^(universal|pt[0-9]+cu[0-9][a-z0-9.]*)$")]
+Tag = Annotated[str, Field(pattern=r"^(universal|(pt[0-9]+cu|sm|ptx)[0-9][a-z0-9.]*)$")]
 Minor = Annotated[str, Field(pattern=r"^[0-9]{1,4}\.[0-9]{1,4}$")]
 Image = Annotated[str, Field(pattern=r"^(sm|compute)_[0-9]{2,4}a?$")]
 Sha256 = Annotated[str, Field(pattern=r"^[0-9a-f]{64}$")]
@@ -136,7 +136,7 @@ def _require_consistent(wheel: Wheel) -> None:
     _, version, _, _ = parse_wheel_filename(wheel.file)
     if (wheel.version, wheel.tag) != (str(version), version.local or UNIVERSAL):
         raise ValueError(f"the version or tag of {wheel.file} disagrees with its name")
-    if not (wheel.tag == UNIVERSAL) == (wheel.torch is None) == (wheel.cuda is None):
+    if not bool(re.match(r"pt\d", wheel.tag)) == bool(wheel.torch) == bool(wheel.cuda):
         raise ValueError(f"the torch or CUDA of {wheel.file} disagrees with its tag")
     elsewhere = re.fullmatch(r"https?://[^\s#?]+/([^\s#?/]+)", wheel.url)
     if not (wheel.lives_in_site or (elsewhere and unquote(elsewhere[1]) == wheel.file)):

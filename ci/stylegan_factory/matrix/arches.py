@@ -1,6 +1,8 @@
 """TORCH_CUDA_ARCH_LIST values, and whether a CUDA release can compile them."""
 
+import platform
 import re
+import subprocess
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -55,10 +57,10 @@ def parse(node: Node) -> list[Arch]:
     return list(arches.values())
 
 
-def default(cuda: Node, platform: str) -> list[Arch]:
+def default(cuda: Node, system: str) -> list[Arch]:
     """A cubin for each of the platform's GPUs that this CUDA knows, and PTX for the newest."""
     known = facts.cudas()[values.cuda(cuda)].sms
-    names = [name for name in facts.platforms()[platform].default_sms if name in known]
+    names = [name for name in facts.platforms()[system].default_sms if name in known]
     return [*(Arch(name, "cubin", cuda) for name in names), Arch(names[-1], "ptx", cuda)]
 
 
@@ -73,6 +75,50 @@ def targets(arches: Iterable[Arch], cuda: Node) -> tuple[Target, ...]:
     if not release.nvrtc:
         raise values.unpinned(cuda, release.version)
     return tuple(sorted(found))
+
+
+def for_any_torch(arches: Iterable[Arch], universal: Iterable[Target]) -> tuple[Target, ...]:
+    """Targets for a list that no CUDA version comes with, among the compilers that pip can fetch.
+
+    Each GPU gets the oldest of the universal wheel's releases that knows it, since that needs the
+    oldest driver; failing those, the oldest of all.
+    """
+    preferred = {target.cuda for target in universal}
+    found = []
+    for arch in arches:
+        able = [release.version for release in releases(arch) if _pip_has(release)]
+        if not able:
+            cause = f"no CUDA that can be fetched compiles for sm_{arch.name}."
+            raise arch.node.error(cause, "Take it out of the list.")
+        found.append(arch.target(next((each for each in able if each in preferred), able[0])))
+    return tuple(sorted(found))
+
+
+def _pip_has(release: facts.Cuda) -> bool:
+    pin = release.nvrtc
+    return pin is not None and pin.build is None and platform.machine() in pin.sha256
+
+
+def of_this_machine(node: Node) -> Node:
+    """The list that `native` stands for."""
+    command = ["nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader"]
+    try:
+        answer = subprocess.run(command, capture_output=True, text=True, timeout=60)
+        said = (answer.stdout or answer.stderr).strip()
+    except (OSError, subprocess.TimeoutExpired) as error:
+        said = str(error)
+    if not re.fullmatch(r"(\d+\.\d\s*)+", said):
+        raise node.error(
+            f"nvidia-smi names no GPU here: {said[:200]}",
+            "Give the card's compute capability instead, such as 8.6 for an RTX 3090.",
+        )
+    return Node(said, node.where)
+
+
+def as_name(targets: Iterable[Target]) -> str:
+    """A tag's part for a list that has no name: `sm86`, or `sm80.sm86.ptx86`."""
+    order = sorted(targets, key=lambda target: (target.kind, target.sm, target.specific))
+    return ".".join(each.arch.replace("compute", "ptx").replace("_", "") for each in order)
 
 
 def as_text(targets: Iterable[Target]) -> str:

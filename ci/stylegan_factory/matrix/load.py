@@ -34,6 +34,11 @@ class Matrix:
     containers: Mapping[str, str]  # From a pattern of CUDA versions to an image.
     waivers: Mapping[str, str]  # From a pattern of identifiers to the reason.
 
+    def universal(self, platform: str) -> tuple[Target, ...]:
+        """The targets of a platform's universal wheel; none if it has no such wheel."""
+        cells = (cell for cell in self.cells if cell.identifier == f"universal-{platform}")
+        return next((cell.targets for cell in cells), ())
+
     def image(self, cell: Cell) -> str | None:
         """The image that builds a cell. For a universal wheel, that of its newest CUDA."""
         cuda = max((target.cuda for target in cell.targets), key=version_key, default="")

@@ -1,16 +1,22 @@
 """The options with which `plan` and `build` choose their cells."""
 
 import argparse
+from collections.abc import Iterable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from stylegan_factory import project
-from stylegan_factory.cell import Cell
+from stylegan_factory.cell import DEFAULT_ARCH_LIST, Cell
 from stylegan_factory.errors import MatrixError
-from stylegan_factory.matrix import arches, cross
+from stylegan_factory.matrix import arches, cross, values
 from stylegan_factory.matrix.document import Node
 from stylegan_factory.matrix.load import Matrix, load
 from stylegan_factory.matrix.select import select
+
+NATIVE = "native"
+_T = TypeVar("_T")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +32,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("one cell, without a file")
     group.add_argument("--torch", metavar="V", help="such as 1.12 or 1.12.1+cu116")
     group.add_argument("--cuda", metavar="V", help="such as 11.6 or cu116")
-    group.add_argument("--arch", metavar="LIST", help="a TORCH_CUDA_ARCH_LIST, or a list's name")
+    group.add_argument(
+        "--arch",
+        metavar="LIST",
+        help=f"a TORCH_CUDA_ARCH_LIST, a list's name, or {NATIVE} for this machine's GPUs; "
+        "without --torch, the wheel is for any torch",
+    )
     group.add_argument("--platform", metavar="NAME", help="default: linux_x86_64")
 
 
@@ -48,13 +59,45 @@ def chosen(args: argparse.Namespace) -> tuple[Matrix, list[Cell]]:
 
 
 def _described(axes: dict[str, Node], matrix: Matrix) -> Cell:
+    if "arch" in axes and axes["arch"].text().lower() == NATIVE and NATIVE not in matrix.arch_lists:
+        axes = axes | {"arch": arches.of_this_machine(axes["arch"])}
     choose = partial(cross.chosen_lists, lists=matrix.arch_lists)
-    if "torch" not in axes:
-        if "cuda" in axes and "arch" in axes:  # Their clash is the more useful thing to hear.
-            for _, wanted in choose(axes["arch"]):
-                arches.targets(wanted or (), axes["cuda"])
-        raise MatrixError("a cell needs a torch version.", "Add one, such as --torch 1.12.")
-    first, *others = cross.points(axes["torch"], axes, choose)
+    if "torch" in axes:
+        cell = _only(cross.points(axes["torch"], axes, choose)).cell()
+        return _with_own_tag(cell, matrix)
+    _, wanted = _only(choose(axes["arch"])) if "arch" in axes else (None, None)
+    if wanted and "cuda" not in axes:
+        platform = values.platform(axes.get("platform", Node("linux_x86_64", "")))
+        targets = arches.for_any_torch(wanted, matrix.universal(platform))
+        return Cell(platform, targets, arch_list=arches.as_name(targets))
+    if wanted:  # Their clash is the more useful thing to hear.
+        arches.targets(wanted, axes["cuda"])
+    raise MatrixError(
+        "a cell needs a torch version.", "Add one, such as --torch 1.12, or give --arch alone."
+    )
+
+
+def _only(found: Iterable[_T]) -> _T:
+    first, *others = found
     if others:
         raise MatrixError("these options describe several cells.", "Give one, or use --matrix.")
-    return first.cell()
+    return first
+
+
+def _with_own_tag(cell: Cell, matrix: Matrix) -> Cell:
+    """One name stands for one content: a plain tag is for the GPUs that the matrix gives it."""
+    assert cell.cuda
+    listed = {each.identifier: each.targets for each in matrix.cells}
+    if cell.arch_list == DEFAULT_ARCH_LIST:
+        cuda = Node(cell.cuda, "--cuda")
+        usual = listed.get(cell.identifier) or arches.targets(
+            arches.default(cuda, cell.platform), cuda
+        )
+        if cell.targets != usual:
+            cell = replace(cell, arch_list=arches.as_name(cell.targets))
+    if listed.get(cell.identifier, cell.targets) != cell.targets:
+        raise MatrixError(
+            f"the matrix gives the tag {cell.tag} to a wheel for other GPUs.",
+            "Rename that list under `arch-lists`.",
+        )
+    return cell

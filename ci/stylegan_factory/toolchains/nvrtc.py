@@ -1,5 +1,6 @@
 """NVRTC, which compiles device code with no host compiler. A process can load one release only."""
 
+import contextlib
 import ctypes
 import os
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from stylegan_factory.toolchains.download import Toolchain
 
 # Set in containers: the folder in which the image keeps its own CUDA libraries.
 INSTALLED_VARIABLE = "STYLEGAN_FACTORY_IMAGE_CUDA"
+ASSEMBLES_FROM = (11, 5)  # Earlier releases pass no option on to ptxas.
 
 
 def toolchain(cuda: str) -> Toolchain:
@@ -70,6 +72,16 @@ class Nvrtc:
             return self._get(program, "CUBIN"), self._get(program, "PTX").rstrip(b"\0")
         finally:
             self._call("nvrtcDestroyProgram", ctypes.byref(program))
+
+    def assemble(self, ptx: Path, arch: str) -> bytes:
+        """The cubin of a PTX file, from the ptxas inside NVRTC: some releases come with no other.
+
+        The program is empty, and the file is a further input of that ptxas.
+        """
+        with contextlib.chdir(ptx.parent):  # NVRTC would split a path at its spaces and commas.
+            return self.compile("none.cu", {"none.cu": b""}, arch, [f"--ptxas-options={ptx.name}"])[
+                0
+            ]
 
     def _get(self, program: ctypes.c_void_p, what: str) -> bytes:
         size = ctypes.c_size_t()

@@ -45,7 +45,7 @@ def plan(
         wheels = [wheel for wheel in wheels if _runs_on(wheel) == host_platform()]
     if one_per_torch:
         wheels.sort(key=lambda w: (Version(w.release), version_key(w.cuda or "0"), -len(w.tag)))
-        wheels = list({(wheel.torch, wheel.platform): wheel for wheel in wheels}.values())
+        wheels = list({(w.torch or w.tag, w.platform): w for w in wheels}.values())
     if not wheels:
         raise VerifyFailed(
             f"{', '.join(map(str, builds))} holds no wheel that can be verified this way.",

@@ -24,6 +24,6 @@ def library(platform: str) -> Path | None:
         zig.cc(platform, [*options, str(SOURCE), "-o", name], scratch)
         (scratch / name).rename(result / name)
 
-    entry = cache() / "stand-in" / f"{platform}-{store.digest(SOURCE.read_bytes())}"
-    store.produce(entry, make)
-    return entry / name
+    cached = cache() / "stand-in" / f"{platform}-{store.digest(SOURCE.read_bytes())}"
+    store.produce(cached, make)
+    return cached / name

@@ -13,7 +13,7 @@ function choose(state) {
   const here = offers.filter((offer) => offer.platform === state.platform);
   const ofBuild = here.filter((offer) => offer.torch && buildOf(offer) === buildOf(wanted));
   const lists = ofBuild.filter(isLive);
-  const universal = here.find((offer) => !offer.torch && isLive(offer));
+  const universal = here.find((offer) => offer.tag === "universal" && isLive(offer));
   // A named list drops cards, so it is taken only when it is asked for.
   const own = lists.find((offer) => listOf(offer) === state.list) || lists.find((offer) => !listOf(offer));
   return {

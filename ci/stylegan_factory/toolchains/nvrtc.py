@@ -13,6 +13,8 @@ from stylegan_factory.toolchains.download import Toolchain
 # Set in containers: the folder in which the image keeps its own CUDA libraries.
 INSTALLED_VARIABLE = "STYLEGAN_FACTORY_IMAGE_CUDA"
 ASSEMBLES_FROM = (11, 5)  # Earlier releases pass no option on to ptxas.
+# Given no function at all, NVRTC 12.1 puts the process's ID into the names of its own symbols.
+_NO_KERNELS = {"none.cu": b"__device__ void none() {}"}
 
 
 def toolchain(cuda: str) -> Toolchain:
@@ -76,12 +78,11 @@ class Nvrtc:
     def assemble(self, ptx: Path, arch: str) -> bytes:
         """The cubin of a PTX file, from the ptxas inside NVRTC: some releases come with no other.
 
-        The program is empty, and the file is a further input of that ptxas.
+        The program has no kernels, and the file is a further input of that ptxas.
         """
         with contextlib.chdir(ptx.parent):  # NVRTC would split a path at its spaces and commas.
-            return self.compile("none.cu", {"none.cu": b""}, arch, [f"--ptxas-options={ptx.name}"])[
-                0
-            ]
+            cubin, _ = self.compile("none.cu", _NO_KERNELS, arch, [f"--ptxas-options={ptx.name}"])
+        return cubin
 
     def _get(self, program: ctypes.c_void_p, what: str) -> bytes:
         size = ctypes.c_size_t()

@@ -1,6 +1,7 @@
 # What the factory builds. `ci/factory plan --all` lists it; docs/factory.md explains each key.
 
-# Where the index is served. Wheels print it in their remedies. None is hosted yet.
+# Where the index is served. Wheels print it in their remedies, and their links follow from it.
+# None is hosted yet.
 index-url: https://<index-url>
 
 # Each torch minor with its CUDA builds, crossed with `arch` and `platform`.
@@ -55,6 +56,7 @@ universal:
 default: [universal-linux_x86_64, universal-any, pt112cu116-linux_x86_64]
 
 # The image that `--engine docker` or `podman` uses for a CUDA version. The first match counts.
+# Most share one: the compiler is the pinned one, whatever CUDA the image has.
 containers:
   12.6: docker.io/pytorch/manylinux2_28-builder:cuda12.6
   13.0: docker.io/pytorch/manylinux2_28-builder:cuda13.0

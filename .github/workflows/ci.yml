@@ -26,6 +26,7 @@ jobs:
         with: {persist-credentials: false}
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with: {python-version: "3.11"}
+      - uses: ./.github/actions/make-room
       - run: ci/test ${OPTION:+"$OPTION"}
         env:
           OPTION: ${{ matrix.option }}

@@ -19,13 +19,15 @@ from stylegan_factory.errors import MatrixError
 from stylegan_factory.matrix import arches
 from stylegan_factory.matrix.document import Node
 from stylegan_factory.matrix.load import load
+from stylegan_factory.publish.description import project_urls
 
 ARCH_VARIABLE = "TORCH_CUDA_ARCH_LIST"
 
 
 def setup() -> None:
     if described := os.environ.get(project.CELL_VARIABLE):
-        _setup(Cell.from_json(described), os.environ[project.INDEX_URL_VARIABLE])
+        index_url = os.environ[project.INDEX_URL_VARIABLE]
+        _setup(Cell.from_json(described), index_url, os.environ[project.REPOSITORY_VARIABLE])
         return
     matrix = load()
     here = f"linux_{platform.machine()}"
@@ -34,10 +36,10 @@ def setup() -> None:
         cause = f"matrix.yaml has no universal wheel for {here} to take the GPUs from."
         raise MatrixError(cause, f"Add one, or set {ARCH_VARIABLE}.")
     targets = arches.for_any_torch(arches.parse(Node(arch_list, ARCH_VARIABLE)), universal)
-    _setup(Cell(here, targets, source=True), matrix.index_url)
+    _setup(Cell(here, targets, source=True), matrix.index_url, matrix.repository)
 
 
-def _setup(cell: Cell, index_url: str) -> None:
+def _setup(cell: Cell, index_url: str, repository: str | None) -> None:
     class Distribution(setuptools.Distribution):
         def has_ext_modules(self) -> bool:  # Makes the wheel a platform's, not a pure one.
             return cell.platform != PURE
@@ -63,6 +65,7 @@ def _setup(cell: Cell, index_url: str) -> None:
             os.environ[project.CACHE_VARIABLE] = scratch
         setuptools.setup(
             version=cell.version,
+            project_urls=project_urls(index_url, repository),
             distclass=Distribution,
             cmdclass={"build_py": BuildPy, "bdist_wheel": BdistWheel},
             options=options,

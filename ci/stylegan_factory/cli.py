@@ -3,7 +3,7 @@
 import argparse
 import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from stylegan_factory.errors import FactoryError
 
@@ -29,8 +29,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in COMMANDS:
         importlib.import_module(f"stylegan_factory.{module}").add_parser(subparsers)
     args = parser.parse_args(argv)
+    return reporting_errors(args.handler, args)
+
+
+def reporting_errors(handler: Callable[[argparse.Namespace], int], args: argparse.Namespace) -> int:
+    """The handler's exit status, or that of the error that ends it."""
     try:
-        return int(args.handler(args))
+        return handler(args)
     except FactoryError as error:
         print(f"error: {error}", file=sys.stderr)
         return error.exit_code

@@ -45,6 +45,8 @@ def test_each_cell_gives_its_wheel(built):
         "scale.sm_86.cubin",
         "scale.compute_86.ptx",
     ]
+    metadata = next(built.out.glob("wheels/*-any.whl.metadata")).read_text()
+    assert "Project-URL: Homepage, https://wheels.example.org/ops/\n" in metadata
     pure = build_record(built.wheel("*-any"))
     assert (pure["library"], pure["images"]) == (None, [])
 

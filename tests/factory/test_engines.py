@@ -8,8 +8,9 @@ import time
 import pytest
 from factory_kit import MATRIX, ONE_CELL
 
+from rehearsal import small_image
 from stylegan_factory import facts, project
-from stylegan_factory.build import container, small_image
+from stylegan_factory.build import container
 from stylegan_factory.builder import Builder
 from stylegan_factory.errors import ToolchainError
 from stylegan_factory.index import site
@@ -25,6 +26,8 @@ class Image:
         self.name = name
         self.variables = variables
         (self.id,) = self.podman("image", "inspect", "--format={{.Id}}", name)
+        (digest,) = self.podman("image", "inspect", "--format={{.Digest}}", name)
+        self.digest = f"{name.split(':')[0]}@{digest}"
 
     def podman(self, *arguments):
         command = ["podman", *arguments]
@@ -82,7 +85,7 @@ def test_every_platform_s_wheel_has_the_host_s_bytes(checkout, image, built):
     checkout.build(*PODMAN, "--only", f"universal-* {WINDOWS}")
     assert len(checkout.wheels()) == 4 and checkout.wheels().items() <= built.wheels().items()
     assert {wheel.builder for wheel in site.read(checkout.out).values()} == {
-        Builder("podman", image.name, f"sha256:{image.id}")
+        Builder("podman", image.name, f"sha256:{image.id}", image.digest)
     }
     assert {wheel.builder for wheel in site.read(built.out).values()} == {Builder("host")}
     assert image.containers() == []
@@ -179,4 +182,4 @@ def test_the_first_matching_container_counts(factory, tmp_path):
     matrix = load(path)
     assert [matrix.image(cell) for cell in matrix.cells] == ["twelve", "exact", None]
     status, output = factory("build", *PODMAN, "--matrix", path, *ONE_CELL)
-    assert status == 2 and "names no container for pt20cu118" in output
+    assert status == 2 and "names no container for pt20cu118.sm80" in output

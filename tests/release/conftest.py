@@ -28,3 +28,15 @@ def write_matrix(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def changelog(tmp_path, monkeypatch):
+    """In place of the project's, with a section for this version."""
+    from stylegan_factory import project
+    from stylegan_factory.publish import description
+
+    path = tmp_path / "CHANGELOG.md"
+    path.write_text(f"## {project.version()}\n\nIt is quicker.\n")
+    monkeypatch.setattr(description, "CHANGELOG", str(path))
+    return path

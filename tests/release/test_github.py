@@ -3,14 +3,16 @@
 import json
 import shutil
 from dataclasses import replace
+from datetime import datetime
 
 import pytest
+from github import GithubRetry, Requester
 from release_kit import VERSION, entry, factory, make_build, snapshot
 
-from stylegan_factory.publish import deployment
+from rehearsal import stand_in_github
+from rehearsal.stand_in_github import NAME, TOKEN, refusal
+from stylegan_factory.publish import assets, deployment
 from stylegan_factory.publish import github as client
-from stylegan_factory.publish.rehearsal import stand_in_github
-from stylegan_factory.publish.rehearsal.stand_in_github import NAME, TOKEN, refusal
 
 TAG = f"v{VERSION}"
 CELL = "pt112cu116-linux_x86_64"
@@ -33,13 +35,21 @@ class Clock:
 @pytest.fixture
 def clock(monkeypatch):
     clock = Clock()
-    for module in (client, deployment):
+
+    class Now(datetime):
+        @classmethod
+        def now(cls, zone):
+            return cls.fromtimestamp(clock.now, zone)
+
+    for module in (client, assets, deployment, Requester):
         monkeypatch.setattr(module, "time", clock)
+    monkeypatch.setattr(Requester, "datetime", Now)
+    monkeypatch.setattr(GithubRetry, "_GithubRetry__datetime", Now)
     return clock
 
 
 @pytest.fixture(autouse=True)
-def github(clock, monkeypatch):
+def github(clock, monkeypatch, changelog):
     with stand_in_github.running(stand_in_github.StandInGitHub(clock.time)) as github:
         for name, value in {**github.variables, "GH_TOKEN": TOKEN, "GH_REPO": ""}.items():
             monkeypatch.setenv(name, value)
@@ -51,17 +61,17 @@ def github(clock, monkeypatch):
 def attach(tmp_path, github):
     """Runs the command on a site whose wheels are to be the release's assets."""
     build = make_build(tmp_path / "dist", "universal-linux_x86_64", CELL)
-    site, assets = tmp_path / "site", tmp_path / "assets"
-    where = ("--base-url", f"{github.url}/{NAME}/releases/download/{TAG}", "--wheels", assets)
+    site, files = tmp_path / "site", tmp_path / "assets"
+    where = ("--base-url", f"{github.url}/{NAME}/releases/download/{TAG}", "--wheels", files)
     assert (
         factory("index", build, "--out", site, "--previous", site, "--first-release", *where) == 0
     )
 
     def attach(*options, tag=TAG):
-        return factory("release", "attach", site, "--wheels", assets, "--tag", tag, *options)
+        return factory("release", "attach", site, "--wheels", files, "--tag", tag, *options)
 
-    attach.site, attach.assets, attach.wheel = site, assets, entry(site, CELL).file
-    attach.files = snapshot(assets) | {"manifest.json": (site / "manifest.json").read_bytes()}
+    attach.site, attach.assets, attach.wheel = site, files, entry(site, CELL).file
+    attach.files = snapshot(files) | {"manifest.json": (site / "manifest.json").read_bytes()}
     return attach
 
 
@@ -71,6 +81,7 @@ def test_attach_creates_the_release_and_can_be_repeated(attach, github, capsys):
     assert attach() == 0
     assert github.files(TAG) == attach.files
     assert list(github.files(TAG))[-1] == "manifest.json"
+    assert github.releases[TAG]["body"] == "It is quicker."
 
     (asset,) = (asset for asset in github.assets.values() if asset["name"] == attach.wheel)
     asset["state"] = "starter"  # what a cut upload leaves
@@ -145,14 +156,29 @@ def test_a_server_error_is_retried_whatever_it_left(attach, github, monkeypatch,
     assert failed and github.files(TAG) == attach.files
 
 
-def test_uploads_are_paced_so_that_no_limit_is_met(github, clock):
-    ours = client.GitHub()
+def test_a_read_is_repeated_after_a_server_error_and_an_issue_is_not(github, monkeypatch, tmp_path):
+    api, methods = github.api, []
+
+    def failing(request):
+        methods.append(request.method)
+        answer = api(request)
+        return refusal(502, "Bad Gateway") if len(methods) in (1, 4) else answer
+
+    monkeypatch.setattr(github, "api", failing)
+    (tmp_path / "f.json").write_text('{"findings": [{"id": "a", "title": "b", "body": "c"}]}')
+    assert factory("release", "issues", tmp_path / "f.json") == 9
+    assert methods == ["GET", "GET", "GET", "POST"]
+
+
+def test_uploads_are_paced_so_that_no_limit_is_met(github, clock, tmp_path):
+    release = assets._Release(TAG)
     for number in range(510):
-        ours.write("POST", f"{ours.url}/releases/{TAG}/assets", params={"name": str(number)})
-        if number == 290:  # a release of the whole matrix
-            assert clock.now - Clock.now == 290
+        (tmp_path / str(number)).write_text("content")
+        release.upload(tmp_path / str(number))
+        if number == 314:  # a release of the whole matrix
+            assert clock.now - Clock.now == 314
     assert github.refused == 0
-    assert len(list(ours.each(f"{ours.url}/releases/{TAG}/assets"))) == 510
+    assert len(assets._Release(TAG).assets) == 510
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,7 @@ def test_every_build_runs_in_a_container_with_room_on_the_disk():
     ]
     assert len(builds) == 3
     assert all("--engine" in run and "./.github/actions/make-room" in done for run, done in builds)
+    assert "./.github/actions/make-room" in uses(WORKFLOWS["ci.yml"]["jobs"]["test"])
 
 
 @pytest.fixture
@@ -103,12 +104,13 @@ def test_an_empty_stage_is_spelled_as_the_workflow_expects(jobs):
     assert jobs("pt112cu116-win_amd64")["universal"] == ""
 
 
-def test_a_tag_must_be_this_version_and_this_code(jobs, tmp_path, monkeypatch, write_matrix):
+def test_a_tag_must_be_this_version_and_this_code(
+    jobs, tmp_path, monkeypatch, write_matrix, changelog
+):
     root, tag = tmp_path / "checkout", f"v{VERSION}"
     (root / "csrc").mkdir(parents=True)
     (root / "VERSION").write_text(VERSION)
     (root / "csrc/kernel.cu").write_text("released")
-    (root / "pyproject.toml").write_text(f'project.urls.Repository = "{REPOSITORY}"')
     git = ("git", "-C", root, "-c", "user.name=test", "-c", "user.email=test@localhost")
     for command in (["init"], ["add", "."], ["commit", "-m", "first"]):
         run(*git, *command)
@@ -122,8 +124,10 @@ def test_a_tag_must_be_this_version_and_this_code(jobs, tmp_path, monkeypatch, w
     run(*git, "tag", tag)
     assert "placeholder" in release(tag, "https://<index-url>")
     assert release(tag)["universal"] == "universal-any"
-    assert release(tag, "http://127.0.0.1", "--repository", REPOSITORY)["build"] == "[]"
-    fork = f"{REPOSITORY}-fork"
-    assert f'Repository = "{fork}"' in release(tag, "http://127.0.0.1", "--repository", fork)
+    pages, ours = "https://me.github.io/ops", "https://github.com/Me/ops"
+    assert release(tag, pages, "--repository", ours)["build"] == "[]"
+    assert f"`repository: {REPOSITORY}`" in release(tag, pages, "--repository", REPOSITORY)
     (root / "csrc/kernel.cu").write_text("changed")
     assert f"csrc/kernel.cu has changed since {tag}" in release(tag)
+    changelog.unlink()
+    assert f"says nothing of {VERSION}" in release(tag)

@@ -1,4 +1,4 @@
-# GitHub promises a runner 14 GB of free disk, and a CUDA image alone can need more.
+# GitHub promises a runner 14 GB of free disk, and a CUDA image or the tests' torch can need more.
 name: Make room
 description: Delete some 25 GB of toolchains that a hosted runner has and no build uses
 

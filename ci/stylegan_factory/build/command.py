@@ -48,7 +48,7 @@ def handler(args: argparse.Namespace) -> int:
     site.require_buildable(out)
     chosen = engines.choose(args.engine, cells, matrix)
     out.mkdir(parents=True, exist_ok=True)
-    snapshot = Snapshot(matrix.index_url)
+    snapshot = Snapshot(matrix)
     wheels = [Wheel(cell, snapshot, engine) for cell, engine in chosen.items()]
     print(f"Building {len(cells)} wheel{'s' * (len(cells) > 1)} into {out}")
     _tell_of_earlier_work(wheels)

@@ -48,8 +48,8 @@ class Container:
         """Pull the image if it is missing, and refuse what would fail every cell in turn."""
         self.engine = engine
         self._require_engine()
-        self.image_id = self._pulled(image)
-        self.builder = Builder(engine, image, self.image_id)
+        self.image_id, digest = self._pulled(image)
+        self.builder = Builder(engine, image, self.image_id, digest)
         self._require_python(image)
 
     def build(self, cell: Cell, tree: Path, out: Path, variables: Mapping[str, str]) -> None:
@@ -127,9 +127,10 @@ class Container:
             cause = f"{self.engine} does not answer: {answer.stderr.strip()}"
             raise ToolchainError(cause, f"Start it. {_OR_HOST}")
 
-    def _pulled(self, image: str) -> str:
-        """The image's ID. Containers start from that, so it says truly what built a wheel."""
-        inspect = [self.engine, "image", "inspect", "--format={{.Id}}", image]
+    def _pulled(self, image: str) -> tuple[str, str | None]:
+        """The image's ID, from which containers start, and its digest if a registry gave it one."""
+        wanted = "--format={{.Id}}{{range .RepoDigests}} {{.}}{{end}}"
+        inspect = [self.engine, "image", "inspect", wanted, image]
         if (answer := _ask(inspect)).returncode:
             print(f"Pulling {image}", flush=True)
             subprocess.call([self.engine, "pull", _PLATFORM, image])
@@ -139,7 +140,8 @@ class Container:
                 f"{self.engine} could not pull {image}.",
                 f"Check its name under `containers`, the network and the disk. {_OR_HOST}",
             )
-        return "sha256:" + answer.stdout.strip().removeprefix("sha256:")
+        image_id, *digests = answer.stdout.split()
+        return "sha256:" + image_id.removeprefix("sha256:"), min(digests, default=None)
 
     def _require_python(self, image: str) -> None:
         if (answer := _ask(self._run(["--network=none"], [PYTHON, "-V"]))).returncode:

@@ -16,6 +16,7 @@ from stylegan_factory.compile import sources
 from stylegan_factory.compile.payload import Compiles, Payload
 from stylegan_factory.compile.step import Download, Step, due
 from stylegan_factory.errors import AuditError, BuildError
+from stylegan_factory.matrix.load import Matrix
 from stylegan_factory.publish.description import for_pypi
 
 # The date of every file in every wheel, 2020-01-01: equal sources give equal bytes on any day.
@@ -26,11 +27,15 @@ STALE_AFTER_SECONDS = 24 * 3600
 class Snapshot:
     """The project as it was when the run began. All of the run's wheels are built from it."""
 
-    def __init__(self, index_url: str) -> None:
-        self.index_url = index_url
+    def __init__(self, matrix: Matrix) -> None:
+        self.addresses = {
+            project.INDEX_URL_VARIABLE: matrix.index_url,
+            project.REPOSITORY_VARIABLE: matrix.repository or "",
+        }
         self.files = dict(sources.snapshot())
-        readme, pyproject = (self.files[name].decode() for name in ("README.md", "pyproject.toml"))
-        self.files["README.md"] = for_pypi(readme, pyproject, index_url, project.version()).encode()
+        readme = self.files["README.md"].decode()
+        readme = for_pypi(readme, matrix.repository, matrix.index_url, project.version())
+        self.files["README.md"] = readme.encode()
         self.digest = store.digest(*sources.flatten(self.files))
         self.compiles = Compiles(sources.below(self.files, "csrc"))
 
@@ -42,7 +47,7 @@ class Wheel(Step):
         self.engine = engine
         self.variables = {
             project.CELL_VARIABLE: cell.to_json(),
-            project.INDEX_URL_VARIABLE: snapshot.index_url,
+            **snapshot.addresses,
             "SOURCE_DATE_EPOCH": EPOCH,
         }
         key = store.digest(repr(engine.builder), snapshot.digest, *self.variables.values())

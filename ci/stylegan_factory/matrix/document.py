@@ -103,7 +103,11 @@ def _decode(path: Path) -> str:
 
 
 class _Composer:
-    """Builds nodes from the parser's events, which lets it stop at a limit before any harm."""
+    """Builds nodes from PyYAML's events and their marks, and stops at a limit before any harm.
+
+    PyYAML's own composer has no limit on nesting and refuses an anchor that is set twice, and
+    ruamel.yaml's refuses a tab after a colon. Matrices that this one reads would then not open.
+    """
 
     def __init__(self, path: Path, events: Iterator[yaml.Event]) -> None:
         self._path = path

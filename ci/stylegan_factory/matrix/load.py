@@ -21,7 +21,7 @@ PLACEHOLDER_URL = "https://<index-url>"
 _KEYS = (
     *cross.AXES,
     *("arch-lists", "exclude", "include", "universal"),
-    *("default", "index-url", "containers", "waivers"),
+    *("default", "index-url", "repository", "containers", "waivers"),
 )
 
 
@@ -30,6 +30,7 @@ class Matrix:
     cells: tuple[Cell, ...]
     default: tuple[Cell, ...]
     index_url: str
+    repository: str | None
     arch_lists: cross.ArchLists
     containers: Mapping[str, str]  # From a pattern of CUDA versions to an image.
     waivers: Mapping[str, str]  # From a pattern of identifiers to the reason.
@@ -62,14 +63,26 @@ def load(path: Path = project.MATRIX) -> Matrix:
         select(cells, [pattern])
         if not reason.text():
             raise pattern.error("this waiver gives no reason.", "Write `pattern: reason`.")
+    index_url = values.url(fields.get("index-url", Node(PLACEHOLDER_URL, root.where)))
     return Matrix(
         cells,
         tuple(select(cells, [fields["default"]])) if "default" in fields else cells,
-        values.index_url(fields.get("index-url", Node(PLACEHOLDER_URL, root.where))),
+        index_url,
+        _repository(fields.get("repository"), index_url),
         lists,
         dict(_container(*pair) for pair in fields.get("containers", absent).pairs()),
         {pattern.text(): reason.text() for pattern, reason in waivers},
     )
+
+
+def _repository(named: Node | None, index_url: str) -> str | None:
+    """The one that the matrix names, or else the one whose GitHub Pages serve the index."""
+    if named and named.value:
+        return values.url(named, schemes="https?")
+    pages = re.match(r"https://([\w-]+)\.github\.io(?:/([\w.-]+))?(?:/|$)", index_url)
+    if not pages:
+        return None
+    return f"https://github.com/{pages[1]}/{pages[2] or f'{pages[1]}.github.io'}"
 
 
 def _limit_patterns(nodes: Sequence[Node]) -> None:

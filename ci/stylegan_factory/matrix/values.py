@@ -60,7 +60,7 @@ def platform(node: Node) -> str:
     return name
 
 
-def index_url(node: Node) -> str:
-    if not re.fullmatch(r"(https?|file)://[!-~]+", node.text()):
+def url(node: Node, schemes: str = "https?|file") -> str:
+    if not re.fullmatch(f"({schemes})://[!-~]+", node.text()):
         raise node.error(f"`{node.text()}` is not a URL.", "Write it like https://example.org/whl.")
     return node.text().rstrip("/")

@@ -12,7 +12,7 @@ from pathlib import Path
 from stylegan_factory.errors import BadManifest, UploadFailed
 from stylegan_factory.index import previous, site
 from stylegan_factory.index.manifest import Manifest
-from stylegan_factory.publish.github import GitHub
+from stylegan_factory.publish import github
 
 WORKFLOW = "pages.yml"
 POLL_SECONDS = 10
@@ -21,15 +21,11 @@ POLL_SECONDS = 10
 def deploy(tag: str, released: str, index_url: str, minutes: int) -> None:
     """Have the Pages workflow add a release, whose manifest is at `released`, to the live site."""
     wanted = {(wheel.url, wheel.sha256) for wheel in previous.read(released).manifest.values()}
-    github = GitHub()
-    if (repository := github.get(github.url)) is None:
-        raise UploadFailed(f"{github.url} is not there.", "Check GH_REPO and the token.")
-    github.write(
-        "POST",
-        f"{github.url}/actions/workflows/{WORKFLOW}/dispatches",
-        json={"ref": repository["default_branch"], "inputs": {"release": tag}},
-    )
-    print(f"Started {WORKFLOW} on {repository['default_branch']}.", flush=True)
+    repository = github.repository()
+    with github.asking(f"start {WORKFLOW}"):
+        workflow = repository.get_workflow(WORKFLOW)
+        workflow.create_dispatch(repository.default_branch, {"release": tag}, throw=True)
+    print(f"Started {WORKFLOW} on {repository.default_branch}.", flush=True)
     _wait_for(
         lambda live: wanted <= {(wheel.url, wheel.sha256) for wheel in live.values()},
         f"the wheels of {tag}",

@@ -1,12 +1,18 @@
-"""The package's page on PyPI, made from README.md.
+"""What describes a release: its links, its page on PyPI, and its notes on GitHub.
 
-PyPI shows the text away from the repository, and for ever: so no link may be relative, and nothing
-may say that the package is not there yet.
+Those texts are shown away from the repository, and for ever: so no link may be relative, and
+nothing may say that the package is not there yet.
 """
 
 import posixpath
 import re
-import tomllib
+
+from packaging.version import Version
+
+from stylegan_factory import project
+from stylegan_factory.errors import ReleaseRefused
+
+CHANGELOG = "CHANGELOG.md"
 
 _PARAGRAPH = re.compile(
     r"(?:.+\n)+(?:(?<=:\n)\n```(?s:.*?)```\n)?\n*"
@@ -20,15 +26,38 @@ _RELATIVE_LINK = re.compile(
 )
 
 
-def repository_url(pyproject: str) -> str | None:
-    """`Repository` under `[project.urls]`."""
-    url = tomllib.loads(pyproject).get("project", {}).get("urls", {}).get("Repository")
-    return str(url).rstrip("/") if url else None
+def project_urls(index_url: str, repository: str | None) -> dict[str, str]:
+    """The package's `[project.urls]`. The placeholder for an index gives none."""
+    urls = {} if "<" in index_url else {"Homepage": f"{index_url}/"}
+    if repository:
+        urls["Repository"] = repository
+        urls["Changelog"] = f"{repository}/blob/HEAD/{CHANGELOG}"
+        urls["Issues"] = f"{repository}/issues"
+    return urls
 
 
-def for_pypi(readme: str, pyproject: str, index_url: str, version: str) -> str:
+def for_pypi(readme: str, repository: str | None, index_url: str, version: str) -> str:
+    text = readme.replace("\r\n", "\n")
+    text = _PARAGRAPH.sub(lambda found: "" if _UNRELEASED.search(found[0]) else found[0], text)
+    return _with_absolute_links(_INDEX_URL.sub(lambda _: index_url, text), repository, version)
+
+
+def release_notes(repository: str | None) -> str:
+    """This version's section of the changelog. A pre-release may take that of its final version."""
+    version, path = project.version(), project.ROOT / CHANGELOG
+    text = path.read_text(encoding="utf-8-sig") if path.exists() else ""
+    for name in (version, Version(version).base_version):
+        section = re.search(rf"(?ms)^## {re.escape(name)}(?: [^\n]*)?$(.*?)(?=^## |\Z)", text)
+        if section and section[1].strip():
+            return _with_absolute_links(section[1].strip(), repository, version)
+    raise ReleaseRefused(
+        f"{CHANGELOG} says nothing of {version}.",
+        f"Add a section headed `## {version}`: it becomes the release's description.",
+    )
+
+
+def _with_absolute_links(text: str, repository: str | None, version: str) -> str:
     """Links lead to the files at the version's tag. With no repository named, they become text."""
-    repository = repository_url(pyproject)
 
     def absolute(link: re.Match[str]) -> str:
         if link["code"]:
@@ -39,7 +68,4 @@ def for_pypi(readme: str, pyproject: str, index_url: str, version: str) -> str:
         url = f"{repository}/{view}/v{version}/{posixpath.normpath(link['path'])}"
         return f"{link['image']}[{link['text']}]({url})"
 
-    text = readme.replace("\r\n", "\n")
-    text = _PARAGRAPH.sub(lambda found: "" if _UNRELEASED.search(found[0]) else found[0], text)
-    text = _INDEX_URL.sub(lambda _: index_url, text)
     return _RELATIVE_LINK.sub(absolute, text)

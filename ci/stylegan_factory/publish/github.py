@@ -1,4 +1,4 @@
-"""GitHub's REST API for one repository, within its rate limits.
+"""One repository on GitHub, through PyGithub, within the rate limits.
 
 GitHub allows 80 requests that create content in a minute and 500 in an hour, and asks for a second
 between them. Other runs draw on the same allowance, so a refusal is waited out as well.
@@ -9,126 +9,82 @@ import shutil
 import subprocess
 import sys
 import time
-from collections import deque
 from collections.abc import Iterator
-from typing import Any
+from contextlib import contextmanager
 
 import requests
+from github import Auth, Github, GithubException, GithubRetry
+from github.Repository import Repository
+from urllib3 import BaseHTTPResponse
 
 from stylegan_factory.errors import UploadFailed
 
-PAUSE_SECONDS = 1
-WRITES_PER_HOUR = 500
 HOUR = 3600
-FIRST_BACKOFF_SECONDS = 60  # It doubles, so that seven attempts outlast the hourly limit.
-ATTEMPTS = 7
+ATTEMPTS = 7  # After a rate limit the waits double from a minute, and so outlast the hour.
 TIMEOUT_SECONDS = 120
 
+_LIMITED = (403, 429)  # PyGithub tells a limit's 403 from that of a token without permission.
 _REMEDY = "Put that right and repeat the command: it does only what is missing."
 
 
 class Interrupted(UploadFailed):
-    """A write ended in a server error or a cut connection. It may have taken effect, or half."""
+    """A request ended in a server error or a cut connection. It may have taken effect, or half."""
 
 
-class GitHub:
-    """The repository and token come from a workflow's variables, or else from the `gh` program."""
+class _Retry(GithubRetry):
+    """Repeats a write only if GitHub turned it away, and says why it waits."""
 
-    def __init__(self) -> None:
-        api = os.environ.get("GITHUB_API_URL", "https://api.github.com")
-        name = _variable("GH_REPO", "GITHUB_REPOSITORY") or _ask_gh(
-            "GH_REPO", "repo", "view", "--json", "nameWithOwner", "--jq", ".nameWithOwner"
-        )
-        token = _variable("GH_TOKEN", "GITHUB_TOKEN") or _ask_gh("GH_TOKEN", "auth", "token")
-        self.url = f"{api}/repos/{name}"
-        self._session = requests.Session()
-        self._session.headers["Accept"] = "application/vnd.github+json"
-        self._session.headers["Authorization"] = f"Bearer {token}"
-        self._writes: deque[float] = deque(maxlen=WRITES_PER_HOUR)  # when each one ended
+    def is_retry(self, method: str, status_code: int, has_retry_after: bool = False) -> bool:
+        return status_code in _LIMITED or (method == "GET" and status_code >= 500)
 
-    def get(self, url: str) -> Any:
-        """The object, or None if there is none."""
-        response = self._request("GET", url)
-        return None if response.status_code == 404 else _accepted(response).json()
+    def sleep(self, response: BaseHTTPResponse | None = None) -> None:
+        last = self.history[-1]
+        doubling = (60 if last.status in _LIMITED else 1) * 2 ** (len(self.history) - 1)
+        asked = response and self.get_retry_after(response)
+        seconds = asked + 1 if asked else max(self.get_backoff_time(), doubling)
+        wait(min(seconds, HOUR), f"{last.method} {last.url} got {last.status or last.error}.")
 
-    def each(self, url: str, **query: str) -> Iterator[Any]:
-        """The items of a list, from all of its pages."""
-        response = _accepted(self._request("GET", url, params={**query, "per_page": "100"}))
-        yield from response.json()
-        while following := response.links.get("next"):
-            response = _accepted(self._request("GET", following["url"]))
-            yield from response.json()
 
-    def write(self, method: str, url: str, **options: Any) -> Any:
-        response = _accepted(self._request(method, url, **options))
-        return response.json() if response.content else None
+def client(api: str | None = None) -> Github:
+    """The token comes from a workflow's variables, or else from the `gh` program."""
+    token = _variable("GH_TOKEN", "GITHUB_TOKEN") or _ask_gh("GH_TOKEN", "auth", "token")
+    return Github(
+        auth=Auth.Token(token),
+        base_url=api or os.environ.get("GITHUB_API_URL", "https://api.github.com"),
+        timeout=TIMEOUT_SECONDS,
+        retry=_Retry(total=ATTEMPTS - 1, other=0, allowed_methods={"GET"}),
+        per_page=100,
+        seconds_between_requests=None,
+        seconds_between_writes=1,
+    )
 
-    def _request(self, method: str, url: str, **options: Any) -> requests.Response:
-        for attempt in range(ATTEMPTS):
-            try:
-                response = self._send(method, url, **options)
-            except requests.RequestException as error:
-                cause = f"{method} {url} failed: {error}"
-                if method != "GET":
-                    raise Interrupted(cause, _REMEDY) from error
-                seconds = 2.0**attempt
-            else:
-                if not _is_rate_limit(response):
-                    return response
-                cause = _refusal(response)
-                seconds = _asked_wait(response) or FIRST_BACKOFF_SECONDS * 2**attempt
-            if attempt + 1 < ATTEMPTS:
-                wait(min(seconds, HOUR), cause)
-        raise UploadFailed(f"After {ATTEMPTS} attempts: {cause}", _REMEDY)
 
-    def _send(self, method: str, url: str, **options: Any) -> requests.Response:
-        """Raises `requests.RequestException` also for a server error."""
-        if method != "GET" and self._writes:
-            time.sleep(max(0, self._writes[-1] + PAUSE_SECONDS - time.monotonic()))
-            left = self._writes[0] + HOUR - time.monotonic()
-            if len(self._writes) == WRITES_PER_HOUR and left > 0:
-                wait(left, f"GitHub allows {WRITES_PER_HOUR} uploads in an hour.")
-        try:
-            response = self._session.request(method, url, timeout=TIMEOUT_SECONDS, **options)
-        finally:
-            if method != "GET":
-                self._writes.append(time.monotonic())
-        if response.status_code >= 500:
-            response.raise_for_status()
-        return response
+def repository() -> Repository:
+    name = _variable("GH_REPO", "GITHUB_REPOSITORY") or _ask_gh(
+        "GH_REPO", "repo", "view", "--json", "nameWithOwner", "--jq", ".nameWithOwner"
+    )
+    with asking(f"show the repository {name}"):
+        return client().get_repo(name)
+
+
+@contextmanager
+def asking(what: str) -> Iterator[None]:
+    """Turns the failures of the requests in the block into the factory's errors."""
+    try:
+        yield
+    except GithubException as error:
+        cause = f"GitHub answered {error.status} when asked to {what}: {str(error.data)[:300]}"
+        raise (Interrupted if error.status >= 500 else UploadFailed)(cause, _REMEDY) from error
+    except requests.exceptions.RetryError as error:
+        cause = f"After {ATTEMPTS} attempts, GitHub would not {what}: {error}"
+        raise UploadFailed(cause, _REMEDY) from error
+    except requests.RequestException as error:
+        raise Interrupted(f"GitHub could not be asked to {what}: {error}", _REMEDY) from error
 
 
 def wait(seconds: float, cause: str) -> None:
     print(f"Waiting {seconds:.0f} s. {cause}", file=sys.stderr, flush=True)
     time.sleep(seconds)
-
-
-def _is_rate_limit(response: requests.Response) -> bool:
-    """403 is also the answer to a token that lacks a permission, which no wait would cure."""
-    return response.status_code == 429 or (
-        response.status_code == 403
-        and (_asked_wait(response) is not None or "rate limit" in response.text.lower())
-    )
-
-
-def _asked_wait(response: requests.Response) -> float | None:
-    after, reset = (response.headers.get(name, "") for name in ("Retry-After", "X-RateLimit-Reset"))
-    if after.isdecimal():
-        return int(after) + 1
-    if reset.isdecimal() and response.headers.get("X-RateLimit-Remaining") == "0":
-        return max(0, int(reset) - time.time()) + 1
-    return None
-
-
-def _accepted(response: requests.Response) -> requests.Response:
-    if not response.ok:
-        raise UploadFailed(_refusal(response), _REMEDY)
-    return response
-
-
-def _refusal(response: requests.Response) -> str:
-    request = f"{response.request.method} {response.url}"
-    return f"GitHub answered {response.status_code} to {request}: {response.text[:300]}"
 
 
 def _variable(*names: str) -> str | None:

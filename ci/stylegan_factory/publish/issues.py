@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from stylegan_factory.errors import BadManifest
-from stylegan_factory.publish.github import GitHub
+from stylegan_factory.publish import github
 
 
 def open_new(findings: Path) -> None:
@@ -19,12 +19,12 @@ def open_new(findings: Path) -> None:
             f"{findings} is not a list of findings: {error!r}",
             "Write one with `ci/factory outdated --json`.",
         ) from error
-    github = GitHub()
-    url = f"{github.url}/issues"
-    # The mark is in the body, since people edit titles.
-    bodies = "\n".join(issue["body"] or "" for issue in github.each(url, state="all"))
+    repository = github.repository()
+    with github.asking("list the issues"):  # The mark is in the body, since people edit titles.
+        bodies = "\n".join(issue.body or "" for issue in repository.get_issues(state="all"))
     new = {mark: issue for mark, issue in issues.items() if mark not in bodies}
     for mark, (title, body) in new.items():
-        opened = github.write("POST", url, json={"title": title, "body": f"{body}\n\n{mark}"})
-        print(f"Opened {opened['html_url']}: {title}", flush=True)
+        with github.asking("open an issue"):
+            opened = repository.create_issue(title, f"{body}\n\n{mark}")
+        print(f"Opened {opened.html_url}: {title}", flush=True)
     print(f"{len(issues)} findings, of which {len(new)} are new.")

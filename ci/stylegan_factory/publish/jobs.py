@@ -8,6 +8,7 @@ from typing import Any
 
 from stylegan_factory import project
 from stylegan_factory.errors import ReleaseRefused
+from stylegan_factory.matrix.load import Matrix
 from stylegan_factory.publish import description
 
 RUNNERS = {
@@ -42,16 +43,21 @@ def fan_out(cells: Sequence[Mapping[str, Any]]) -> dict[str, str]:
     return {"build": json.dumps(builds), "universal": universal, "verify": json.dumps(verifies)}
 
 
-def require_releasable(tag: str, index_url: str, repository: str | None) -> None:
+def require_releasable(tag: str, matrix: Matrix, repository: str | None) -> None:
     """Refuse at the start what would otherwise go wrong after an hour of building."""
     require_version(tag)
-    if "<" in index_url:
+    if "<" in matrix.index_url:
         raise ReleaseRefused(
-            f"index-url in matrix.yaml is still the placeholder {index_url}.",
+            f"index-url in matrix.yaml is still the placeholder {matrix.index_url}.",
             "Every wheel prints it in its remedies. Set it to the address of the Pages site.",
         )
-    if repository:
-        _require_links_to(repository)
+    if repository and (matrix.repository or "").lower() != repository.lower():
+        raise ReleaseRefused(
+            f"The links lead to {matrix.repository or 'no repository'}, and this is {repository}.",
+            "PyPI's page, its chart and the front page use them. "
+            f"Set `repository: {repository}` in matrix.yaml.",
+        )
+    description.release_notes(matrix.repository)
     git = ["git", "-C", str(project.ROOT), "diff", "--name-only", f"refs/tags/{tag}", "--"]
     done = subprocess.run([*git, *project.SOURCES], capture_output=True, text=True)
     if done.returncode:
@@ -63,16 +69,6 @@ def require_releasable(tag: str, index_url: str, repository: str | None) -> None
         raise ReleaseRefused(
             f"{changed[0]} has changed since {tag}, so these wheels would not be that release.",
             "Run from a branch made at the tag that changes only the matrix and the factory.",
-        )
-
-
-def _require_links_to(repository: str) -> None:
-    named = description.repository_url((project.ROOT / "pyproject.toml").read_text("utf-8"))
-    if (named or "").lower() != repository.lower():
-        raise ReleaseRefused(
-            f"pyproject.toml names {named or 'no repository'}, and this is {repository}.",
-            "The links and the chart on PyPI's page and the front page lead there. "
-            f'Set `Repository = "{repository}"` under [project.urls].',
         )
 
 

@@ -45,18 +45,13 @@ def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]"
     issues.add_argument("findings", type=Path, metavar="FILE", help="what `outdated --json` wrote")
     issues.set_defaults(handler=open_issues)
 
-    rehearse = steps.add_parser("rehearse", help="make two releases against a stand-in for GitHub")
-    rehearse.add_argument("python", metavar="PYTHON", help="a Python that has torch and pip")
-    rehearse.add_argument("--engine", choices=("podman", "host"), default="podman")
-    rehearse.set_defaults(handler=rehearse_releases)
-
 
 def print_jobs(args: argparse.Namespace) -> int:
     from stylegan_factory.matrix.load import load
     from stylegan_factory.publish import jobs
 
     if args.tag:
-        jobs.require_releasable(args.tag, load(args.matrix).index_url, args.repository)
+        jobs.require_releasable(args.tag, load(args.matrix), args.repository)
     try:
         outputs = jobs.fan_out(json.loads(args.plan.read_bytes())["cells"])
     except (ValueError, KeyError, TypeError) as error:
@@ -96,11 +91,4 @@ def open_issues(args: argparse.Namespace) -> int:
     from stylegan_factory.publish import issues
 
     issues.open_new(args.findings)
-    return 0
-
-
-def rehearse_releases(args: argparse.Namespace) -> int:
-    from stylegan_factory.publish.rehearsal import releases
-
-    releases.rehearse(args.python, args.engine)
     return 0

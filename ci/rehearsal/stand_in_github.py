@@ -77,7 +77,7 @@ class StandInGitHub:
             return Answer(200, self.contents[int(found[1])])
         if not request.path.startswith(f"/api/repos/{NAME}"):
             return Answer(404)
-        if authorization != f"Bearer {TOKEN}":
+        if authorization != f"token {TOKEN}":
             return refusal(403, "Resource not accessible by integration")
         if limited := self._rate_limit(request.method):
             self.refused += 1
@@ -88,15 +88,19 @@ class StandInGitHub:
         base = f"{self.url}/api/repos/{NAME}"
         match request.method, *request.path.split("/")[5:]:
             case ("GET",):
-                return Answer(200, {"default_branch": DEFAULT_BRANCH})
+                addresses = {"url": base, "html_url": f"{self.url}/{NAME}"}
+                return Answer(200, {"default_branch": DEFAULT_BRANCH, **addresses})
+            case "GET", "actions", "workflows", workflow:
+                return Answer(200, {"url": f"{base}/actions/workflows/{workflow}"})
             case "GET", "git", "ref", "tags", tag if tag in self.tags:
                 return Answer(200, {"ref": f"refs/tags/{tag}"})
             case "GET", "releases", "tags", tag if tag in self.releases:
                 return Answer(200, self.releases[tag])
             case "POST", "releases":
                 release = json.loads(request.body)
-                assets = f"{base}/releases/{release['tag_name']}/assets"
-                release |= {"assets_url": assets, "upload_url": assets + "{?name,label}"}
+                url = f"{base}/releases/{release['tag_name']}"
+                uploads = url.replace("127.0.0.1", "localhost")  # GitHub's have another host too.
+                release |= {"url": url, "upload_url": uploads + "/assets{?name,label}"}
                 is_new = self.releases.setdefault(release["tag_name"], release) is release
                 return Answer(201, release) if is_new else refusal(422, "already_exists")
             case "GET", "releases", tag, "assets":

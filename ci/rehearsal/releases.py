@@ -1,7 +1,6 @@
-"""Two releases of the committed code with a yank between them, then an install of each wheel."""
+"""An earlier release, a yank and the release of this version, then an install of each wheel."""
 
 import json
-import re
 import shlex
 import subprocess
 import tempfile
@@ -11,35 +10,37 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
+from rehearsal import small_image, stand_in_github
+from rehearsal.runner import Pages, Run, git
+from rehearsal.stand_in_github import DEFAULT_BRANCH, NAME, TOKEN
 from stylegan_factory import project
-from stylegan_factory.build import small_image
 from stylegan_factory.cell import PURE
 from stylegan_factory.errors import FactoryError
 from stylegan_factory.index import previous
 from stylegan_factory.index.manifest import PROJECT, UNIVERSAL
-from stylegan_factory.publish.rehearsal import stand_in_github
-from stylegan_factory.publish.rehearsal.runner import Pages, Run, git
-from stylegan_factory.publish.rehearsal.stand_in_github import DEFAULT_BRANCH, NAME, TOKEN
+from stylegan_factory.publish.description import CHANGELOG, release_notes
 from stylegan_factory.verify.check import check, show
 from stylegan_factory.verify.interpreter import Interpreter, existing
 from stylegan_factory.verify.server import serving
 
-VERSIONS = ("0.0.1", "0.0.2")
+VERSIONS = ("0.0.1", project.version())
 YANKED, REASON = "stylegan_ops-0.0.1+pt*", "a rehearsal"
 
 # All wheels share one device image for each operator, which the default build also needs.
 MATRIX = """\
 index-url: {index_url}
-torch: {{{torch}: [11.8]}}
+repository: {repository}
+torch: {{{torch}: [11.6]}}
 arch: [one]
-arch-lists: {{one: "7.5"}}
+arch-lists: {{one: "5.0"}}
 platform: [linux_x86_64]
-universal: {{linux_x86_64: {{11.8: 7.5}}, any: {{}}}}
+universal: {{linux_x86_64: {{11.6: 5.0}}, any: {{}}}}
 containers: {{"*": {image}}}
 """
 
 
-def rehearse(python: str, engine: str) -> None:
+def rehearse(python: str, engine: str) -> int:
+    release_notes(None)  # Without them, the second release would be refused minutes from now.
     with ExitStack() as stack:
         scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="rehearsal-")))
         image, settings = "unused", dict[str, str]()
@@ -61,6 +62,7 @@ def rehearse(python: str, engine: str) -> None:
     if not all(findings.values()):
         raise FactoryError("The rehearsal failed: see above.")
     print("The rehearsal passed.")
+    return 0
 
 
 class _Rehearsal:
@@ -88,11 +90,15 @@ class _Rehearsal:
         git(self.repository, "checkout", "--quiet", "-B", DEFAULT_BRANCH)
         ask = "import torch; print(*torch.__version__.split('.')[:2], sep='.')"
         torch = subprocess.check_output([self.python.python, "-c", ask], text=True).strip()
-        matrix = MATRIX.format(index_url=self.index_url, torch=torch, image=image)
+        matrix = MATRIX.format(
+            index_url=self.index_url,
+            repository=f"{self.github.url}/{NAME}",
+            torch=torch,
+            image=image,
+        )
         (self.repository / "matrix.yaml").write_text(matrix)
-        pyproject = self.repository / "pyproject.toml"
-        rest = re.sub(r"(?ms)^\[project\.urls\].*?(?=^\[|\Z)", "", pyproject.read_text())
-        pyproject.write_text(f'{rest}\n[project.urls]\nRepository = "{self.github.url}/{NAME}"\n')
+        with (self.repository / CHANGELOG).open("a") as changelog:
+            changelog.write(f"\n## {VERSIONS[0]}\n\nAn earlier release.\n")
 
     def run(self, workflow: str, ref: str) -> Run:
         checkout = Path(tempfile.mkdtemp(dir=self.scratch))
@@ -117,9 +123,7 @@ class _Rehearsal:
         for job in json.loads(jobs["verify"]):
             run.job("verify", beside, NAME=job["name"], ONLY=job["only"], **values)
 
-        if (
-            version == VERSIONS[-1]
-        ):  # Another run has just used up nearly all of the minute's limit.
+        if version == VERSIONS[-1]:  # Another run has just used up most of the minute's limit.
             self.github.creations += [self.github.clock()] * 78
         run.job("attach", **values)
         run.job("pages", "--minutes 3", **values)
@@ -140,6 +144,7 @@ class _Rehearsal:
         """What must be true of the live site, and whether it is."""
         live = previous.read(self.index_url)
         wheels = list(live.manifest.values())
+        links = f"{self.github.url}/{NAME}"
         findings = {
             "both releases are live, with three wheels each": (
                 [wheel.release for wheel in wheels] == sorted(VERSIONS * 3)
@@ -151,6 +156,13 @@ class _Rehearsal:
             f"the manifest says that {self.engine} built each wheel": all(
                 w.builder and (w.builder.engine, w.builder.image) == (self.engine, image)
                 for w in wheels
+            ),
+            "and in which image, by its digest": all(
+                w.builder and bool(w.builder.image_digest) == bool(image) for w in wheels
+            ),
+            "each wheel links the repository": {wheel.repository for wheel in wheels} == {links},
+            "the release's description is its section of the changelog": (
+                self.github.releases[f"v{VERSIONS[-1]}"]["body"] == release_notes(links)
             ),
             "a rate limit was met, and waited out": self.github.refused > 0,
         }

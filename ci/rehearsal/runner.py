@@ -15,8 +15,8 @@ from typing import Any
 
 import yaml
 
+from rehearsal.stand_in_github import DEFAULT_BRANCH
 from stylegan_factory.errors import FactoryError
-from stylegan_factory.publish.rehearsal.stand_in_github import DEFAULT_BRANCH
 
 
 @dataclass

@@ -19,11 +19,8 @@
 #define SGO_FOR_MATRICES SGO_FOR_FLOAT16
 #define SGO_FOR_16_BIT_MATRICES SGO_FOR_FLOAT16
 #else
-#if __CUDA_ARCH__ >= 700
+// Only sm_70 uses these, but code of its own would be one more compile in every build.
 #define SGO_FOR_TENSOR_CORE_TYPES SGO_FOR_FLOAT16
-#else
-#define SGO_FOR_TENSOR_CORE_TYPES(MACRO)
-#endif
 #define SGO_FOR_MATRICES(MACRO)
 #define SGO_FOR_16_BIT_MATRICES(MACRO)
 #endif
@@ -32,7 +29,8 @@ namespace sgo {
 
 constexpr u32 kAllLanes = 0xffffffffu;
 
-constexpr bool kHasAsyncCopies = has_async_copies(__CUDA_ARCH__ / 10);
+// Whether copies into shared memory go on while their threads compute.
+constexpr bool kHasAsyncCopies = __CUDA_ARCH__ >= 800;
 
 // A kernel's launch bounds say how many blocks should fit on a multiprocessor together, which sets
 // its share of registers. Consumer GPUs need less in flight to fill their memory bus, so there a

@@ -236,6 +236,11 @@ struct Float16Pairs {
   }
 };
 
+// Templates name these in branches that are not compiled for Turing.
+void copy_async(u32* to, i32 index, const void* from);
+u32 round_to_tf32(u32 bits);
+void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1);
+
 // Its copies pass through registers, and are complete at once.
 template <int kBytes>
 SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {

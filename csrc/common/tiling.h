@@ -8,9 +8,6 @@ namespace sgo {
 constexpr int kWarpSize = 32;
 constexpr i64 kMaxTiles = 0x7fffffff;
 
-// From sm_80, copies into shared memory go on while their threads compute.
-SGO_INLINE constexpr bool has_async_copies(i32 sm) { return sm >= 80; }
-
 // Division of numbers below 2^31 as a multiplication and a shift (Granlund and Montgomery).
 struct Divisor {
   u32 value, multiplier, shift;

@@ -10,7 +10,8 @@ constexpr i64 kMaxBlocks = 0x7fffffff;
 const GpuFacts& facts_of(const Target& target) { return image_of(target).facts; }
 
 bool multiplies_matrices(const Target& target) {
-  return target.dtype != kFloat64 && facts_of(target).image_sm >= 80;
+  return target.dtype != kFloat64 &&
+         facts_of(target).image_sm >= (target.dtype == kFloat16 ? 75 : 80);
 }
 
 i32 blocks_that_fit(const GpuFacts& gpu, i32 shared_bytes) {

@@ -34,6 +34,9 @@ const GpuFacts& facts_of(const Target& target);
 // Whether the image has our tensor-core kernels for the target's dtype.
 bool multiplies_matrices(const Target& target);
 
+// As kHasAsyncCopies in the image's kernels.
+SGO_INLINE bool has_async_copies(const GpuFacts& gpu) { return gpu.image_sm >= 80; }
+
 // How many blocks a multiprocessor has shared memory for, and at least one.
 i32 blocks_that_fit(const GpuFacts& gpu, i32 shared_bytes);
 

@@ -1,7 +1,7 @@
 // The GPU kernels of filtered_lrelu, by the names that launch.cpp uses.
 #include "filtered_lrelu/general.cuh"
 #include "filtered_lrelu/streaming.cuh"
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 750
 #include "filtered_lrelu/matrix.cuh"
 #endif
 
@@ -29,18 +29,23 @@ SGO_FOR_UP_TO_32_BIT(SGO_POINTWISE)
 SGO_FORWARD_SHAPES(SGO_STREAMING)
 SGO_BACKWARD_ONLY_SHAPES(SGO_STREAMING)
 
+#define SGO_TYPED_MATRIX(name, T, mode, ...)                          \
+  SGO_DEFINE(name, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>), \
+             matrix<T, Shape<__VA_ARGS__>, mode>(p))
 #if __CUDA_ARCH__ >= 800
-#define SGO_MATRIX(name, mode, ...)                                          \
-  SGO_DEFINE(name##_f16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>),  \
-             matrix<Float16, Shape<__VA_ARGS__>, mode>(p))                   \
-  SGO_DEFINE(name##_bf16, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>), \
-             matrix<BFloat16, Shape<__VA_ARGS__>, mode>(p))
+#define SGO_MATRIX(name, ...)                        \
+  SGO_TYPED_MATRIX(name##_f16, Float16, __VA_ARGS__) \
+  SGO_TYPED_MATRIX(name##_bf16, BFloat16, __VA_ARGS__)
+#elif __CUDA_ARCH__ >= 750
+#define SGO_MATRIX(name, ...) SGO_TYPED_MATRIX(name##_f16, Float16, __VA_ARGS__)
+#else
+#define SGO_MATRIX(name, ...)
+#endif
 #define SGO_FORWARD(name, ...)                     \
   SGO_MATRIX(matrix_##name, kNoSigns, __VA_ARGS__) \
   SGO_MATRIX(matrix_write_##name, kWriteSigns, __VA_ARGS__)
 #define SGO_BACKWARD(name, ...) SGO_MATRIX(matrix_read_##name, kReadSigns, __VA_ARGS__)
 SGO_FORWARD_SHAPES(SGO_FORWARD)
 SGO_BACKWARD_SHAPES(SGO_BACKWARD)
-#endif
 
 }  // namespace sgo

@@ -1,4 +1,4 @@
-// filtered_lrelu for StyleGAN3's filters on 16-bit images, on tensor cores (sm_80 and newer).
+// filtered_lrelu for StyleGAN3's filters on 16-bit images, on tensor cores (sm_75 and newer).
 //
 // Filtering along an axis is a product with a banded matrix; a full filter is a sum of such
 // products, one for each of its rows. Sums are float32, and each product's result is rounded to 16
@@ -25,7 +25,7 @@ SGO_INLINE void matrix(const FilteredLreluParams& p) {
   auto& shared = ptx::shared_memory<typename G::Shared>();
   const i32 warp = warp_index();
   const F filters(p, shared.taps, warp);
-  MatrixInput<T, G> input{call, shared, warp};
+  MatrixInput<T, G> input{call, shared, warp, {}};
   Strip<T, S, kMode> strip{call, shared, filters, warp};
 
   // Blocks that run together take neighbouring tiles, which then meet in the cache: both the
@@ -56,7 +56,7 @@ SGO_INLINE void matrix(const FilteredLreluParams& p) {
 
     const Tile coming(p, min(next, end - 1));
     if (kMode != kReadSigns) bias = coming.bias<T>(call);
-    if (next < end) input.fetch(coming, bias);
+    if (next < end || !kHasAsyncCopies) input.fetch(coming, bias);
     bool is_finite = true;
     if (has_input && 16 * warp < tile.height) {
       if constexpr (G::kDownFull)
@@ -65,7 +65,7 @@ SGO_INLINE void matrix(const FilteredLreluParams& p) {
         strip.downsample_vertically(bands);
       is_finite = strip.store(tile, kMayOverflow<T> && scale != 1);
     }
-    ptx::wait_for_copies();
+    if (next < end) input.finish_fetch();
 
     const bool must_retry = __syncthreads_or(kMayOverflow<T> && scale == 1 && !is_finite);
     // The vote tells the compiler that all lanes agree, so the tile's place is worked out once.

@@ -67,7 +67,7 @@ SGO_INLINE void walk_band(const FilteredLreluParams& p,
     activation.apply(samples, square);
 
     const auto middle = [&](int half) {
-      return shared.middle[rows[half] % 2][rows[half] / 2] + lane_t();
+      return shared.middle[u32(rows[half]) % G::kParts][u32(rows[half]) / G::kParts] + lane_t();
     };
     if constexpr (G::kDownFull) {
       SGO_UNROLL

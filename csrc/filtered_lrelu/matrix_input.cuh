@@ -11,6 +11,8 @@ struct MatrixInput {
   const FilteredLreluCall& call;
   typename G::Shared& shared;
   const i32 warp;
+  static constexpr int kRows = G::kInRows / kLreluWarps;
+  u32 held[kHasAsyncCopies ? 1 : kRows];  // without such copies, the input waits in registers
 
   // Where the tile's input starts in x.
   SGO_INLINE i32 left_of(const Tile& tile) const {
@@ -23,31 +25,44 @@ struct MatrixInput {
   // A warp takes whole rows, a pair of columns to a lane. The bias is added later, so padding is
   // -bias.
   SGO_INLINE void fetch(const Tile& tile, float bias) {
-    constexpr int kRows = G::kInRows / kLreluWarps;
-    if (2 * lane() >= G::kInColumns) return;
+    if (kHasAsyncCopies && 2 * lane() >= G::kInColumns) return;
     const Tensor& x = call.x;
     const i32 column = left_of(tile) + 2 * lane();
     const i32 top = top_of(tile) + warp * kRows;
-    const i32 height = is_inside(column, x.width) ? x.height : 0;
+    const i32 height = is_inside(column, x.width) && 2 * lane() < G::kInColumns ? x.height : 0;
     const Cursor<const T> first = tile.cursor<const T>(x, column, top);
-    const auto copy = [&](int i) {
+    const auto source = [&](int i) {
       // In unsigned arithmetic, an address takes one instruction.
-      const u8* const from = first.template as<const u8>() + u64(u32(first.row_bytes)) * u32(i);
-      ptx::copy_async(&shared.input[warp * kRows][lane()], i * G::kInPitch, from);
+      return first.template as<const u8>() + u64(u32(first.row_bytes)) * u32(i);
     };
-
-    if (top >= 0 && top + kRows <= height) {
-      SGO_UNROLL
-      for (int i = 0; i < kRows; i++) copy(i);
-      return;
-    }
-    const i32 begin = min(max(-top, 0), kRows), end = max(min(height - top, kRows), begin);
     const u32 padding = both<T>(-bias);
-    SGO_NO_UNROLL
-    for (i32 i = begin; i < end; i++) copy(i);
+    if constexpr (kHasAsyncCopies) {
+      const auto copy = [&](int i) {
+        ptx::copy_async(&shared.input[warp * kRows][lane()], i * G::kInPitch, source(i));
+      };
+      if (top >= 0 && top + kRows <= height) {
+        SGO_UNROLL
+        for (int i = 0; i < kRows; i++) copy(i);
+        return;
+      }
+      const i32 begin = min(max(-top, 0), kRows), end = max(min(height - top, kRows), begin);
+      SGO_NO_UNROLL
+      for (i32 i = begin; i < end; i++) copy(i);
+      SGO_UNROLL
+      for (int i = 0; i < kRows; i++)
+        if (!is_inside(i - begin, end - begin)) shared.input[warp * kRows + i][lane()] = padding;
+    } else {
+      SGO_UNROLL
+      for (int i = 0; i < kRows; i++)
+        ptx::load_if(is_inside(top + i, height), held[i] = padding, source(i));
+    }
+  }
+
+  SGO_INLINE void finish_fetch() {
+    ptx::wait_for_copies();
+    if (kHasAsyncCopies || 2 * lane() >= G::kInColumns) return;
     SGO_UNROLL
-    for (int i = 0; i < kRows; i++)
-      if (!is_inside(i - begin, end - begin)) shared.input[warp * kRows + i][lane()] = padding;
+    for (int i = 0; i < kRows; i++) shared.input[warp * kRows + i][lane()] = held[i];
   }
 
   SGO_INLINE void scale_by(float scale) {

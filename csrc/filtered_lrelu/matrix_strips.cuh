@@ -23,14 +23,14 @@ struct Strip {
   const i32 warp;
 
   // A strip's outputs pass through its last own band, which no other strip reads.
-  SGO_INLINE u32* output_row(i32 half, i32 row) const {
-    return shared.middle[half][(warp * G::kDown + G::kDown - 1) * 8 + row];
+  SGO_INLINE u32* output_row(u32 row) const {
+    const i32 band = warp * G::kDown + G::kDown - 1;
+    return G::kDownFull ? shared.middle[row % 4][band * 4 + row / 4]
+                        : shared.middle[row / 8][band * 8 + row % 8];
   }
 
-  SGO_INLINE void keep_output(i32 group, const Product<T>& product) {
-    SGO_UNROLL
-    for (int half = 0; half < 2; half++)
-      output_row(half, lane_g())[4 * group + lane_t()] = product.rounded(half, filters.late_gain);
+  SGO_INLINE void keep_output(i32 row, i32 group, const Product<T>& product, int half) {
+    output_row(row)[4 * group + lane_t()] = product.rounded(half, filters.late_gain);
   }
 
   SGO_INLINE void downsample_vertically(i32 bands) {
@@ -52,27 +52,41 @@ struct Strip {
     }
     __syncwarp();
     SGO_UNROLL
-    for (int group = 0; group < F::kGroups; group++) keep_output(group, products[group]);
+    for (int i = 0; i < 2 * F::kGroups; i++)
+      keep_output(i % 2 * 8 + lane_g(), i / 2, products[i / 2], i % 2);
   }
 
-  // A square, shifted down by each row of the filter, feeds two groups.
+  // Loads from shared memory are the limit here, so each serves four products: a square feeds two
+  // groups, and a row of samples two rows of outputs. For that, lane group g has outputs 2g and
+  // 2g + 1, and the upper and lower halves of a matrix are the tile's left and right halves.
   SGO_INLINE void downsample_fully(i32 squares) {
-    Product<T> previous;
-    SGO_NO_UNROLL
-    for (i32 square = 0; square < squares; square++) {
-      Product<T> current;
+    constexpr int kHalf = F::kGroups / 2;
+    const u32* const first =
+        &shared.middle[0][8 * warp + lane() % 8][lane() / 8 % 2 * 8 * kHalf + lane() / 16 * 4];
+    Product<T> groups[kHalf][2];
+    repeat_while<kHalf + 1>([&](auto turn) {
+      constexpr int square = decltype(turn)::kIs;
       SGO_UNROLL
-      for (int row = 0; row < F::kDownRows; row++) {
+      for (int row = 0; row < F::kDownRows + 2; row++) {
         Left samples;
-        ptx::load_matrices(samples.r,
-                           square_at(shared.middle[row % 2] + 16 * warp + row / 2, 16 * square));
-        current.add(samples, filters.down_x[row][0]);
-        previous.add(samples, filters.down_x[row][1]);
+        ptx::load_matrices(
+            samples.r, first + (row % 4 * G::kMiddleRows + row / 4) * G::kMiddlePitch + 8 * square);
+        SGO_UNROLL
+        for (int i = 0; i < 4; i++) {
+          const int reach = i / 2, odd = i % 2;
+          if (is_inside(square - reach, kHalf) && is_inside(row - 2 * odd, F::kDownRows))
+            groups[square - reach][odd].add(samples, filters.down_x[row - 2 * odd][reach]);
+        }
       }
-      __syncwarp();
-      if (square > 0) keep_output(square - 1, previous);
-      previous = current;
-    }
+      if constexpr (square > 0) {
+        __syncwarp();
+        SGO_UNROLL
+        for (int i = 0; i < 4; i++)
+          keep_output(2 * lane_g() + i % 2, square - 1 + i / 2 * kHalf, groups[square - 1][i % 2],
+                      i / 2);
+      }
+      return square == 0 || square + 1 < squares;
+    });
   }
 
   // Returns whether all that this thread stored is finite.
@@ -93,13 +107,12 @@ struct Strip {
       SGO_UNROLL
       for (int i = 0; i < 16; i++) {
         if (i == kTail && rows == kTail) break;
-        store_row(output_row(i / 8, i % 8)[lane()]);
+        store_row(output_row(i)[lane()]);
       }
     } else {
       const u32 unscale = both<T>(is_retry ? 1 / kRetryScale : 1);
       SGO_NO_UNROLL
-      for (u32 i = 0; i < u32(rows); i++)
-        store_row(times<T>(output_row(i / 8, i % 8)[lane()], unscale));
+      for (u32 i = 0; i < u32(rows); i++) store_row(times<T>(output_row(i)[lane()], unscale));
     }
     return (zeros & 0x7fff7fffu) == 0;
   }

@@ -120,8 +120,10 @@ struct MatrixTile : S {
   // Pitches count pairs of values: an odd number of 16-byte vectors again.
   static constexpr int kInPitch = round_up(kInColumns, 16) / 2 | 4;
   static constexpr int kMiddlePitch = (S::kDownFull ? 8 * kSquares : round_up(kWidth, 16) / 2) | 4;
-  // A full filter's last outputs, which are thrown away, read a few rows past the samples.
-  static constexpr int kMiddleRows = kBands * 8 + (S::kDownFull ? kTapsPerPhase - 1 : 0);
+  // Rows are dealt out among parts, so that those which one access takes are neighbours. A full
+  // filter's last outputs, which are thrown away, read a few rows past the samples.
+  static constexpr int kParts = S::kDownFull ? 4 : 2;
+  static constexpr int kMiddleRows = kBands * 16 / kParts + (S::kDownFull ? 4 : 0);
   // The zeros before a filter's taps, and its length with those and the ones after.
   static constexpr int kMargin = S::kDown == 4 ? 64 : 40, kPaddedTaps = 128;
 
@@ -133,7 +135,7 @@ struct MatrixTile : S {
   struct Shared {
     u32 input[kInRows][kInPitch];
     union {
-      u32 middle[2][kMiddleRows][kMiddlePitch];  // even and odd rows
+      u32 middle[kParts][kMiddleRows][kMiddlePitch];
       Taps taps;
     };
   };

@@ -2,8 +2,9 @@
 #pragma once
 
 #include "modulated_conv2d/thin.cuh"
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 750
 #include "modulated_conv2d/tiled_convolution.cuh"
+#include "modulated_conv2d/upsampling_convolution.cuh"
 #endif
 
 namespace sgo {
@@ -15,7 +16,6 @@ namespace sgo {
   SGO_THIN_KERNEL(from_few_##suffix, ThinBlock<T>(p).from_few())
 SGO_FOR_UP_TO_32_BIT(SGO_THIN_KERNELS)
 
-#if __CUDA_ARCH__ >= 800
 #define SGO_TILES_KERNEL(name, ...)                                                                \
   SGO_KERNEL(kTileThreads, kResidentTileBlocks) modulated_tiles_##name(TiledConvolutionParams p) { \
     TiledConvolution<__VA_ARGS__>(p).run();                                                        \
@@ -28,6 +28,12 @@ SGO_FOR_UP_TO_32_BIT(SGO_THIN_KERNELS)
   SGO_TILES_KERNEL(even_64_##suffix, T, 64, false)
 SGO_FOR_MATRICES(SGO_ALIGNED_TILES)
 SGO_FOR_16_BIT_MATRICES(SGO_EVEN_TILES)
-#endif
+
+#define SGO_UPSAMPLING_KERNEL(T, suffix)                         \
+  SGO_KERNEL(kTileThreads, kResidentTileBlocks)                  \
+  modulated_upsampling_##suffix(UpsamplingConvolutionParams p) { \
+    UpsamplingConvolution<T>(p).run();                           \
+  }
+SGO_FOR_MATRICES(SGO_UPSAMPLING_KERNEL)
 
 }  // namespace sgo

@@ -5,6 +5,13 @@
 
 namespace sgo {
 
+// A piecewise linear activation with a positive gain, in the form that takes fewest instructions.
+struct Rectifier {
+  float gain, slope;
+  float lowest, clamp;
+  float nan_result;
+};
+
 // A 3x3 convolution on tensor cores. tiles.h says which sizes it takes; it declines the others.
 struct TiledConvolutionCall {
   Target target;
@@ -18,10 +25,30 @@ struct TiledConvolutionCall {
 
 struct TiledConvolutionParams {
   TiledConvolutionCall call;
-  Activation<float> activation;
+  Rectifier rectifier;
   i32 has_epilogue;
   Divisor output_blocks, columns, rows;  // in tiles, from the fastest-running index
   u32 tiles;
+};
+
+// The same with padding 1 on an image that is upsampled by 2: a transposed convolution, and a 4x4
+// filter. The fragments are for blocks of 32 outputs. It declines what the tiles would.
+struct UpsamplingConvolutionCall {
+  Target target;
+  u64 x, fragments, y;
+  Filter filter;
+  Epilogue epilogue;
+  i64 fragments_image_stride;
+  ConvolutionSizes sizes;
+  SGO_FIELDS(target, x, fragments, y, filter, epilogue, fragments_image_stride, sizes)
+};
+
+struct UpsamplingConvolutionParams {
+  UpsamplingConvolutionCall call;
+  Rectifier rectifier;
+  Divisor output_blocks, columns;  // of the grid, from the fastest-running index
+  Divisor image_steps;
+  u32 steps, block_steps;  // down all images, and a block's share of them
 };
 
 // A 1x1 convolution with few channels on one side, as to and from RGB, and no demodulation.

@@ -21,9 +21,6 @@ struct GradientTile : Rows<T, kIsAligned> {
     u32 x[kChannels][kChannelWords];
     u32 dy[kChannels][kDyChannelWords];
   };
-  struct Shared {
-    Stage stages[kStages];
-  };
 };
 
 }  // namespace sgo

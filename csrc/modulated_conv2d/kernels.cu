@@ -4,7 +4,7 @@
 #include "modulated_conv2d/passes.cuh"
 #include "modulated_conv2d/team.cuh"
 #include "modulated_conv2d/thin.cuh"
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 750
 #include "modulated_conv2d/tiled_weight_gradient.cuh"
 #endif
 
@@ -43,7 +43,6 @@ SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
              blur_pass<T>(p))
 SGO_FOR_TENSOR_CORE_TYPES(SGO_CHANNELS_LAST)
 
-#if __CUDA_ARCH__ >= 800
 #define SGO_GRADIENT(name, ...)                                               \
   SGO_DEFINE(name, WeightGradientParams, (kTileThreads, kResidentTileBlocks), \
              tiled_weight_gradient<__VA_ARGS__>(p))
@@ -51,6 +50,5 @@ SGO_FOR_TENSOR_CORE_TYPES(SGO_CHANNELS_LAST)
   SGO_GRADIENT(tiles_weight_gradient_aligned_##suffix, T, true) \
   SGO_GRADIENT(tiles_weight_gradient_even_##suffix, T, false)
 SGO_FOR_16_BIT_MATRICES(SGO_GRADIENTS)
-#endif
 
 }  // namespace sgo

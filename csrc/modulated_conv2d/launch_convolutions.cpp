@@ -13,39 +13,54 @@ Activation<float> activation_for(const Epilogue& epilogue) {
   return activation_of<float>(epilogue.activation, kForward, false);
 }
 
-template <class T, int kBlockOutputs, bool kIsAligned>
-Status launch_tiles(const TiledConvolutionCall& call, const char* stem) {
-  using G = ConvolutionTile<T, kBlockOutputs, kIsAligned>;
-  const ConvolutionSizes& sizes = call.sizes;
-  const Epilogue& epilogue = call.epilogue;
-  const GpuFacts& gpu = facts_of(call.target);
-  const i32 blocks = divide_up(sizes.outputs, kBlockOutputs);
-  const i32 columns = divide_up(result_side(sizes.width, sizes), kTileColumns);
-  const i32 rows = divide_up(result_side(sizes.height, sizes), G::kRows);
-  const i64 tiles = i64(sizes.images) * blocks * columns * rows;
-  constexpr i32 kBytes = sizeof(typename G::Shared);
-  if (tiles > kMaxTiles / 2 || kBytes > gpu.most_shared_bytes) return kDeclined;
-  const Activation<float> activation = activation_for(epilogue);
-  const bool has_epilogue = epilogue.noise || epilogue.bias || activation.act != kLinear ||
-                            activation.gain != 1 || activation.has_clamp;
-  const TiledConvolutionParams p{call,
-                                 activation,
-                                 has_epilogue,
-                                 make_divisor(blocks),
-                                 make_divisor(columns),
-                                 make_divisor(rows),
-                                 u32(tiles)};
-  return launch(call.target, {stem},
-                {min(tiles, places_for_tiles(gpu, kBytes)), kTileThreads, kBytes}, &p);
+bool can_rectify(const Epilogue& epilogue) {
+  const Activation<float> a = activation_for(epilogue);
+  return a.gain > 0 && a.alpha >= 0;
 }
 
-// The two 16-bit types have the same sizes.
-template <int kBlockOutputs>
-Status launch_tiles(const TiledConvolutionCall& call, const char* aligned, const char* even) {
-  if (call.target.dtype == kFloat32) return launch_tiles<float, kBlockOutputs, true>(call, aligned);
-  if (is_aligned(call.sizes)) return launch_tiles<Float16, kBlockOutputs, true>(call, aligned);
-  return call.epilogue.noise ? kDeclined : launch_tiles<Float16, kBlockOutputs, false>(call, even);
+Rectifier rectifier_for(const Epilogue& epilogue) {
+  const Activation<float> a = activation_for(epilogue);
+  return {a.gain, a.alpha, a.act == kRelu ? 0 : -a.clamp, a.clamp, a.nan_result};
 }
+
+// The shared memory of Tile<T, kIsAsync> on the target. The two 16-bit types have the same sizes.
+template <template <class, bool> class Tile>
+i32 shared_bytes(const Target& target) {
+  if (target.dtype == kFloat32) return sizeof(typename Tile<float, true>::Shared);
+  return has_async_copies(facts_of(target)) ? sizeof(typename Tile<Float16, true>::Shared)
+                                            : sizeof(typename Tile<Float16, false>::Shared);
+}
+
+template <int kBlockOutputs, bool kIsAligned>
+struct Tiles {
+  template <class T, bool kIsAsync>
+  using Tile = ConvolutionTile<T, kBlockOutputs, kIsAligned, kIsAsync>;
+
+  static Status run(const TiledConvolutionCall& call, const char* stem) {
+    const ConvolutionSizes& sizes = call.sizes;
+    const Epilogue& epilogue = call.epilogue;
+    const GpuFacts& gpu = facts_of(call.target);
+    const i32 blocks = divide_up(sizes.outputs, kBlockOutputs);
+    const i32 columns = divide_up(result_side(sizes.width, sizes), kTileColumns);
+    const i32 rows = divide_up(result_side(sizes.height, sizes), Tile<Float16, true>::kRows);
+    const i64 tiles = i64(sizes.images) * blocks * columns * rows;
+    const i32 bytes = shared_bytes<Tile>(call.target);
+    if (tiles > kMaxTiles / 2 || bytes > gpu.most_shared_bytes || (epilogue.noise && !kIsAligned))
+      return kDeclined;
+    const Activation<float> activation = activation_for(epilogue);
+    const bool has_epilogue = epilogue.noise || epilogue.bias || activation.act != kLinear ||
+                              activation.gain != 1 || activation.has_clamp;
+    const TiledConvolutionParams p{call,
+                                   rectifier_for(epilogue),
+                                   has_epilogue,
+                                   make_divisor(blocks),
+                                   make_divisor(columns),
+                                   make_divisor(rows),
+                                   u32(tiles)};
+    return launch(call.target, {stem},
+                  {min(tiles, places_for_tiles(gpu, bytes)), kTileThreads, bytes}, &p);
+  }
+};
 
 }  // namespace
 }  // namespace sgo
@@ -53,10 +68,39 @@ Status launch_tiles(const TiledConvolutionCall& call, const char* aligned, const
 using namespace sgo;
 
 SGO_ENTRY(tiled_convolution, TiledConvolutionCall) {
-  if (!suits_tiles(call.target, call.sizes)) return kDeclined;
-  return call.fragment_block == 32
-             ? launch_tiles<32>(call, "modulated_tiles_aligned_32", "modulated_tiles_even_32")
-             : launch_tiles<64>(call, "modulated_tiles_aligned_64", "modulated_tiles_even_64");
+  if (!suits_tiles(call.target, call.sizes) || !can_rectify(call.epilogue)) return kDeclined;
+  if (is_aligned(call.sizes))
+    return call.fragment_block == 32 ? Tiles<32, true>::run(call, "modulated_tiles_aligned_32")
+                                     : Tiles<64, true>::run(call, "modulated_tiles_aligned_64");
+  return call.fragment_block == 32 ? Tiles<32, false>::run(call, "modulated_tiles_even_32")
+                                   : Tiles<64, false>::run(call, "modulated_tiles_even_64");
+}
+
+// Blocks that lie side by side, or differ in their outputs, walk down together and share the cache.
+SGO_ENTRY(upsampling_convolution, UpsamplingConvolutionCall) {
+  using G = UpsamplingTile<Float16, true>;
+  const ConvolutionSizes& sizes = call.sizes;
+  const GpuFacts& gpu = facts_of(call.target);
+  const i32 bytes = shared_bytes<UpsamplingTile>(call.target);
+  const i32 image_steps = divide_up(sizes.height, G::kRows) + 1;
+  const i64 steps = i64(sizes.images) * image_steps;
+  if (!is_aligned(sizes) || !suits_tiles(call.target, sizes) || !can_rectify(call.epilogue) ||
+      call.filter.height != kBlurTaps || call.filter.width != kBlurTaps ||
+      bytes > gpu.most_shared_bytes || steps > kMaxTiles / 2)
+    return kDeclined;
+  const i32 blocks = divide_up(sizes.outputs, G::kOutputs),
+            columns = divide_up(sizes.width, G::kColumns);
+  const i64 across = i64(blocks) * columns;
+  const i64 block_steps = divide_up(steps, max<i64>(1, places_for_tiles(gpu, bytes) / across));
+  const UpsamplingConvolutionParams p{call,
+                                      rectifier_for(call.epilogue),
+                                      make_divisor(blocks),
+                                      make_divisor(columns),
+                                      make_divisor(image_steps),
+                                      u32(steps),
+                                      u32(block_steps)};
+  return launch(call.target, {"modulated_upsampling"},
+                {across * divide_up(steps, block_steps), kTileThreads, bytes}, &p);
 }
 
 SGO_ENTRY(thin_convolution, ThinConvolutionCall) {

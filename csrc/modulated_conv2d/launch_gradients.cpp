@@ -41,14 +41,16 @@ GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* ste
   const i32 inputs = divide_up(sizes.inputs, G::kChannels),
             outputs = divide_up(sizes.outputs, G::kChannels);
   const i64 blocks = i64(sizes.images) * inputs * outputs;
+  const GpuFacts& gpu = facts_of(call.target);
+  const i32 bytes = stages_for(has_async_copies(gpu)) * sizeof(typename G::Stage);
   // Each share costs memory for its sums, so one wave will do where it is nearly full.
-  const i64 places = places_for_tiles(facts_of(call.target), sizeof(typename G::Shared));
+  const i64 places = places_for_tiles(gpu, bytes);
   const i64 waves = blocks * 2 * kGradientWaves <= places ? 1 : kGradientWaves;
   const i32 shares = i32(max<i64>(1, min<i64>(tiles, places * waves / blocks)));
   return {{call, shares * G::kHalves, 0, make_divisor(inputs), make_divisor(outputs),
            make_divisor(shares), make_divisor(columns), u32(tiles)},
           stem,
-          {blocks * shares, kTileThreads, sizeof(typename G::Shared)}};
+          {blocks * shares, kTileThreads, bytes}};
 }
 
 GradientGrid grid_for(const WeightGradientCall& call) {

@@ -32,8 +32,9 @@ struct Planes {
 
 // Starts to copy kRows rows of kCopies times kBytes, from (top, left), for kChannels channels.
 // What lies outside the planes becomes zero. A thread keeps to the same places in every channel.
-template <int kRows, int kCopies, int kBytes, int kRowWords, class T, int kChannels,
-          int kChannelWords>
+// The third and fourth of each four channels start kSkewWords later.
+template <int kRows, int kCopies, int kBytes, int kRowWords, int kSkewWords = 0, class T,
+          int kChannels, int kChannelWords>
 SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>& from, i32 top,
                            i32 left) {
   constexpr int kPlaces = kRows * kCopies;
@@ -55,18 +56,59 @@ SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>&
     u32* const target = &to[channel][place / kCopies * kRowWords + place % kCopies * (kBytes / 4)];
     SGO_UNROLL_BY(kAtOnce)
     for (int k = 0; k < kEach; k++)
-      ptx::copy_or_clear<kBytes>(target, k * kChannelWords, ptx::advance(source, k, plane_bytes),
-                                 k < real);
+      ptx::copy_or_clear<kBytes>(target, k * kChannelWords + k / 2 % 2 * kSkewWords,
+                                 ptx::advance(source, k, plane_bytes), k < real);
   }
 }
 
 // The same for the rows of x that a tile of the result at (top, left) depends on.
 template <class G, class T, class Array>
 SGO_INLINE void copy_inputs(Array& to, const Planes<T>& x, i32 top, i32 left, i32 padding) {
-  const i32 margin = G::kCopyBytes == 16 ? G::kCopyColumns : padding;
   copy_patch<G::kRows + 2, G::kCopies, G::kCopyBytes, G::kRowWords>(to, x, top - padding,
-                                                                    left - margin);
+                                                                    left - G::margin(padding));
 }
+
+// Starts to copy the weights with this index, among an image's blocks of outputs and their chunks.
+template <int kCount>
+SGO_INLINE void copy_fragments(u32 (&to)[kCount][kWarpSize][4], const void* fragments, i32 index) {
+  constexpr int kVectors = kCount * kWarpSize;
+  const uint4* const from =
+      static_cast<const uint4*>(fragments) + i64(index) * kVectors + threadIdx.x;
+  SGO_UNROLL
+  for (int i = 0; i < kVectors; i += kTileThreads)
+    if (i + kTileThreads <= kVectors || i + threadIdx.x < kVectors)
+      ptx::copy_or_clear<16>(to[0][0] + 4 * threadIdx.x, 4 * i, from + i, true);
+}
+
+// A ring of stages in shared memory. fetch(stage) starts the block's next copies, if any are left.
+template <class Stage, int kCount>
+class Pipeline {
+ public:
+  template <class Fetch>
+  SGO_INLINE Pipeline(Stage (&ring)[kCount], Fetch fetch) : stages(ring) {
+    SGO_NO_UNROLL
+    for (i32 i = 0; i + 1 < kCount; i++) {
+      fetch(stages[i]);
+      ptx::end_copy_group();
+    }
+  }
+
+  // Gives up the stage before, and returns the next one when it has arrived.
+  template <class Fetch>
+  SGO_INLINE const Stage& next(Fetch fetch) {
+    if constexpr (kCount > 1) ptx::wait_for_groups_but<kCount - 2>();
+    __syncthreads();
+    fetch(stages[current]);
+    ptx::end_copy_group();
+    if constexpr (kCount == 1) __syncthreads();
+    current = current + 1 == kCount ? 0 : current + 1;
+    return stages[current];
+  }
+
+ private:
+  Stage (&stages)[kCount];
+  i32 current = kCount - 1;
+};
 
 template <int kCount>
 SGO_INLINE Vector<u32, kCount> words_at(const u32* address) {

@@ -1,4 +1,4 @@
-// The gradient of each image's 3x3 weights, for 16-bit planar images on tensor cores (sm_80 and
+// The gradient of each image's 3x3 weights, for 16-bit planar images on tensor cores (sm_75 and
 // up).
 //
 // For each tap it is a product of dy and a shifted x, summed over the pixels. A block keeps the
@@ -55,7 +55,7 @@ template <class T, bool kIsAligned>
 SGO_INLINE void tiled_weight_gradient(const WeightGradientParams& p) {
   using G = GradientTile<T, kIsAligned>;
   const ConvolutionSizes& sizes = p.call.sizes;
-  auto& shared = ptx::shared_memory<typename G::Shared>();
+  auto& stages = ptx::shared_memory<typename G::Stage[stages_for(kHasAsyncCopies)]>();
   const i32 warp = warp_index(), shares = p.shares.value;
   const i32 height = sizes.height + 2 * sizes.padding - 2,
             width = sizes.width + 2 * sizes.padding - 2;
@@ -73,22 +73,20 @@ SGO_INLINE void tiled_weight_gradient(const WeightGradientParams& p) {
 
   float sums[2][2][kTaps][4] = {};
   const i32 first_input = warp % 2 * 16, half = warp / 2;
-  // The first round only fetches, and the last only multiplies.
-  i32 stage = 0;
+  u32 coming = share;
+  const auto fetch_next = [&](typename G::Stage& stage) {
+    if (coming >= p.tiles) return;
+    u32 index = coming;
+    const i32 left = peel(index, p.columns) * kTileColumns, top = index * G::kRows;
+    copy_inputs<G>(stage.x, x, top, left, sizes.padding);
+    copy_patch<G::kRows, kTileColumns / G::kCopyColumns, G::kCopyBytes, G::kDyRowWords>(
+        stage.dy, dy, top, left);
+    coming += shares;
+  };
+  Pipeline pipeline(stages, fetch_next);
   SGO_NO_UNROLL
-  for (u32 next = share; next < p.tiles + shares; next += shares, stage ^= 1) {
-    ptx::wait_for_copies();
-    __syncthreads();
-    if (next < p.tiles) {
-      u32 index = next;
-      const i32 left = peel(index, p.columns) * kTileColumns, top = index * G::kRows;
-      copy_inputs<G>(shared.stages[stage].x, x, top, left, sizes.padding);
-      copy_patch<G::kRows, kTileColumns / G::kCopyColumns, G::kCopyBytes, G::kDyRowWords>(
-          shared.stages[stage].dy, dy, top, left);
-    }
-    if (next != share)
-      add_products<T, kIsAligned>(sums, shared.stages[stage ^ 1], first_input, half * kRowsPerWarp);
-  }
+  for (u32 tile = share; tile < p.tiles; tile += shares)
+    add_products<T, kIsAligned>(sums, pipeline.next(fetch_next), first_input, half * kRowsPerWarp);
 
   float* const part =
       reinterpret_cast<float*>(p.call.parts) +

@@ -15,38 +15,74 @@ constexpr int kResidentTileBlocks = 2;  // on a multiprocessor; their registers 
 constexpr int kTileColumns = 32, kRowsPerWarp = 4;
 constexpr int kTaps = 9;
 constexpr int kOutputsPerWarp = 32;  // two tensor-core tiles of 16
-constexpr int kStages = 2;           // one is used while the next arrives
+
+// One is used while the next arrives, where copies can do that.
+SGO_INLINE constexpr int stages_for(bool is_async) { return is_async ? 2 : 1; }
 
 // The input channels of one tensor-core product.
 template <class T>
 constexpr int kChunk = 32 / sizeof(T);
 
-// Some rows of x in shared memory, with the columns to either side that the taps reach.
-template <class T, bool kIsAligned>
+// Some rows of x in shared memory, with the columns to either side that the taps reach. They are
+// copied as vectors or as words.
+template <class T, bool kIsAligned, bool kAsVectors = kIsAligned>
 struct Rows {
-  static constexpr int kCopyBytes = kIsAligned ? 16 : 4;
+  static constexpr int kCopyBytes = kAsVectors ? 16 : 4;
   static constexpr int kCopyColumns = kCopyBytes / sizeof(T);
   static constexpr int kCopies = kTileColumns / kCopyColumns + (kIsAligned ? 2 : 1);
+
+  // How many columns before a tile's first one the copy starts.
+  static SGO_INLINE i32 margin(i32 padding) { return kIsAligned ? kCopyColumns : padding; }
 };
 
+// The weights of one chunk of inputs, for this many outputs.
+template <int kOutputs>
+using Fragments = u32[kTaps * kOutputs / 16][kWarpSize][4];
+
 // A block of the convolution: each warp makes kOutputsPerWarp channels of kRowsPerWarp rows.
-template <class T, int kBlockOutputs, bool kIsAligned>
-struct ConvolutionTile : Rows<T, kIsAligned> {
-  using Base = Rows<T, kIsAligned>;
+//
+// Turing has 64 KiB of shared memory and no asynchronous copies. There two blocks of one stage take
+// turns, and only the narrow margins of word copies let both fit.
+template <class T, int kBlockOutputs, bool kIsAligned, bool kIsAsync>
+struct ConvolutionTile : Rows<T, kIsAligned, kIsAligned && kIsAsync> {
+  using Base = Rows<T, kIsAligned, kIsAligned && kIsAsync>;
   static constexpr int kWarpsAcross = kBlockOutputs / kOutputsPerWarp;
   static constexpr int kRows = kRowsPerWarp * kTileWarps / kWarpsAcross;
   static constexpr int kRowWords = round_up(Base::kCopies * Base::kCopyBytes / 4, 2);
   // An odd multiple of 8 words, so that the four channels of a load lie in different banks.
   static constexpr int kChannelWords = round_up((kRows + 2) * kRowWords - 8, 16) + 8;
-  static constexpr int kFragments = kTaps * kBlockOutputs / 16;
 
   struct Stage {
     u32 x[kChunk<T>][kChannelWords];
-    u32 fragments[kFragments][kWarpSize][4];
+    Fragments<kBlockOutputs> fragments;
   };
   struct Shared {
-    Stage stages[kStages];
-    u32 results[kTileWarps][kIsAligned ? 1 : 16][kTileColumns / 2];  // on their way to y
+    Stage stages[stages_for(kIsAsync)];
+    u32 results[kTileWarps][kIsAligned ? 1 : 8][kTileColumns / 2];  // on their way to y
+  };
+};
+
+// A step of the upsampling convolution. A warp makes 16 channels from kRows x kWarpColumns of x.
+template <class T, bool kIsAsync>
+struct UpsamplingTile {
+  static constexpr int kOutputs = 32, kRows = 2, kWarpColumns = 28, kColumns = 2 * kWarpColumns;
+  static constexpr int kRun = 8;  // neighbouring results of a lane
+  static constexpr int kCopyColumns = 16 / sizeof(T);
+  static constexpr int kCopies = 1 + divide_up(kWarpColumns + kTileColumns, kCopyColumns);
+  static constexpr int kRowWords = 4 * kCopies;
+  // With these, the four channels and the runs of a load lie in different banks.
+  static constexpr int kSkewWords = sizeof(T) == 2 ? 4 : 0,
+                       kChannelWords = (kRows + 1) * kRowWords + 4;
+
+  struct Stage {
+    u32 x[kChunk<T>][kChannelWords];
+    Fragments<kOutputs> fragments;
+    u32 noise[2 * kRows][2 * kColumns];  // comes with a step's last chunk
+  };
+  struct Shared {
+    Stage stages[kIsAsync ? 3 : 1];  // a chunk's products take less time than its copies
+    // The sums that a step leaves unfinished: by row, channel, run and part of it, and thread.
+    u32 open[3][2][2][kRun / kCopyColumns][kTileThreads][4];
   };
 };
 

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <string.h>
 
+#pragma GCC visibility push(default)  // the images call these
 namespace emulator {
 
 constexpr unsigned kLanes = 32, kMaxThreads = 512;
@@ -43,3 +44,4 @@ T* aligned(T* address) {
 }
 
 }  // namespace emulator
+#pragma GCC visibility pop

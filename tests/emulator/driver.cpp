@@ -1,4 +1,4 @@
-// A libcuda.so.1 with one GPU, whose memory is the host's and whose kernels are linked into it.
+// A libcuda.so.1 with one GPU, whose memory is the host's and whose images are shared libraries.
 #include <dlfcn.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -24,6 +24,7 @@ const Function* last;
 char launched[1 << 16];  // the names of the latest kernels, each followed by a space
 
 void* current;
+int sm = 90;
 
 }  // namespace
 
@@ -38,7 +39,12 @@ EXPORT int cuDeviceGetName(char* name, int size, int) {
 }
 // One multiprocessor, so that small images get the grids that large ones get on a real GPU.
 EXPORT int cuDeviceGetAttribute(int* value, int attribute, int) {
-  return *value = attribute == 75 ? 9 : attribute == 97 ? 99 * 1024 : attribute == 16, 0;
+  const int shared = (sm == 75 ? 64 : 228) << 10;
+  const int values[][2] = {{16, 1}, {75, sm / 10}, {76, sm % 10}, {81, shared}, {97, shared}};
+  *value = 0;
+  for (const auto& pair : values)
+    if (pair[0] == attribute) *value = pair[1];
+  return 0;
 }
 EXPORT int cuDevicePrimaryCtxRetain(void** context, int) { return *context = &current, 0; }
 EXPORT int cuCtxGetCurrent(void** context) { return *context = current, 0; }
@@ -46,9 +52,8 @@ EXPORT int cuCtxGetDevice(int* device) { return *device = 0, 0; }
 EXPORT int cuFuncSetAttribute(Function*, int, int) { return 0; }
 EXPORT int cuCtxSetCurrent(void* context) { return current = context, 0; }
 EXPORT int cuThreadExchangeStreamCaptureMode(int*) { return 0; }
-EXPORT int cuModuleLoadData(void** module, const void*) {
-  *module = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
-  return 0;
+EXPORT int cuModuleLoadData(void** module, const char* path) {
+  return (*module = dlopen(path, RTLD_NOW)) ? 0 : kNotFound;
 }
 
 EXPORT int cuModuleGetFunction(Function** found, void* module, const char* name) {
@@ -74,6 +79,7 @@ EXPORT int cuLaunchKernel(Function* function, unsigned blocks, unsigned, unsigne
   return 0;
 }
 
+EXPORT void emulator_become(int generation) { sm = generation; }
 EXPORT const char* emulator_last_kernel() { return last->name; }
 EXPORT const char* emulator_kernels() { return launched; }
 EXPORT void emulator_forget_kernels() { launched[0] = 0; }

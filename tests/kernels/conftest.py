@@ -1,6 +1,5 @@
 """The `gpu` fixture: the device kernels, on a real GPU or on the CPU through tests/emulator."""
 
-import concurrent.futures
 import ctypes
 import functools
 from pathlib import Path
@@ -15,10 +14,9 @@ from stylegan_ops.ops.filtered_lrelu import launches
 
 ROOT = Path(__file__).resolve().parents[2]
 EMULATOR = ROOT / "tests" / "emulator"
-FLAGS = ["-std=c++17", "-O1", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-w"]
-FLAGS += ["-U_FORTIFY_SOURCE", "-fcf-protection=none"]  # both object to jumps between stacks
-KERNEL_FLAGS = ["-x", "c++", "-D__CUDA_ARCH__=900", "-include", EMULATOR / "cuda.h"]
-KERNEL_FLAGS += [f"-I{EMULATOR}", f"-I{ROOT / 'csrc'}"]
+FLAGS = ["-std=c++17", "-O1", "-shared", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing"]
+FLAGS += ["-w", "-U_FORTIFY_SOURCE", "-fcf-protection=none"]  # two object to jumps between stacks
+KERNEL_FLAGS = ["-x", "c++", "-include", EMULATOR / "cuda.h", f"-I{EMULATOR}", f"-I{ROOT / 'csrc'}"]
 
 
 class Gpu:
@@ -37,46 +35,54 @@ class Gpu:
             assert all(any(name.startswith(stem) for name in names) for stem in stems), names
 
 
+class Emulator:
+    """Compiles an operator's kernels for a generation when they are first called."""
+
+    def __init__(self, folder):
+        self.path = folder / "libcuda.so.1"
+        sources, soname = EMULATOR.glob("*.cpp"), f"-Wl,-soname,{self.path.name}"
+        processes.run("c++", *FLAGS, soname, *sources, "-ldl", "-o", self.path)
+        self.driver = ctypes.CDLL(str(self.path))  # the library then finds it by its soname
+        self.driver.emulator_last_kernel.restype = ctypes.c_char_p
+        self.driver.emulator_kernels.restype = ctypes.c_char_p
+        self.kernels = functools.lru_cache(maxsize=None)(self._load)
+
+    def _load(self, operator, sm):
+        source, built = (
+            ROOT / "csrc" / operator / "kernels.cu",
+            self.path.with_name(f"{operator}-{sm}.so"),
+        )
+        flags = [*FLAGS, *KERNEL_FLAGS, f"-D__CUDA_ARCH__={sm}0"]
+        processes.run("c++", *flags, source, "-x", "none", self.path, "-o", built)
+        self.driver.emulator_become(sm)
+        code, image = bytes(built), ctypes.c_uint64()
+        status = library.load().sgo_load_image(0, code, len(code), sm, ctypes.byref(image))
+        assert status == library.OK, library.last_error()
+        return devices.Kernels(operator, 0, image.value, {"sm": sm}, devices.describe_gpu(0))
+
+    def serve(self, monkeypatch, sm):
+        self.driver.emulator_forget_kernels()
+        monkeypatch.setattr(devices, "kernels_of", lambda operator, _: self.kernels(operator, sm))
+        monkeypatch.setattr(devices, "current_stream", lambda device: 0)
+        return Gpu("cpu", self.driver)
+
+
 @pytest.fixture(scope="session")
 def emulator(tmp_path_factory):
     if torch.cuda.is_available():
         pytest.skip("the real driver is in use")
-    folder = tmp_path_factory.mktemp("emulator")
-
-    def compile_one(source):
-        built = folder / f"{source.parent.name}-{source.stem}.o"
-        own = KERNEL_FLAGS if source.suffix == ".cu" else []
-        processes.run("c++", *FLAGS, *own, "-c", source, "-o", built)
-        return built
-
-    sources = [*ROOT.glob("csrc/*/kernels.cu"), *EMULATOR.glob("*.cpp")]
-    with concurrent.futures.ThreadPoolExecutor() as pool:
-        objects = list(pool.map(compile_one, sources))
-    path = folder / "libcuda.so.1"
-    processes.run("c++", "-shared", f"-Wl,-soname,{path.name}", *objects, "-ldl", "-o", path)
-    driver = ctypes.CDLL(str(path))  # the library then finds it by its soname
-    driver.emulator_last_kernel.restype = driver.emulator_kernels.restype = ctypes.c_char_p
-    return driver
+    return Emulator(tmp_path_factory.mktemp("emulator"))
 
 
 @pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def gpu(request, monkeypatch):
+    """A test may ask for "turing" instead, which is the emulator as sm_75."""
     plans.forget()  # they remember the device and the precise switch
     request.addfinalizer(plans.forget)
     if request.param == "cuda":
         return Gpu("cuda")
-    driver = request.getfixturevalue("emulator")
-    driver.emulator_forget_kernels()
-    monkeypatch.setattr(devices, "kernels_of", lambda operator, device: emulated_kernels(operator))
-    monkeypatch.setattr(devices, "current_stream", lambda device: 0)
-    return Gpu("cpu", driver)
-
-
-@functools.lru_cache(maxsize=None)
-def emulated_kernels(operator):
-    image = ctypes.c_uint64()
-    assert library.load().sgo_load_image(0, b"", 0, 90, ctypes.byref(image)) == library.OK
-    return devices.Kernels(operator, 0, image.value, {"sm": 90}, devices.describe_gpu(0))
+    sm = {"emulated": 90, "turing": 75}[request.param]
+    return request.getfixturevalue("emulator").serve(monkeypatch, sm)
 
 
 @pytest.fixture

@@ -94,6 +94,15 @@ def test_matrix(gpu, dtype, name, gradient_name, up, fd, padding):
     assert error(dx, torch.autograd.grad(want, exact_x, dy.double())[0]) < eps**0.5
 
 
+@pytest.mark.parametrize("gpu", ["turing"], indirect=True)
+def test_turing_has_the_float16_matrix_kernels(gpu):
+    for shape, padding in zip(SHAPES, PADDINGS):
+        test_matrix(gpu, "float16", *shape, padding)
+    test_intermediates_that_overflow_float16_do_not_show(gpu, *SHAPES[2])
+    Layer(gpu.device, torch.bfloat16, 2, (12,)).value()
+    gpu.assert_last_kernel("filtered_lrelu_streaming")
+
+
 @pytest.mark.parametrize(("_", "__", "up", "fd"), SHAPES)
 def test_matrix_and_streaming_kernels_read_each_others_records(gpu, _, __, up, fd):
     judge.check(tuned_case("float16", up, fd, PADDINGS[2], flip_filter=True), gpu.device)

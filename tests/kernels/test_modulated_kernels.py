@@ -3,12 +3,14 @@
 from unittest import mock
 
 import pytest
+import torch
 from harness import judge
 
 from stylegan_ops.ops import torch_internals
-from stylegan_ops.ops.modulated_conv2d import folding, rules
+from stylegan_ops.ops.modulated_conv2d import folding, library_convolvers, own_rules, rules
 
 NARROW = ["float16", "bfloat16"]
+ON_TURING = pytest.mark.parametrize("gpu", ["turing"], indirect=True)
 LAYER = {"act": "lrelu", "clamp": 2}
 
 
@@ -30,6 +32,7 @@ def tf32(gpu, monkeypatch):
 def no_tiles(monkeypatch):
     monkeypatch.setattr(rules, "TILES_FORWARD", 0)
     monkeypatch.setattr(rules, "TILES_BACKWARD", 0)
+    monkeypatch.setattr(own_rules, "_UPSAMPLING_RATIO", 0)
 
 
 @pytest.mark.parametrize("dtype", NARROW)
@@ -61,6 +64,42 @@ def test_tiles_in_tf32(gpu, outputs, block):
     gpu.assert_kernels(f"modulated_tiles_aligned_{block}_f32", "modulated_pass_to_planes_gradient")
 
 
+@pytest.mark.parametrize(
+    "dtype, x, outputs, options",
+    [
+        (
+            "float16",
+            (2, 19, 5, 64),
+            37,
+            {"noise": (2, 1, 10, 128), "noise_gain": (), "b": (37,), **LAYER},
+        ),
+        ("bfloat16", (3, 5, 6, 32), 9, {"flip_weight": False, "b": (9,), "act": "relu"}),
+        ("float32", (2, 27, 7, 28), 20, {"noise": (14, 56), "input_gain": (27,), **LAYER}),
+        ("float16", (1, 3, 1, 8), 3, {"plain": True, "f": (4,)}),
+    ],
+)
+@pytest.mark.usefixtures("tf32")
+def test_upsampling(gpu, dtype, x, outputs, options):
+    options = {"up": 2, "f": (4, 4), "padding": 1, "tf32": dtype == "float32", **options}
+    check(gpu, dtype, x, outputs, 3, wanted=("x",), **options)
+    gpu.assert_kernels("modulated_upsampling")
+
+
+@ON_TURING
+def test_turing_has_the_float16_kernels(gpu):
+    test_tiles_with_padding_one(gpu, "float16", 20, 32)
+    test_tiles_with_even_padding(gpu, "float16", 2, 33, 64)
+    test_upsampling(gpu, "float16", (2, 19, 5, 32), 9, {"noise": (10, 64), "b": (9,), **LAYER})
+
+
+@ON_TURING
+@pytest.mark.usefixtures("tf32")
+def test_turing_takes_other_ways_for_other_dtypes(gpu):
+    for dtype in ("bfloat16", "float32"):
+        check(gpu, dtype, (2, 8, 8, 8), 8, 3, tf32=dtype == "float32", padding=1, b=(8,), **LAYER)
+    gpu.assert_kernels("modulated_pass_planar_bf16", "modulated_pass_planar_f32")
+
+
 @pytest.mark.parametrize("dtype", [*NARROW, "float32"])
 @pytest.mark.parametrize("inputs, outputs, side", [(37, 3, 6), (9, 4, 50), (3, 21, 6), (1, 9, 50)])
 def test_thin(gpu, dtype, inputs, outputs, side):
@@ -75,6 +114,13 @@ def test_thin(gpu, dtype, inputs, outputs, side):
 def test_matrices(gpu, plain, epilogue, inputs):
     check(gpu, "float16", (2, inputs, 8, 12), 21, 1, plain=plain, **epilogue)
     gpu.assert_kernels("modulated_pack", "modulated_output_gradients")
+
+
+def test_matrices_image_by_image(gpu, monkeypatch):
+    monkeypatch.setattr(library_convolvers, "_LARGE_IMAGE", 0)
+    with mock.patch.object(torch, "mm", wraps=torch.mm) as multiply:
+        check(gpu, "float16", (3, 13, 8, 12), 21, 1)
+    assert multiply.called
 
 
 @pytest.mark.parametrize("dtype", [*NARROW, "float32"])

@@ -7,8 +7,8 @@ import torch
 from .devices import Kernels
 
 # The oldest image with kernels for each type, as in csrc/common/device.cuh.
-_FOR_LIBRARIES = {torch.float16: 80, torch.bfloat16: 80, torch.float32: 80}
-_FOR_OUR_KERNELS = {torch.float16: 80, torch.bfloat16: 80, torch.float32: 80}
+_FOR_LIBRARIES = {torch.float16: 70, torch.bfloat16: 80, torch.float32: 80}
+_FOR_OUR_KERNELS = {torch.float16: 75, torch.bfloat16: 80, torch.float32: 80}
 # These are sm_75, and take the instructions, but have no tensor cores to run them on.
 _WITHOUT = re.compile(r"GTX 16|\bMX ?\d|\bT\d{3}|CMP 30HX")
 # On RTX 30, 40 and 50, TF32 has the rate of float32, and on their workstation twins twice that.

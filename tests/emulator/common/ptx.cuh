@@ -120,19 +120,22 @@ inline void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
           lanes[4 * g + k % 4].a[i / 2 + k / 4 * 2] * lanes[4 * (2 * t + i % 2) + k % 4].b[k / 4];
 }
 
-// A copy lands only when it is waited for, and spoils its target until then.
+// A copy lands only when it is waited for, and spoils its target until then. Turing's land at once.
 struct Copy {
   u32* to;
   u32 value;
+  int group;
 };
 inline struct {
   Copy copies[256];
-  int count;
+  int count, groups;
 } pending[emulator::kMaxThreads];
 
 inline void copy_async(u32* to, i32 index, const void* from) {
   auto& own = pending[emulator::thread()];
-  own.copies[own.count++] = {to + index, *emulator::aligned(static_cast<const u32*>(from))};
+  to[index] = *emulator::aligned(static_cast<const u32*>(from));
+  if (__CUDA_ARCH__ < 800) return;
+  own.copies[own.count++] = {to + index, to[index], own.groups};
   to[index] = ~0u;
 }
 
@@ -145,9 +148,25 @@ void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {
     copy_async(to, index + i, (is_wanted ? static_cast<const u32*>(from) : kZeros) + i);
 }
 
+inline void end_copy_group() { pending[emulator::thread()].groups++; }
+
+template <int kLatest>
+void wait_for_groups_but() {
+  auto& own = pending[emulator::thread()];
+  int left = 0;
+  for (int i = 0; i < own.count; i++) {
+    const Copy& copy = own.copies[i];
+    if (copy.group < own.groups - kLatest)
+      *copy.to = copy.value;
+    else
+      own.copies[left++] = copy;
+  }
+  own.count = left;
+}
+
 inline void wait_for_copies() {
-  for (auto& own = pending[emulator::thread()]; own.count > 0; own.count--)
-    *own.copies[own.count - 1].to = own.copies[own.count - 1].value;
+  end_copy_group();
+  wait_for_groups_but<0>();
 }
 
 inline void load_either_way(u32 (&into)[4], const void* row, bool is_transposed) {

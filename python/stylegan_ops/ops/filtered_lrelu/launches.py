@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from ... import settings
+from ...native import tensor_cores
 from ...native.descriptions import Description, as_filter
 from ...native.devices import Kernels
 from ...native.launch import Launch
@@ -83,7 +84,7 @@ def _fused(
         "sign_rows": codes.shape[3] if codes else 0,
         "sign_x": spec.sign_x,
         "sign_y": spec.sign_y,
-        "precise": precise,
+        "precise": precise or not tensor_cores.serve_our_kernels(kernels, x.dtype),
         "bias_is_wide": bias is not None and bias.dtype is not x.dtype,
     }
     launch = Launch(kernels, "filtered_lrelu", x.dtype, inputs, outputs, constants)

@@ -16,6 +16,8 @@ from .launches import Run
 # cuBLAS is several times slower unless each matrix's contiguous side is a multiple of this. Where
 # no order of the operands gives that, one product takes the whole multiples, and one the last few.
 _VECTOR = 8
+# To read an image of this many values for that second product takes longer than a call.
+_LARGE_IMAGE = 2**24
 # A matrix product has about a block for each square of this side, and a GPU wants this many blocks.
 _TILE, _BLOCKS = 128, 256
 
@@ -48,7 +50,20 @@ class Matrices(Convolver):
             layout = WeightLayout(image_stride, read_stride, made_stride, 0, read, padded, False)
         else:
             layout = WeightLayout(image_stride, made_stride, read_stride, 0, padded, read, False)
-        pack = self.pack(packed, layout)
+        pack, pixels = self.pack(packed, layout), x.shape[2] * x.shape[3]
+
+        def image_by_image(x: Tensor, weight: Tensor, styles: Operand, gain: Operand) -> Tensor:
+            """Each product runs over into the next image, which then overwrites that."""
+            weights = pack(weight, styles, gain)[0]
+            weights = weights.as_strided((images, padded, read), (image_stride, *strides))
+            result = x.new_empty((images * made + padded - made) * pixels)
+            places = result.as_strided((images, padded, pixels), (made * pixels, pixels, 1))
+            for one, other, into in zip(weights, x.view(images, read, -1), places):
+                torch.mm(one, other, out=into)
+            return result.resize_(y.shape)
+
+        if whole != made and (images == 1 or read * pixels >= _LARGE_IMAGE):
+            return image_by_image
 
         def run(x: Tensor, weight: Tensor, styles: Operand, gain: Operand) -> Tensor:
             weights = pack(weight, styles, gain)[0]

@@ -1,13 +1,14 @@
 """Convolvers for `image_weights`, by our own kernels."""
 
-from typing import Optional
+from typing import Optional, Tuple
 
 import torch
+from torch import Tensor
 
-from ...native.descriptions import Description
+from ...native.descriptions import Description, as_filter
 from ...native.launch import Launch
 from . import forms
-from .forms import NO_EPILOGUE, Epilogue, WeightLayout, round_up
+from .forms import NO_EPILOGUE, Epilogue, WeightLayout, aligned, round_up
 from .image_weights import Convolver
 from .launches import Run
 
@@ -72,10 +73,9 @@ class Tiles(_OwnKernels):
         made, padding = y.shape[1], self.spec.padding[0]
         # The wider block reads x half as often, which is worth some more padding.
         block = 64 if round_up(made, 64) <= 1.15 * round_up(made, 32) else 32
-        chunk = _CHUNK_BYTES // (4 if x.dtype is torch.float32 else 2)
-        made, read = round_up(made, block), round_up(x.shape[1], chunk)
-        fragments = x.new((forms.modulated_images(self.operands), made * read * 9))
-        stride = fragments.shape[1] if self.operands.styles else 0
+        fragments, layout = self._fragments(
+            block, self.spec.flip_weight == is_transposed, is_transposed
+        )
         launch = Launch(
             self.kernels,
             "tiled_convolution",
@@ -84,21 +84,59 @@ class Tiles(_OwnKernels):
             outputs={"y": y},
             constants={
                 "epilogue": epilogue.fields(),
-                "fragments_image_stride": stride,
+                "fragments_image_stride": layout.image_stride,
                 "sizes": _sizes(x, y.shape[1], 2 - padding if is_transposed else padding),
                 "fragment_block": block,
             },
         )
         if not launch.is_accepted():
             return None
-        channels = (read, made) if is_transposed else (made, read)
-        reverses_taps = self.spec.flip_weight == is_transposed
-        pack = self.pack(
-            fragments, WeightLayout(stride, 0, 0, 0, *channels, reverses_taps, block, is_transposed)
-        )
-        convolve = launch.run
+        pack, convolve = self.pack(fragments, layout), launch.run
         return lambda x, weight, styles, gain, *rest: convolve(
             x, pack(weight, styles, gain)[0], *rest
+        )
+
+    def upsampling(self) -> Optional[Run]:
+        """A function of all operands, for up=2 and padding=1. It has no gradients of this kind."""
+        epilogue, f = forms.epilogue_of(self.spec, self.operands), self.operands.f
+        # A transposed convolution is a true convolution, and the other kind a correlation.
+        fragments, layout = self._fragments(32, self.spec.flip_weight, is_transposed=False)
+        launch = Launch(
+            self.kernels,
+            "upsampling_convolution",
+            self.x.dtype,
+            inputs={"x": self.x, "fragments": fragments, "filter.data": f, **epilogue.inputs()},
+            outputs={"y": self.y},
+            constants={
+                "filter": as_filter(f, flip=False),
+                "epilogue": epilogue.fields(),
+                "fragments_image_stride": layout.image_stride,
+                "sizes": _sizes(self.x, self.y.shape[1], 1),
+            },
+        )
+        if not launch.is_accepted():
+            return None
+        pack, convolve = self.pack(fragments, layout), launch.run
+
+        def run(x: Tensor, weight: Tensor, *others: Optional[Tensor]) -> Tensor:
+            styles, b, noise, input_gain, noise_gain, f = others
+            packed = pack(weight, styles, input_gain)[0]
+            y: Tensor = convolve(aligned(x), packed, f, b, aligned(noise), noise_gain)
+            return y
+
+        return run
+
+    def _fragments(
+        self, block: int, reverses_taps: bool, is_transposed: bool
+    ) -> Tuple[Description, WeightLayout]:
+        """The weights as tiles.h lays them out, for blocks of this many of the channels made."""
+        chunk = _CHUNK_BYTES // (4 if self.x.dtype is torch.float32 else 2)
+        outputs = round_up(self.y.shape[1], chunk if is_transposed else block)
+        inputs = round_up(self.x.shape[1], block if is_transposed else chunk)
+        fragments = self.x.new((forms.modulated_images(self.operands), outputs * inputs * 9))
+        stride = fragments.shape[1] if self.operands.styles else 0
+        return fragments, WeightLayout(
+            stride, 0, 0, 0, outputs, inputs, reverses_taps, block, is_transposed
         )
 
 

@@ -1,5 +1,6 @@
 """Which of our own convolutions are better than a library's, for a call and a GPU."""
 
+import math
 from typing import Iterator, Optional, Type
 
 import torch
@@ -9,11 +10,14 @@ from ...native.devices import Kernels
 from . import own_convolvers
 from .forms import Descriptions
 from .image_weights import Convolver
+from .launches import Run
 from .spec import Spec
 
 _THIN_CHANNELS = 4
 # Where cuDNN would need padded channels, the limit on the ratio is this many times higher.
 _PADDING_BONUS = 3.2
+# The upsampling kernel also spares the filter's pass, over four times as many pixels.
+_UPSAMPLING_RATIO = 48
 
 
 def convolvers(
@@ -33,14 +37,29 @@ def convolvers(
     is_thin = min(inputs, outputs) <= _THIN_CHANNELS and not spec.demodulate
     if is_pointwise and is_thin and x.shape[2] * x.shape[3] % 4 == 0:
         yield own_convolvers.Thin
-    is_narrow = x.dtype is not torch.float32 or spec.allows_tf32
-    if not (is_narrow and tensor_cores.serve_our_kernels(kernels, x.dtype)):
-        return
-    ratio = inputs * outputs / (inputs + outputs) * _cost_of_products(kernels, x.dtype)
     bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
-    is_cheap = most_ratio is None or ratio <= most_ratio * bonus
-    if kernel == [3, 3] and len(set(spec.padding)) == 1 and is_cheap:
+    limit = math.inf if most_ratio is None else most_ratio * bonus
+    if len(set(spec.padding)) == 1 and _suits_tiles(kernels, spec, operands, limit):
         yield own_convolvers.Tiles
+
+
+def upsampling(kernels: Kernels, spec: Spec, operands: Descriptions) -> Optional[Run]:
+    """The forward pass of StyleGAN2's upsampling layer, if one kernel does it best."""
+    is_usual = (spec.up, spec.down) == (2, 1) and set(spec.padding) == {1}
+    if not (is_usual and _suits_tiles(kernels, spec, operands, _UPSAMPLING_RATIO)):
+        return None
+    return own_convolvers.Tiles(kernels, spec, operands).upsampling()
+
+
+def _suits_tiles(kernels: Kernels, spec: Spec, operands: Descriptions, most_ratio: float) -> bool:
+    outputs, inputs, *kernel = operands.weight.shape
+    dtype = operands.x.dtype
+    return (
+        kernel == [3, 3]
+        and (dtype is not torch.float32 or spec.allows_tf32)
+        and tensor_cores.serve_our_kernels(kernels, dtype)
+        and inputs * outputs / (inputs + outputs) * _cost_of_products(kernels, dtype) <= most_ratio
+    )
 
 
 def _cost_of_products(kernels: Kernels, dtype: torch.dtype) -> int:

@@ -37,7 +37,8 @@ def forward(
         run = image_weights.forward(convolver(kernels, spec, operands))
         if run is not None:
             return run
-    return _shared(kernels, spec, operands).forward()
+    upsampling = own_rules.upsampling(kernels, spec, operands)
+    return upsampling or _shared(kernels, spec, operands).forward()
 
 
 def forward_for_backward(

@@ -13,7 +13,7 @@ import pytest
 from stylegan_ops import cli
 from stylegan_ops.doctor import toolchain
 from stylegan_ops.doctor.forecast import Forecast, Machine
-from stylegan_ops.dropin import digests
+from stylegan_ops.recognition import syntax
 
 REPOSITORIES = Path(__file__).resolve().parents[1] / "dropin" / "repositories"
 WITH_A_GPU = Machine(
@@ -240,12 +240,12 @@ def test_links_odd_names_and_files_that_cannot_be_read(tmp_path):
     (project / "dangling.py").symlink_to("nowhere")
     os.mkfifo(project / "pipe.py")
 
-    def read(path, read=digests.read):  # Permissions would not stop root.
+    def read(path, read=syntax.read):  # Permissions would not stop root.
         if path.endswith("locked.py"):
             raise PermissionError(13, "Permission denied")
         return read(path)
 
-    with mock.patch.object(digests, "read", read):
+    with mock.patch.object(syntax, "read", read):
         assert set(places(project)) == {
             *("odd\\udcff\\n.py:1", "link/linked.py:1", "locked.py:1", "nested.py:1", "binary.py:1")
         }

@@ -29,17 +29,19 @@ def test_every_function_gives_the_oracles_values(device):
         assert torch.allclose(result.cpu(), getattr(oracle, name)(x=x, **options)), name
 
 
-@pytest.mark.parametrize("impl, gradient", [("cuda", [1, 1]), ("ref", [1, 0])])
-def test_the_gradient_of_a_clamped_linear_layer_is_upstreams(device, impl, gradient):
+@pytest.mark.parametrize("impl", ["cuda", "ref"])
+def test_the_gradient_of_a_clamped_linear_layer_is_upstreams(device, impl):
+    gradient = [1, 1] if impl == device == "cuda" else [1, 0]
     x = torch.tensor([[1.0, 300.0]], device=device, requires_grad=True)
     y = bias_act.bias_act(x, clamp=256, impl=impl)
     assert y.tolist() == [[1, 256]]
     assert torch.autograd.grad(y.sum(), x)[0].tolist() == [gradient]
 
 
-def test_nan_is_clamped_as_upstream(device):
+def test_nan_is_clamped_only_where_upstreams_kernel_runs(device):
     x = torch.tensor([[math.nan]], device=device)
-    assert bias_act.bias_act(x, act="lrelu", clamp=256).item() == -256
+    y = bias_act.bias_act(x, act="lrelu", clamp=256).item()
+    assert y == -256 if device == "cuda" else math.isnan(y)
     assert math.isnan(bias_act.bias_act(x, act="lrelu", clamp=256, impl="ref").item())
 
 

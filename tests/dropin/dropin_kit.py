@@ -14,9 +14,12 @@ from pathlib import Path
 import torch
 
 import stylegan_ops
+from stylegan_ops.reads.redirect import redirect_of
 
 REPOSITORIES = Path(__file__).resolve().parent / "repositories"
 TABLE = REPOSITORIES / "fingerprints.json"
+MODULES = REPOSITORIES / "modules.json"
+LAYERS = REPOSITORIES.parents[1] / "layers" / "repositories"
 PACKAGE = Path(stylegan_ops.__file__).resolve().parent
 COMMAND = [sys.executable, "-m", "stylegan_ops"]
 
@@ -91,6 +94,14 @@ def append(path, text):
     path.write_text(path.read_text() + text)
 
 
+def make_unknown(*wrappers):
+    """Change the text of these files, and not their meaning."""
+    for path in wrappers:
+        text = path.read_text()
+        path.write_text(text.replace("dy", "gradient").replace("nothing", "absent"))
+        assert path.read_text() != text
+
+
 def write(folder, files):
     for name, text in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
@@ -98,7 +109,7 @@ def write(folder, files):
 
 
 def is_rebound(function):
-    return "stylegan_ops" in function.__code__.co_filename
+    return redirect_of(function) is not None
 
 
 def learn(path, *flags):

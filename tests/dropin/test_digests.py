@@ -2,7 +2,7 @@
 
 import pytest
 
-from stylegan_ops.dropin import digests
+from stylegan_ops.recognition import digests, stored_modules
 
 SOURCE = '#define A 1\nint f(int x) { return x + A; }\nconst char* s = "a // b";\n'
 MODULE = 'def f(x):\n    if x:\n        x = g(x, "a # b")\n    return x\n'
@@ -38,14 +38,14 @@ def test_any_other_change_to_a_source_counts(old, new):
     ],
 )
 def test_a_module_is_the_same_but_for_comments_docstrings_and_layout(old, new):
-    assert digests.of_module(MODULE.replace(old, new)) == digests.of_module(MODULE)
+    assert stored_modules.of_module(MODULE.replace(old, new)) == stored_modules.of_module(MODULE)
 
 
 @pytest.mark.parametrize(
     "old, new", [("    return", "        return"), ("# b", "# c"), ('"a', 'b"a'), ("g(", "h(")]
 )
 def test_any_other_change_to_a_module_counts(old, new):
-    assert digests.of_module(MODULE.replace(old, new)) != digests.of_module(MODULE)
+    assert stored_modules.of_module(MODULE.replace(old, new)) != stored_modules.of_module(MODULE)
 
 
 def test_line_endings_a_byte_order_mark_and_a_foreign_comment_do_not_count(tmp_path):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import torch
-from dropin_kit import append, enter, isolated, output
+from dropin_kit import enter, isolated, make_unknown, output
 
 
 def needs(*modules):
@@ -32,8 +32,7 @@ def assert_close(actual, expected):
 @isolated
 def test_compile(eager, device, wrappers):
     if wrappers == "unknown":
-        append(eager / "op/fused_act.py", "CHANGED = True\n")
-        append(eager / "op/upfirdn2d.py", "CHANGED = True\n")
+        make_unknown(eager / "op/fused_act.py", eager / "op/upfirdn2d.py")
     model = generator(eager).to(device)
     compiled = torch.compile(model, fullgraph=wrappers == "known", backend="aot_eager")
     z = torch.randn(3, 8, device=device, requires_grad=True)

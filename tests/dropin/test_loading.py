@@ -9,7 +9,16 @@ import sys
 
 import pytest
 import torch
-from dropin_kit import append, enter, fake_compiler, is_rebound, isolated, messages, write
+from dropin_kit import (
+    append,
+    enter,
+    fake_compiler,
+    is_rebound,
+    isolated,
+    make_unknown,
+    messages,
+    write,
+)
 from harness import oracle
 from torch.utils import cpp_extension
 
@@ -29,8 +38,7 @@ def test_load_is_served_in_silence(eager):
 
 @isolated
 def test_an_unknown_wrapper_runs_on_the_plugins(eager, device):
-    for name in ("fused_act.py", "upfirdn2d.py"):
-        append(eager / "op" / name, "CHANGED = True\n")
+    make_unknown(eager / "op/fused_act.py", eager / "op/upfirdn2d.py")
     enter(eager)
     from op import fused_leaky_relu, upfirdn2d
 
@@ -174,7 +182,7 @@ def test_install_after_a_failed_import(eager):
 
 @isolated
 def test_install_revives_wrappers_that_had_given_up(lazy, prebuilt):
-    append(lazy / "torch_utils/ops/bias_act.py", "CHANGED = True\n")
+    make_unknown(lazy / "torch_utils/ops/bias_act.py")
     sys.path[:0] = [str(lazy), str(prebuilt)]
     from restorer.fused_act import fused_leaky_relu
     from torch_utils.ops import bias_act

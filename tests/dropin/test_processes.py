@@ -14,7 +14,7 @@ import pytest
 import torch
 from dropin_kit import COMMAND, PACKAGE, append, environment, execute, output
 
-from stylegan_ops.dropin.children import STARTUP
+from stylegan_ops.dropin.processes import STARTUP
 
 RUN = [*COMMAND, "run"]
 DRAW = "import torch, model; print('drew', *model.Generator()(torch.zeros(1, 8)).shape)"

@@ -1,24 +1,35 @@
 """Rebound modules keep their signatures, their meaning and their pickles."""
 
 import inspect
+import os
 import pickle
 import sys
 import types
 
 import pytest
 import torch
-from dropin_kit import append, enter, fake_compiler, isolated, learn, messages, output, write
+from dropin_kit import (
+    LAYERS,
+    MODULES,
+    append,
+    enter,
+    fake_compiler,
+    is_rebound,
+    isolated,
+    learn,
+    messages,
+    output,
+    write,
+)
 from harness import oracle
 
-from stylegan_ops.compat import convolution, nvlabs
-from stylegan_ops.dropin import (
-    dialects,
-    extensions,
-    fingerprints,
-    plugins,
-    recognition,
-    replacements,
-)
+from stylegan_ops import families
+from stylegan_ops.compat import nvlabs
+from stylegan_ops.dropin import hooks, plugins
+from stylegan_ops.recognition import extensions, fingerprints
+
+CATALOGUE = families.catalogue()
+OPERATORS = [each for each in CATALOGUE.replacements if each.is_operator]
 
 
 def draw(*shapes):
@@ -62,24 +73,38 @@ def test_a_pickled_model_loads_without_the_drop_in_and_the_reverse(eager):
     assert torch.equal(pickle.loads((eager / "again.pkl").read_bytes())(z), generator(z))
 
 
+def enter_layers(**options):
+    os.environ["STYLEGAN_OPS_FINGERPRINTS"] = str(LAYERS / "fingerprints.json")
+    enter(LAYERS, **options)
+
+
 @isolated
-def test_nvlabs_modules(lazy, device):
-    enter(lazy)
+def test_nvlabs_modules(device):
+    enter_layers(ops_only=True)
     from torch_utils.ops import bias_act, conv2d_gradfix, conv2d_resample, filtered_lrelu, upfirdn2d
 
     x, b, f, w = (each.to(device) for each in draw((2, 3, 6, 5), (3,), (4,), (2, 3, 3, 3)))
     for module, name, arguments in [
-        (bias_act, "bias_act", (x, b, 1, "swish")),
-        (upfirdn2d, "upfirdn2d", (x, f, 2, 1, [1, 2])),
-        (upfirdn2d, "filter2d", (x, f)),
-        (upfirdn2d, "upsample2d", (x, f)),
-        (upfirdn2d, "downsample2d", (x, f)),
-        (filtered_lrelu, "filtered_lrelu", (x, f, f, b, 2, 2, 3)),
-        (conv2d_resample, "conv2d_resample", (x, w, f, 2)),
+        (bias_act, "bias_act", (x, b, 1, "lrelu")),
+        (upfirdn2d, "upfirdn2d", (x, f, 2, 1, [1, 2])),  # The repository's own takes no pair.
+        (upfirdn2d, "upsample2d", (x, f, 2, [1, 2])),
+        (upfirdn2d, "downsample2d", (x, f, 2, [1, 2])),
+        (filtered_lrelu, "filtered_lrelu", (x, f, f, b, 2, 2, [3, 4])),
+        (conv2d_resample, "conv2d_resample", (x, w, f, 2, 1, [1, 2])),
     ]:
         expected = getattr(oracle, name)(*arguments)
         assert torch.allclose(getattr(module, name)(*arguments).cpu(), expected), name
-    assert conv2d_gradfix.calls == ["conv_transpose2d"]
+    assert is_rebound(bias_act.bias_act) and is_rebound(conv2d_gradfix.conv2d)
+
+
+@isolated
+def test_a_stored_table_of_whole_modules_rebinds_their_operators(lazy):
+    os.environ["STYLEGAN_OPS_FINGERPRINTS"] = str(MODULES)
+    enter(lazy)
+    from torch_utils.ops import upfirdn2d
+
+    x, f = draw((2, 3, 6, 5), (4,))
+    assert torch.allclose(upfirdn2d.filter2d(x, f), oracle.filter2d(x, f))
 
 
 @isolated
@@ -94,9 +119,11 @@ def test_a_plain_pytorch_copy_is_left_alone(tmp_path):
     assert (fused_leaky_relu(0, 0), compiled) == ("theirs", [])
 
 
-def built(entry):
-    module = types.ModuleType("fork")
-    return getattr(dialects, entry.build.partition(":")[2])(module, None)
+def built(replacement):
+    def original(*arguments):
+        return "the repository's own code"
+
+    return families.builder_of(replacement)(types.ModuleType("fork"), original)
 
 
 X, B, K, TAPS = draw((2, 3, 6, 5), (3,), (3, 4), (4,))
@@ -112,38 +139,62 @@ MEANINGS = {
         oracle.upfirdn2d(X, TAPS, 2, 1, (1, 2, 1, 2), True, 4),
     ),
     "alias-free.filtered_lrelu": (
-        (X, B, TAPS, K, 2, 2, (3, 4), 0.1, 0.5),
-        oracle.filtered_lrelu(X, TAPS, K, B, 2, 2, (3, 3, 4, 4), slope=0.1, clamp=0.5),
+        (X, B, TAPS, K, 2, 2, (3, 4), 0.2, 0.5),
+        oracle.filtered_lrelu(X, TAPS, K, B, 2, 2, (3, 3, 4, 4), slope=0.2, clamp=0.5),
     ),
 }
 
 
-@pytest.mark.parametrize("dialect", sorted(MEANINGS))
-def test_each_dialect_has_its_own_meaning(dialect):
-    arguments, expected = MEANINGS[dialect]
-    result = built(replacements.by_name()[dialect])(*arguments)
+@pytest.mark.parametrize("name", sorted(MEANINGS))
+def test_each_forks_operator_has_its_own_meaning(name):
+    arguments, expected = MEANINGS[name]
+    result = built(CATALOGUE.by_name()[name])(*arguments)
     assert result.shape == expected.shape and torch.allclose(result, expected)
 
 
-@pytest.mark.parametrize("entry", replacements.OPERATORS, ids=lambda entry: entry.name)
-def test_each_operator_has_the_parameters_of_what_it_replaces(entry):
-    assert tuple(inspect.signature(built(entry)).parameters) == entry.parameters
+@pytest.mark.parametrize(
+    "name, arguments",
+    [
+        ("anycost.upfirdn2d", (X, K, 1, 1, SIDES)),
+        ("alias-free.filtered_lrelu", (X, B, TAPS, K, 2, 2, (3, 4), 0.1, 0.5)),
+        ("nvlabs.bias_act", (X.float(), B, 1, "linear", None, None, None, "cuda")),
+    ],
+)
+def test_a_cpu_path_that_differs_from_the_kernel_keeps_running(name, arguments):
+    assert built(CATALOGUE.by_name()[name])(*arguments) == "the repository's own code"
 
 
-@pytest.mark.parametrize("entry", replacements.OPERATORS, ids=lambda entry: entry.name)
-def test_the_import_hook_stops_for_each_operator(entry):
-    # These call upfirdn2d, or have a switch for weight gradients.
-    others = ("filter2d", "upsample2d", "downsample2d", "conv2d", "conv_transpose2d")
-    assert recognition.concerns(f"def {entry.target}(") or entry.target.startswith(others)
+@pytest.mark.parametrize("operator", OPERATORS, ids=repr)
+def test_each_operator_takes_the_parameters_of_what_it_replaces(operator):
+    assert len(inspect.signature(built(operator)).parameters) == len(operator.parameters)
 
 
-def test_the_packaged_table_names_only_what_exists():
-    table = fingerprints.read(fingerprints.PACKAGED)
-    assert set(table.functions) == {entry.name for entry in replacements.OPERATORS}
+@pytest.mark.parametrize("replacement", CATALOGUE.replacements, ids=repr)
+def test_the_import_hook_stops_for_each_replacement(replacement):
+    owner, _, name = replacement.target.rpartition(".")
+    definition = f"class {owner}:" if owner else f"def {name}():"
+    assert hooks.concerns(f"import torch\n{definition} {replacement.sign!r}")
+
+
+@pytest.mark.parametrize("family", families.FAMILIES, ids=lambda each: each.replacements[0].name)
+def test_a_family_has_digests_and_builders_for_exactly_its_replacements(family):
+    table = fingerprints.read(family.digests)
+    assert {name for name in table.functions if table.functions[name]} == {
+        each.name for each in family.replacements
+    }
+    assert set(family.builders()) == {each for each in family.replacements if not each.is_helper}
+    assert not table.modules
+
+
+def test_the_packaged_tables_give_each_text_one_meaning_and_name_only_our_plugins(monkeypatch):
+    monkeypatch.setenv("STYLEGAN_OPS_FINGERPRINTS", "")
+    table, order = CATALOGUE.digests(), CATALOGUE.replacements
     assert set(table.plugins) == set(extensions.FAMILIAR_NAMES.values())
     assert all(plugins.build(plugin, "name").__name__ == "name" for plugin in table.plugins)
     known = [digest for digests in table.functions.values() for digest in digests]
-    assert len(known) == len(set(known)) and not table.modules
+    assert len(known) == len(set(known))
+    for place, each in enumerate(order):
+        assert all(need in order[:place] for needs in each.needs.values() for need in needs)
 
 
 ACTIVATIONS = """
@@ -167,12 +218,10 @@ def test_bias_act_follows_changes_to_its_table(lazy):
     assert bias_act.bias_act(x, b, act="lrelu").item() == -2
     table["lrelu"].def_alpha, table["lrelu"].def_gain = 0.5, 3
     assert bias_act.bias_act(x, b, act="lrelu").item() == -15
-    assert dialects.activation_defaults(bias_act, "lrelu") == (0.5, 3)
     table["mine"] = table["lrelu"]
     table["lrelu"].func = abs
     for act in table:  # The repository's own function, which here is linear whatever `act` says.
         assert bias_act.bias_act(x, b, act=act).item() == -10
-        assert dialects.activation_defaults(bias_act, act) is None
 
 
 def test_so_does_the_importable_bias_act(monkeypatch):
@@ -185,42 +234,6 @@ def test_so_does_the_importable_bias_act(monkeypatch):
     assert nvlabs.bias_act.bias_act(x, b, act="mine", gain=3, clamp=25).item() == 25
 
 
-GRADFIX = """
-import torch
-weight_gradients_disabled = False
-
-def could_use_op():
-    return False
-
-def conv2d(input, weight, bias=None, stride=1, padding=0, dilation=1, groups=1):
-    return could_use_op() or torch.conv2d(input, weight, bias, stride, padding, dilation, groups)
-"""
-
-
-@isolated
-def test_a_known_gradfix_gets_our_convolution_even_with_ops_only(tmp_path):
-    write(tmp_path, {"conv2d_gradfix.py": GRADFIX})
-    learn(tmp_path)
-    enter(tmp_path, ops_only=True)
-    from conv2d_gradfix import conv2d
-
-    assert conv2d.__code__ is convolution.conv2d.__code__ and conv2d.__module__ == "conv2d_gradfix"
-
-
-NETWORK = """
-import torch
-
-def subclassed(cls):
-    return type(cls.__name__, (cls,), {})
-
-def modulated_conv2d(x):
-    return "theirs"
-
-@subclassed
-class Layer(torch.nn.Module):
-    def forward(self, x, gain=7):
-        return modulated_conv2d(x), gain
-"""
 PERSISTENCE = """
 import types
 _src_to_module_dict = {}
@@ -233,53 +246,50 @@ def _src_to_module(src):
 """
 
 
-def with_toy_layers(folder):
-    from stylegan_ops.layers import table
-
-    table.function = lambda module, original: lambda x: "ours"
-    table.method = lambda module, original: lambda self, x, gain=0: ("fused", gain)
-    needs = {"modulated_conv2d": ["toy.function"]}
-    table.REPLACEMENTS = (
-        replacements.Replacement("toy.function", "modulated_conv2d", "layers.table:function"),
-        replacements.Replacement("toy.Layer", "Layer.forward", "layers.table:method", needs),
-    )
-    write(folder, {"network.py": NETWORK, "persistence.py": PERSISTENCE})
-    for entry in table.REPLACEMENTS:
-        learn(folder / "network.py", "--as", entry.name)
-
-
 @pytest.mark.parametrize("ops_only", [False, True])
 @isolated
 def test_layers_are_rebound_in_files_and_in_the_source_of_pickles(tmp_path, ops_only):
-    with_toy_layers(tmp_path)
-    sys.path.insert(0, str(tmp_path))
+    write(tmp_path, {"persistence.py": PERSISTENCE})
+    sys.path[:0] = str(tmp_path), str(LAYERS)
     import persistence
 
-    early = persistence._src_to_module(NETWORK + "# Loaded before install().")
-    enter(tmp_path, ops_only=ops_only)
-    import network
+    # As NVlabs' decorator does, this puts a subclass under the name.
+    text = (LAYERS / "nvlabs2.py").read_text().replace("class ToRGB", "@subclassed\nclass ToRGB")
+    text = "subclassed = lambda kind: type(kind.__name__, (kind,), {})\n" + text
+    early = persistence._src_to_module(text + "# Loaded before install().")
+    enter_layers(ops_only=ops_only)
+    import nvlabs2
 
-    for module in (network, early, persistence._src_to_module(NETWORK)):
-        layer = module.Layer()
-        assert layer(0) == ("theirs" if ops_only else "fused", 7)
-        assert "forward" not in vars(layer) and "forward" not in vars(module.Layer)
+    for module in (nvlabs2, early, persistence._src_to_module(text)):
+        assert is_rebound(module.ToRGBLayer.forward) != ops_only
+        assert is_rebound(module.bias_act.bias_act)
 
 
 @isolated
 def test_what_keeps_its_own_code_is_reported(tmp_path):
-    with_toy_layers(tmp_path)
-    write(tmp_path, {"fork.py": NETWORK.replace('"theirs"', '"changed"')})
-    sys.path.insert(0, str(tmp_path))
-    import network
+    text = (LAYERS / "nvlabs3.py").read_text()
+    write(tmp_path, {"patched.py": text, "fork.py": text.replace("1e-8", "1e-6")})
+    sys.path[:0] = str(tmp_path), str(LAYERS)
+    import patched
 
-    network.modulated_conv2d = lambda x: "patched"
+    patched.modulated_conv2d = print
     with messages() as said:
-        enter(tmp_path, verbose=True)
-        import fork
-    assert (network.Layer()(0)[0], fork.Layer()(0)[0]) == ("patched", "changed")
-    assert [line.split("own code: ")[1] for line in said if str(tmp_path) in line] == [
+        enter_layers(verbose=True)
+        __import__("fork")
+    reports = [line for line in said if str(tmp_path) in line and "own code" in line]
+    assert [line.split("own code: ")[1] for line in reports] == [
         "the program has put another in its place",
         "it relies on modulated_conv2d, which keeps its own",
         "it is not recognised",
         "it relies on modulated_conv2d, which keeps its own",
     ]
+
+
+@isolated
+def test_a_second_install_does_not_take_a_change_for_the_original():
+    enter_layers()
+    from torch_utils.ops import bias_act
+
+    bias_act.functional = types.SimpleNamespace(leaky_relu=lambda x, alpha: x * 0)
+    enter_layers()
+    assert not bias_act.bias_act(X, act="lrelu").any()

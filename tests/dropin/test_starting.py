@@ -7,7 +7,7 @@ import sys
 import pytest
 from dropin_kit import COMMAND, PACKAGE, execute, output, write
 
-from stylegan_ops.dropin import children
+from stylegan_ops.dropin.processes import children
 
 RUN = [*COMMAND, "run"]
 posix_only = pytest.mark.skipif(os.name == "nt", reason="needs POSIX")
@@ -130,7 +130,7 @@ def test_a_program_without_stylegan_code_is_never_parsed(tmp_path):
     write(tmp_path, {"mine.py": "import json, decimal"})
     loaded = output(*RUN, "-c", "import mine, sys; print(*sys.modules)", cwd=tmp_path).split()
     assert "stylegan_ops.dropin.hooks" in loaded
-    assert not {"torch", "stylegan_ops.dropin.syntax"} & set(loaded)
+    assert not {"torch", "stylegan_ops.recognition.syntax"} & set(loaded)
 
 
 def test_commands_beside_a_broken_torch_and_a_damaged_package(tmp_path):

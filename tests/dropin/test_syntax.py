@@ -2,7 +2,7 @@
 
 import pytest
 
-from stylegan_ops.dropin.syntax import Source
+from stylegan_ops.recognition.syntax import Source
 
 MODULE = """
 import numpy as np
@@ -37,7 +37,8 @@ class Layer(Base):
 
 
 def digest(text, **options):
-    return Source(text).digest("Layer.forward", **options)
+    closure = Source(text).closure("Layer.forward", **options)
+    return closure and closure.digest
 
 
 def test_every_python_gives_this_digest():

@@ -1,88 +1,53 @@
 """Loads the small networks in repositories/, as they are or with their layers rebound."""
 
-import copy
-import functools
+import contextlib
+import importlib
 import itertools
 import os
 import sys
-import tempfile
-import types
 from pathlib import Path
 from unittest import mock
 
 import torch
 
-from stylegan_ops.compat import nvlabs, rosinality
-from stylegan_ops.dropin import dialects, fingerprints, rebinding, recognition, replacements, syntax
+from stylegan_ops.dropin import hooks
+from stylegan_ops.dropin.startup import _stylegan_ops_startup as startup
 
 REPOSITORIES = Path(__file__).resolve().parent / "repositories"
+TABLE = REPOSITORIES / "fingerprints.json"
 FAMILIES = ["nvlabs2", "nvlabs3", "rosinality"]
-_PREFIXES = {
-    "nvlabs2": ("stylegan2.", "nvlabs.Synthesis"),
-    "nvlabs3": ("stylegan3.", "stylegan2.FullyConnectedLayer", "nvlabs.Synthesis"),
-    "rosinality": ("rosinality.",),
-    "augment": ("nvlabs.AugmentPipe",),
-}
+_PACKAGES = ("torch_utils", "op")
+_imported = {}
 _numbers = itertools.count()
 
 
-def _module(name, **members):
-    module = types.ModuleType(name)
-    vars(module).update(members)
-    return module
-
-
-def _operators():
-    """`torch_utils.ops` and `op`, as they are once the drop-in has rebound them."""
-    modules = {
-        name: _module(name, **{k: v for k, v in vars(module).items() if not k.startswith("__")})
-        for name, module in vars(nvlabs).items()
-        if isinstance(module, types.ModuleType)
-    }
-    bias_act = modules["bias_act"]
-    bias_act.activation_funcs = copy.deepcopy(bias_act.activation_funcs)
-    for activation in bias_act.activation_funcs.values():  # The module's own count as unedited.
-        activation["func"] = eval("lambda x, **_: NotImplemented", vars(bias_act))
-    bias_act.bias_act = dialects.nvlabs_bias_act(bias_act, None)
-    bias_act.bias_act.__defaults__ = nvlabs.bias_act.bias_act.__defaults__
-    for name in "bias_act", "conv2d_resample", "filtered_lrelu":
-        rebinding.RECOGNISED[getattr(modules[name], name)] = f"nvlabs.{name}"
-    rebinding.RECOGNISED[nvlabs.conv2d_gradfix.conv2d] = "nvlabs.conv2d"
-    rebinding.RECOGNISED[rosinality.fused_leaky_relu] = "rosinality.fused_act"
-    rebinding.RECOGNISED[rosinality.upfirdn2d] = "rosinality.upfirdn2d"
-    return {"torch_utils": _module(""), "torch_utils.ops": _module("", **modules), "op": rosinality}
-
-
-@functools.lru_cache(maxsize=None)
-def table():
-    """A folder whose table.json knows the test networks."""
-    functions = {}
-    for family in _PREFIXES:
-        source = syntax.Source((REPOSITORIES / f"{family}.py").read_text())
-        for name, entry in replacements.by_name().items():
-            if name.startswith(_PREFIXES[family]) and entry.digest(source):
-                functions.setdefault(name, {})[entry.digest(source)] = family
-    folder = tempfile.TemporaryDirectory()
-    fingerprints.write(folder.name + "/table.json", fingerprints.Table({}, {}, functions))
-    return folder
-
-
-def load(family, rebound=True):
-    """A new copy of a family's module."""
-    path = REPOSITORIES / f"{family}.py"
-    text, module = path.read_text(), _module(f"{family}_{next(_numbers)}")
-    sys.modules[module.__name__] = module
-    operators = _operators()
-    sys.modules.update(operators)
+@contextlib.contextmanager
+def importing(folder=REPOSITORIES, rebound=True):
+    """Meanwhile imports go through our hook. The repository's packages are imported once."""
+    modules = _imported.setdefault((folder, rebound), {})
+    finder = startup.StyleganOpsFinder(None)
+    finder.hooks = hooks
+    finders = [finder] * rebound + sys.meta_path
+    variables = {"STYLEGAN_OPS_FINGERPRINTS": str(TABLE)}
+    sys.modules.update(modules)
     try:
-        exec(compile(text, str(path), "exec"), vars(module))
+        with mock.patch.multiple(sys, meta_path=finders, path=[str(folder), *sys.path]):
+            with mock.patch.dict(os.environ, variables):
+                yield
     finally:
-        for name in operators:
-            del sys.modules[name]
-    variables = {"STYLEGAN_OPS_FINGERPRINTS": table().name + "/table.json"}
-    if rebound:
-        with mock.patch.dict(os.environ, variables):
-            rebinding.rebind([(module, recognition.Reading(None, text))])
+        for name in [name for name in sys.modules if name.partition(".")[0] in _PACKAGES]:
+            modules[name] = sys.modules.pop(name)
+
+
+def load(family, rebound=True, folder=REPOSITORIES):
+    """A new copy of a family's module. The copies share their operators."""
+    with importing(folder, rebound):
+        module = importlib.import_module(family)
+    module.__name__ = name = f"{family}_{next(_numbers)}"
+    sys.modules[name] = sys.modules.pop(family)
+    for each in vars(module).values():
+        if getattr(each, "__module__", None) == family:
+            each.__module__ = name
     return module
 
 

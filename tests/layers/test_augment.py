@@ -4,7 +4,7 @@ import layers_kit as kit
 import pytest
 import torch
 
-from stylegan_ops.layers import augment
+from stylegan_ops.families.nvlabs import augment
 
 
 @pytest.mark.parametrize("channels", [1, 3])

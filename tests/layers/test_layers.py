@@ -9,8 +9,7 @@ import pytest
 import torch
 from layers_kit import FAMILIES, assert_close, latents
 
-from stylegan_ops.dropin import fingerprints
-from stylegan_ops.layers import rosinality, stylegan2, stylegan3, table
+from stylegan_ops.families.common import fusing
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 needs_torch_2 = pytest.mark.skipif(not hasattr(torch, "func"), reason="needs torch 2")
@@ -38,10 +37,9 @@ def with_gradients(network, images, *inputs):
 
 @pytest.fixture
 def fused_calls(monkeypatch):
-    """The arguments of each call of the operator by a replacement."""
-    calls, apply = [], stylegan2.apply
-    for module in stylegan2, stylegan3, rosinality:
-        monkeypatch.setattr(module, "apply", lambda *a: calls.append(a[0]) or apply(*a))
+    """The operands of each call of the operator by a replacement."""
+    calls, apply = [], fusing.apply
+    monkeypatch.setattr(fusing, "apply", lambda *a: calls.append(a[0]) or apply(*a))
     return calls
 
 
@@ -342,11 +340,5 @@ def test_torch_compile_makes_one_graph(family):
     G = kit.generator(family)
     torch._dynamo.reset()
     compiled = torch.compile(G, backend="eager", fullgraph=True)
-    assert_close(compiled(latents(2), noise_mode="const"), G(latents(2), noise_mode="const"))
-
-
-def test_the_packaged_table_has_digests_for_exactly_these_entries():
-    packaged = fingerprints.read(fingerprints.PACKAGED_LAYERS).functions
-    assert {name for name, digests in packaged.items() if digests} == {
-        entry.name for entry in table.REPLACEMENTS
-    }
+    with kit.importing():  # The compiler imports the modules of the functions that it meets.
+        assert_close(compiled(latents(2), noise_mode="const"), G(latents(2), noise_mode="const"))

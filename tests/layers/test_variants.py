@@ -5,8 +5,11 @@ import pytest
 import torch
 from layers_kit import assert_close, latents
 
-from stylegan_ops.dropin.rebinding import RECOGNISED
-from stylegan_ops.layers import rosinality, stylegan2, stylegan3
+from stylegan_ops.families.common.running import known_as
+from stylegan_ops.families.rosinality import layers as rosinality
+from stylegan_ops.families.rosinality.table import BASICSR_SMOOTH
+from stylegan_ops.families.stylegan2 import layers as stylegan2
+from stylegan_ops.families.stylegan3 import layers as stylegan3
 
 
 def theirs(*args, **kwargs):
@@ -18,14 +21,17 @@ def test_a_portrait_gets_noise_of_half_the_width():
     module, layer = kit.source_of(G), G.second
     forward = stylegan2.portrait_synthesis_layer(module, theirs)
     layer.square = True
-    assert forward(layer, x, w) == theirs()
+    assert forward(layer, x, w, "random", True, 1) == theirs()
     layer.square = False
     torch.manual_seed(0)
     noise = torch.randn(2, 1, 8, 4) * layer.noise_strength
     options = 2, 1, 1, layer.resample_filter, True, False
     y = module.modulated_conv2d(x, layer.weight, layer.affine(w), noise, *options)
     torch.manual_seed(0)
-    assert_close(forward(layer, x, w), module.bias_act.bias_act(y, layer.bias, 1, "lrelu", clamp=2))
+    assert_close(
+        forward(layer, x, w, "random", True, 1),
+        module.bias_act.bias_act(y, layer.bias, 1, "lrelu", clamp=2),
+    )
 
 
 def test_stylegan_xls_input_is_contiguous():
@@ -45,9 +51,9 @@ def test_a_forks_added_option_sends_the_call_to_its_own_code():
 
 @pytest.mark.parametrize("index, mode", [(0, "downsample"), (1, "upsample"), (2, None)])
 def test_basicsr_names_things_otherwise(index, mode, monkeypatch):
-    G = kit.generator("rosinality", rebound=False)
+    G = kit.generator("rosinality")
     module, conv = kit.source_of(G), [G.conv1, *G.convs][index].conv
-    monkeypatch.setitem(RECOGNISED, module.Blur.forward, "basicsr.UpFirDnSmooth")
+    monkeypatch.setattr(known_as(module.Blur.forward), "meaning", BASICSR_SMOOTH)
     conv.sample_mode, conv.smooth, conv.eps = mode, getattr(conv, "blur", None), 1e-8
     x, w = torch.randn(2, conv.weight.shape[2], 4, 4), latents(2)[:, 0]
     forward = rosinality.basicsr_modulated_conv2d(module, theirs)

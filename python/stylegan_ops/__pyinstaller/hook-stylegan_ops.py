@@ -3,7 +3,7 @@
 from pathlib import Path
 
 _PACKAGE = Path(__file__).resolve().parents[1]
-_FILES = [*_PACKAGE.glob("native/built/*"), *_PACKAGE.glob("dropin/*.json")]
+_FILES = [*_PACKAGE.glob("native/built/*"), *_PACKAGE.glob("families/*/*.json")]
 _MODULES = [path.relative_to(_PACKAGE.parent).with_suffix("") for path in _PACKAGE.rglob("*.py")]
 
 hiddenimports = [

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from .. import settings
-from ..dropin import environment
+from ..dropin.processes import environment
 from . import options
 
 

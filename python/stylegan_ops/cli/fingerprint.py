@@ -3,13 +3,14 @@
 import argparse
 import os
 import sys
-from typing import Any
 
 from .. import settings
-from ..dropin import fingerprints
+from ..recognition import fingerprints
+
+_DEFAULT_TABLE = "stylegan-ops-fingerprints.json"
 
 
-def add_parser(subparsers: Any) -> None:
+def add_parser(subparsers: "argparse._SubParsersAction[argparse.ArgumentParser]") -> None:
     parser = subparsers.add_parser(
         "fingerprint",
         help="add a fork's copies of the ops to the table of recognised files",
@@ -19,7 +20,7 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument("path", metavar="PATH", help="the fork's folder, or one file")
     parser.add_argument(
         "--as",
-        dest="entry",
+        dest="meaning",
         metavar="NAME",
         help="add only the function that this replacement is for, such as a layer's `forward`",
     )
@@ -29,8 +30,8 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--table",
         metavar="FILE",
-        default=fingerprints.PACKAGED,
-        help=f"a table of your own, for {settings.FINGERPRINTS} (default: the packaged one)",
+        help=f"the table to add to (default: the first that {settings.FINGERPRINTS} names, or "
+        f"else {_DEFAULT_TABLE} in this folder)",
     )
     parser.add_argument(
         "--plugins-only",
@@ -41,22 +42,30 @@ def add_parser(subparsers: Any) -> None:
 
 
 def handler(args: argparse.Namespace) -> int:
+    from .. import families
     from ..dropin import learning
 
     origin = args.origin or os.path.basename(os.path.abspath(args.path))
+    named = settings.extra_tables()
+    path = args.table or next(iter(named), _DEFAULT_TABLE)
     lines = []
     try:
-        is_new = not os.path.exists(args.table)
-        table = fingerprints.Table({}, {}, {}) if is_new else fingerprints.read(args.table)
-        for addition in learning.additions(args.path, args.plugins_only, args.entry):
+        is_new = not os.path.exists(path)
+        table = fingerprints.Table({}, {}, {}) if is_new else fingerprints.read(path)
+        if is_new and path in named:  # It is about to be read with the others.
+            fingerprints.write(path, table)
+        for addition in learning.additions(args.path, args.plugins_only, args.meaning):
             known = getattr(table, addition.section).setdefault(addition.name, {})
             if addition.digest not in known:
                 known[addition.digest] = f"{origin}: {addition.file}"
                 lines.append(f"added {addition.file} as {addition.name}")
         if lines:
-            fingerprints.write(args.table, table)
-    except (OSError, ValueError) as error:
+            fingerprints.write(path, table)
+    except (OSError, SyntaxError, ValueError) as error:
         print(f"stylegan-ops fingerprint: {error}", file=sys.stderr)
         return 1
+    in_use = map(os.path.abspath, (*named, *families.catalogue().tables))
+    if lines and os.path.abspath(path) not in in_use:
+        lines.append(f"To use this table, set {settings.FINGERPRINTS}={os.path.abspath(path)}")
     print("\n".join(lines) or "Nothing to add; `stylegan-ops doctor PATH` lists what is there.")
     return 0

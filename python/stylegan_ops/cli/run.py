@@ -10,7 +10,8 @@ import sysconfig
 from typing import Any, List, Optional
 
 from .. import settings
-from ..dropin import children, digests, fingerprints
+from ..dropin.processes import children
+from ..recognition import digests, fingerprints
 from . import options
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # As in a shell.

@@ -3,6 +3,7 @@
 from typing import Any, Callable, Dict, Optional, Tuple
 
 from ..ops.activations import ACTIVATIONS
+from ..ops.compiling import constant_when_compiled
 
 #: Our name for an activation, and its default alpha and gain.
 Usual = Tuple[str, float, float]
@@ -24,6 +25,7 @@ def watch(variables: Dict[str, Any]) -> LookUp:
         if name in ACTIVATIONS and getattr(function, "__globals__", None) is variables:
             usual[act] = name, function, ACTIVATIONS[name].id
 
+    @constant_when_compiled
     def look_up(act: str) -> Optional[Usual]:
         fields = _fields(variables["activation_funcs"][act])
         name, function, number = usual.get(act, ("", None, None))
@@ -31,6 +33,4 @@ def watch(variables: Dict[str, Any]) -> LookUp:
             return None
         return name, float(fields["def_alpha"]), float(fields["def_gain"])
 
-    # `torch.compiler.assume_constant_result`, without importing the compiler.
-    vars(look_up)["_dynamo_marked_constant"] = True
     return look_up

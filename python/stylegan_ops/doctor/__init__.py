@@ -33,7 +33,7 @@ def _unchecked_report() -> Json:
 
 
 def _check_installation(report: Json) -> None:
-    from ..dropin import environment
+    from ..dropin.processes import environment
     from ..native import build_info
 
     built = build_info.read() or {}

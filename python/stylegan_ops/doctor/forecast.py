@@ -4,9 +4,9 @@ import os
 import re
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from ..dropin import known_errors, recognition, survey
-from ..dropin.extensions import Verdict
+from ..dropin import known_errors, survey
 from ..dropin.mends import removed
+from ..recognition.extensions import Verdict
 from . import imports, libraries, reach, toolchain, uses
 from .libraries import Answer
 from .reach import File
@@ -94,7 +94,7 @@ class Forecast:
             if not folder or not self._holds_operators(folder):
                 return []
             paths = imports.below(os.path.dirname(folder), name.split("."))
-        plugin = None if paths else recognition.supplied(name, importer)
+        plugin = None if paths else survey.supplied(name, importer)
         if plugin:
             return [] if plugin.served else [Answer(self._unrecognised(plugin), _TRUST)]
         others = self._folders.possible(importer, top) if top else []
@@ -122,7 +122,7 @@ class Forecast:
             file.imports += [(os.path.realpath(path), use.when) for path in below]
             if below or may_have_any or member == "*" or member in text:
                 continue
-            plugin = recognition.supplied(member, file.module.path)
+            plugin = survey.supplied(member, file.module.path)
             if plugin is None:
                 cause = f"the package '{os.path.basename(package)}' has no '{member}'"
                 yield Answer(cause, _NOT_IN_THE_REPOSITORY)

@@ -30,7 +30,8 @@ def install(
     graphs    replay generators as CUDA graphs
     device    "cpu" runs on the CPU what names CUDA
     """
-    from . import children, hooks
+    from . import hooks
+    from .processes import children
 
     settings.update(trust=trust, verbose=verbose, ops_only=ops_only, graphs=graphs, device=device)
     children.reach()

@@ -96,7 +96,9 @@ def _agree(theirs: List[Optional[Tensor]], ours: List[Optional[Tensor]]) -> bool
     return True
 
 
-def _examine(module: ModuleType, name: str, theirs: Function, device: Any) -> Tuple[bool, bool]:
+def _examine(
+    module: ModuleType, name: str, theirs: Function, device: torch.device
+) -> Tuple[bool, bool]:
     """Whether it means what ours does, and whether it works. One that warns has given up."""
     devices = [device] if device.type == "cuda" else []
     with torch.random.fork_rng(devices), warnings.catch_warnings(record=True) as caught:
@@ -119,7 +121,7 @@ def _has_our_parameters(theirs: Function, ours: Function) -> bool:
 
 
 def ours_where_broken(module: ModuleType, name: str, announce: Callable[[], None]) -> Function:
-    """A function that calls the module's, unless that is ours but for a derivative that fails."""
+    """For `patching.wrap`: calls the module's, unless that is ours but for a failing derivative."""
     variables, ours = vars(module), _TRIALS[name][0]
     theirs: Function = variables[name]
     signature, is_alike = inspect.signature(ours), _has_our_parameters(theirs, ours)
@@ -131,7 +133,7 @@ def ours_where_broken(module: ModuleType, name: str, announce: Callable[[], None
         if findings[device] == (True, False):
             announce()
 
-    def choose(*args: Any, **kwargs: Any) -> Function:
+    def choose(*args: object, **kwargs: object) -> Function:
         try:
             x, other = signature.bind(*args, **kwargs).args[:2]
         except TypeError:
@@ -149,7 +151,7 @@ def ours_where_broken(module: ModuleType, name: str, announce: Callable[[], None
         is_lacking = not works or (name == "grid_sample" and other.requires_grad)
         return ours if is_same and is_lacking and x.dim() == 4 else theirs
 
-    def compared(*args: Any, **kwargs: Any) -> Tensor:
+    def compared(original: Function, *args: object, **kwargs: object) -> Tensor:
         return choose(*args, **kwargs)(*args, **kwargs)
 
     return compared

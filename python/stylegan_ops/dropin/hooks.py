@@ -4,49 +4,85 @@ This module is loaded while Python starts. It leaves the rest of the drop-in unl
 turns up that may hold StyleGAN code.
 """
 
+import contextlib
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
-from typing import Any, Dict, Iterable, List, Optional, Tuple
+from typing import TYPE_CHECKING, Callable, Dict, Iterable, List, Optional, Tuple, cast
 
 from .. import settings
 from . import mends, patching
-from .mends import lookups, removed
+from .mends import local_rank, lookups, removed
+from .processes import children
 from .startup import _stylegan_ops_startup as startup
 
-# The function that gets each of these modules once it has run. It is loaded only then. Besides,
-# `lookups` gets the libraries that have removed names.
-_LIBRARIES = {
-    "argparse": "mends.local_rank:mend",
-    "mmcv.utils.ext_loader": "loaders:intercept_load_ext",
-    "multiprocessing.spawn": "children:watch",
-    "subprocess": "children:watch",
-    "torch": "mends:mend_torch",
-    "torch.utils.cpp_extension": "loaders:intercept_load",
-}
+if TYPE_CHECKING:
+    from importlib.abc import Loader
+
 _PLUGIN_NAMES = ("fused", "upfirdn2d", "bias_act", "filtered_lrelu")  # How they begin.
+# These make a file worth a look for its plugin, its pickles, its loader or a repair.
+_WORDS = (
+    *("upfirdn2d", "bias_act", "fused_leaky_relu", "filtered_lrelu"),
+    *("_src_to_module", "def get_plugin", "def is_custom_kernel_supported"),
+    *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
+)
 
 
-def _adapt_sources(modules: List[Tuple[ModuleType, str]]) -> None:
+def concerns(text: str) -> bool:
+    """Whether a module's text may hold something for the drop-in."""
+    if any(word in text for word in _WORDS):
+        return True
+    if not text or not ("torch" in text or "torch" in sys.modules):  # Don't load our tables.
+        return False
+    from .. import families
+
+    return bool(families.catalogue(settings.ops_only()).named_in(text))
+
+
+def _intercept_load(cpp_extension: ModuleType) -> None:
+    from . import loaders
+
+    loaders.intercept_load(cpp_extension)
+
+
+def _intercept_load_ext(ext_loader: ModuleType) -> None:
+    from . import loaders
+
+    loaders.intercept_load_ext(ext_loader)
+
+
+# The function that gets each of these modules once it has run. Besides, `lookups` gets the
+# libraries that have removed names.
+_LIBRARIES: Dict[str, Callable[[ModuleType], None]] = {
+    "argparse": local_rank.mend,
+    "mmcv.utils.ext_loader": _intercept_load_ext,
+    "multiprocessing.spawn": children.watch,
+    "subprocess": children.watch,
+    "torch": mends.mend_torch,
+    "torch.utils.cpp_extension": _intercept_load,
+}
+
+
+def _adapt_sources(modules: List[Tuple[ModuleType, str]], have_just_run: bool) -> None:
     """Do all that is due to modules of a repository, each given with its text."""
-    from . import loaders, rebinding, recognition, repairs
+    from . import loaders, rebinding, repairs
 
     readings = []
     for module, text in modules:
-        reading = recognition.Reading(vars(module).get("__file__"), text)
+        reading = rebinding.read(vars(module).get("__file__"), text)
         readings.append((module, reading))
         loaders.intercept_get_plugin(module)
         if reading.verdict is not None and loaders.accept(reading.verdict):
             loaders.forget_failure(module, reading.source, reading.verdict)
-    rebinding.rebind(readings)
+    rebinding.rebind(readings, have_just_run)
     for module, text in modules:
         repairs.apply(module, text)
         _watch_pickles(module)
 
 
-def _adapt_pickled(module: ModuleType, text: str) -> None:
-    if startup.concerns(text):
-        _adapt_sources([(module, text)])
+def _adapt_pickled(module: ModuleType, text: str, has_just_run: bool) -> None:
+    if concerns(text):
+        _adapt_sources([(module, text)], has_just_run)
 
 
 def _watch_pickles(persistence: ModuleType) -> None:
@@ -55,36 +91,39 @@ def _watch_pickles(persistence: ModuleType) -> None:
     if not isinstance(made, dict):
         return
 
-    def src_to_module(original: Any, src: str) -> Any:
+    def src_to_module(original: Callable[[str], ModuleType], src: str) -> ModuleType:
         is_new = src not in made
         module = original(src)
         if is_new:
-            _adapt_pickled(module, src)
+            _adapt_pickled(module, src, has_just_run=True)
         return module
 
     patching.wrap(persistence, "_src_to_module", src_to_module)
     for text, module in list(made.items()):
-        _adapt_pickled(module, text)
+        _adapt_pickled(module, text, has_just_run=False)
 
 
-def _adapt_all(modules: Iterable[Tuple[str, ModuleType]]) -> None:
+def _adapt_all(modules: Iterable[Tuple[str, ModuleType]], have_just_run: bool) -> None:
     """Do all that is due to modules that have run. Doing it again changes nothing."""
     sources = []
     for name, module in modules:
         if name in removed.HOMES:
             lookups.watch(module)
         if name in _LIBRARIES:
-            lookups.resolve(f"{__package__}.{_LIBRARIES[name]}")(module)
-        text = startup.text_of(name, _variables(module).get("__file__"))
-        if text:
-            sources.append((module, text))
+            _LIBRARIES[name](module)
+        path = _variables(module).get("__file__")
+        if concerns(startup.text_of(name, path)):
+            from ..recognition import syntax
+
+            with contextlib.suppress(SyntaxError, ValueError):  # It has been damaged since it ran.
+                sources.append((module, syntax.read(str(path))))
     if sources:
-        _adapt_sources(sources)
+        _adapt_sources(sources, have_just_run)
 
 
 def adapt(module: ModuleType) -> None:
     """Follow up on the import of one module."""
-    _adapt_all([(module.__name__, module)])
+    _adapt_all([(module.__name__, module)], have_just_run=True)
 
 
 class _Ready:
@@ -112,16 +151,16 @@ def answer(name: str, spec: Optional[ModuleSpec]) -> Optional[ModuleSpec]:
         module = loaders.answer_import(name, is_missing=spec is None)
     if spec is None and module is None:
         module = lookups.stand_in(name)
-    loader: Any = module and _Ready(module)
-    return ModuleSpec(name, loader, origin="stylegan-ops") if loader else spec
+    loader = cast("Loader", module and _Ready(module))
+    return spec if module is None else ModuleSpec(name, loader, origin="stylegan-ops")
 
 
-def _variables(module: ModuleType) -> Dict[str, Any]:
+def _variables(module: ModuleType) -> Dict[str, object]:
     """Like `vars`, which would make a lazy module load."""
     return ModuleType.__getattribute__(module, "__dict__")  # type: ignore[no-any-return]
 
 
-def _has_run(module: Any) -> bool:
+def _has_run(module: ModuleType) -> bool:
     """False also while its import is under way."""
     if not issubclass(type(module), ModuleType):
         return False
@@ -133,11 +172,10 @@ def activate() -> None:
     if settings.is_off():
         return
     startup.arm().hooks = sys.modules[__name__]
-    if settings.graphs() and settings.ops_only():
-        settings.tell("--graphs does nothing with --ops-only, as it needs the layers rebound.")
     mends.start()
-    _adapt_all(
+    imported = [
         (name, module)
         for name, module in list(sys.modules.items())
         if _has_run(module) and name not in ("__main__", "__mp_main__")
-    )
+    ]
+    _adapt_all(imported, have_just_run=False)

@@ -7,23 +7,26 @@ import os
 import re
 import sys
 from types import FrameType, ModuleType
-from typing import Any, Callable, Dict, Hashable, List, Optional
+from typing import Callable, Dict, Hashable, Iterable, List, Mapping, Optional, cast
 
-from .. import settings
-from . import extensions, patching, plugins, recognition, syntax
-from .mends import guards
+from .. import families, settings
+from ..recognition import extensions, prediction, syntax
+from . import patching, plugins
+from .mends import guards, lookups
 
 #: What was served under each name, since some loaders go on to import the plugin by that name.
 served: Dict[str, ModuleType] = {}
 
-Compile = Callable[[], Any]
+Compile = Callable[[], object]
+Arguments = Mapping[str, object]
 
+_PATHS = (str, os.PathLike)
 _MMCV_OPERATOR = re.compile(r"fused_?bias_?leakyrelu|upfirdn2d|bias_act|filtered_lrelu", re.I)
 _IMPORT_SYSTEM = ("importlib", "_frozen_importlib", "stylegan_ops.", "_stylegan_ops_startup")
 
 
 def accept(verdict: extensions.Verdict) -> bool:
-    """Whether to stand in for an extension. A near miss is explained, once."""
+    """Whether to serve an extension. A near miss is explained, once."""
     if verdict.plugin is not None and not verdict.served:
         settings.tell(verdict.refusal(), key=verdict.identity)
     return verdict.served
@@ -38,28 +41,39 @@ def serve(name: str, verdict: extensions.Verdict) -> Optional[ModuleType]:
     settings.report(
         f"served the plugin '{name}' of {folder}" + (", on trust" if verdict.unfamiliar else "")
     )
+    lookups.note_stylegan()
     served[name] = plugins.build(verdict.plugin, name)
     return served[name]
 
 
-def _paths(sources: Any, folder: Any = None) -> List[str]:
-    if isinstance(sources, (str, os.PathLike)):
-        sources = [sources]
-    return [os.path.join(folder or "", os.fspath(source)) for source in sources or ()]
+def _judge(name: object, paths: List[str]) -> Optional[ModuleType]:
+    return serve(str(name), extensions.judge(families.catalogue().digests(), str(name), paths))
+
+
+def _paths(sources: object, folder: object = None) -> List[str]:
+    """Nothing, unless it is a path or a list of them. To look into an iterator would use it up."""
+    listed = list(sources) if isinstance(sources, (list, tuple, set, frozenset)) else [sources]
+    paths = [os.fsdecode(each) for each in (folder or "", *listed) if isinstance(each, _PATHS)]
+    return [os.path.join(paths[0], each) for each in paths[1:]] if len(paths) > len(listed) else []
 
 
 def _intercept(
-    module: ModuleType, name: str, choose: Callable[[Dict[str, Any], Compile], Optional[ModuleType]]
+    module: ModuleType, name: str, choose: Callable[[Arguments, Compile], Optional[ModuleType]]
 ) -> None:
     """Let `choose` answer calls of a function, given the arguments by name and the call itself."""
     signature = inspect.signature(getattr(module, name))
 
-    def loader(original: Any, *args: Any, **kwargs: Any) -> Any:
+    def loader(original: Callable[..., object], *args: object, **kwargs: object) -> object:
         compile_ = functools.partial(original, *args, **kwargs)
         try:
-            plugin = choose(signature.bind(*args, **kwargs).arguments, compile_)
-        except (TypeError, KeyError):  # Not the call that we know: the function itself decides.
-            plugin = None
+            arguments: Arguments = signature.bind(*args, **kwargs).arguments
+        except TypeError:  # The function itself says what is wrong with this call.
+            arguments = {}
+        try:
+            plugin = choose(arguments, compile_)
+        except Exception as error:  # Said too, since many repositories hide a loader's errors.
+            settings.tell(f"could not serve a plugin ({type(error).__name__}: {error})")
+            raise
         return compile_() if plugin is None else plugin
 
     patching.wrap(module, name, loader)
@@ -72,7 +86,7 @@ class _Deferred(ModuleType):
         super().__init__(name)
         self._compiled = functools.lru_cache(maxsize=None)(compile_)
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("_"):
             raise AttributeError(name)
         return getattr(self._compiled(), name)
@@ -86,17 +100,17 @@ def _is_for_basicsr_jit() -> bool:
 def intercept_load(cpp_extension: ModuleType) -> None:
     """Intercept ``torch.utils.cpp_extension.load``."""
 
-    def choose(arguments: Dict[str, Any], compile_: Compile) -> Optional[ModuleType]:
+    def choose(arguments: Arguments, compile_: Compile) -> Optional[ModuleType]:
         # Another library may have wrapped `load` first, behind (*args, **kwargs).
         arguments = {
-            **dict(zip(("name", "sources"), arguments.get("args", ()))),
-            **arguments.get("kwargs", {}),
+            **dict(zip(("name", "sources"), cast(Iterable[object], arguments.get("args", ())))),
+            **cast(Arguments, arguments.get("kwargs", {})),
             **arguments,
         }
-        if not arguments.get("is_python_module", True) or not arguments.get("sources"):
+        name, paths = arguments.get("name"), _paths(arguments.get("sources"))
+        if not (isinstance(name, str) and paths and arguments.get("is_python_module", True)):
             return None
-        name = arguments["name"]
-        plugin = serve(name, extensions.judge(name, _paths(arguments["sources"])))
+        plugin = _judge(name, paths)
         return plugin or (_Deferred(name, compile_) if _is_for_basicsr_jit() else None)
 
     _intercept(cpp_extension, "load", choose)
@@ -109,14 +123,15 @@ def intercept_get_plugin(custom_ops: ModuleType) -> None:
     """
     answers: Dict[Hashable, Optional[ModuleType]] = {}  # Some wrappers ask again on every call.
 
-    def choose(arguments: Dict[str, Any], compile_: Compile) -> Optional[ModuleType]:
-        name, folder = arguments["module_name"], arguments.get("source_dir")
-        paths = _paths(arguments["sources"], folder) + _paths(arguments.get("headers"), folder)
+    def choose(arguments: Arguments, compile_: Compile) -> Optional[ModuleType]:
+        name, folder = str(arguments.get("module_name")), arguments.get("source_dir")
+        paths = _paths(arguments.get("sources"), folder)
         if not any(path.endswith(extensions.SOURCE_SUFFIXES) for path in paths):
             return None
+        paths += _paths(arguments.get("headers"), folder)
         key = (name, settings.trust(), *paths)
         if key not in answers:
-            answers[key] = serve(name, extensions.judge(name, paths))
+            answers[key] = _judge(name, paths)
         return answers[key]
 
     for name, function in list(vars(custom_ops).items()):
@@ -126,7 +141,7 @@ def intercept_get_plugin(custom_ops: ModuleType) -> None:
             _intercept(custom_ops, name, choose)
 
 
-def _load_ext(original: Any, *args: Any, **kwargs: Any) -> Any:
+def _load_ext(original: Callable[..., object], *args: object, **kwargs: object) -> object:
     try:
         return original(*args, **kwargs)
     except ModuleNotFoundError as error:
@@ -173,8 +188,9 @@ def _text(frame: FrameType) -> str:
 
 
 def answer_import(name: str, is_missing: bool) -> Optional[ModuleType]:
-    """Our plugin for a module that is missing or compiled, if it is one that we stand in for."""
+    """Our plugin for a module that is missing or compiled, if it is one that we serve."""
     if is_missing and name in served:
         return served[name]
-    verdict = recognition.supplied(name, os.path.abspath(_caller().f_code.co_filename))
+    importer = os.path.abspath(_caller().f_code.co_filename)
+    verdict = prediction.supplied(families.catalogue(), name, importer)
     return verdict and serve(name.rpartition(".")[2], verdict)

@@ -1,121 +1,88 @@
-"""Puts our functions into a repository's modules, under the names that pickles know them by."""
+"""Sends the calls of a repository's known functions to ours, while their assumptions hold."""
 
 import functools
-import importlib
-from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Any, Callable, Dict, Iterable, List, Optional, Sequence, Tuple
+from types import ModuleType
+from typing import Callable, Dict, Iterable, List, Optional, Tuple
 
-from .. import settings
-from . import replacements
-from .replacements import Replacement
-
-if TYPE_CHECKING:
-    from .recognition import Reading
-
-#: The name of the entry that each function is, whether it is ours or a recognised one of theirs.
-RECOGNISED: Dict[Any, str] = {}
+from .. import families, settings
+from ..families.common import running
+from ..families.common.running import Home, Known
+from ..ops.compiling import constant_when_compiled
+from ..reads.redirect import Redirect
+from ..recognition import syntax
+from ..recognition.reading import Reading
+from .mends import lookups
 
 
-def _written(module: ModuleType, function: Any) -> Optional[FunctionType]:
-    """The module's own function: this one, or the one that it decorates."""
-    if not isinstance(function, FunctionType):
+def read(path: Optional[str], text: str) -> Reading:
+    return Reading(families.catalogue(settings.ops_only()), path, text)
+
+
+def _find_home(variables: Dict[str, object]) -> Optional[Home]:
+    """The import hook passes over a file of helpers. It is read when a known function calls it."""
+    home, path = running.home_of(variables), variables.get("__file__")
+    if home is not None or not isinstance(path, str):
+        return home
+    try:
+        return Home(variables, read(path, syntax.read(path)))
+    except (OSError, SyntaxError, ValueError):  # It has no source, or that has changed.
         return None
-    if function.__globals__ is vars(module):
-        return function
-    for cell in function.__closure__ or ():
-        inner = cell.cell_contents
-        if isinstance(inner, FunctionType) and inner.__name__ == function.__name__:
-            return inner if inner.__globals__ is vars(module) else None
-    return None
 
 
-def _place(module: ModuleType, target: str) -> Tuple[Any, str]:
-    """The module or class that holds a function. NVlabs' decorator makes a subclass of a class."""
-    owner, _, name = target.rpartition(".")
-    if not owner:
-        return module, name
-    classes = getattr(vars(module).get(owner), "__mro__", ())
-    return next((each for each in classes if name in vars(each)), object), name
+def _or_original(
+    ours: Callable[..., object], original: Callable[..., object]
+) -> Callable[..., object]:
+    """For an operator. Ours has no effect before it refuses, and the original may take more."""
+
+    @functools.wraps(ours)
+    def operator(*arguments: object) -> object:
+        try:
+            return ours(*arguments)
+        except (TypeError, ValueError):
+            pass
+        return original(*arguments)
+
+    return operator
 
 
-def _get(module: ModuleType, target: str) -> Any:
-    holder, name = _place(module, target)
-    return vars(holder).get(name)
+def _redirect(module: ModuleType, known: Known, hold: Callable[[Optional[type]], bool]) -> None:
+    ours = families.builder_of(known.meaning)(module, known.original)
+    if known.meaning.is_operator:
+        ours = _or_original(ours, known.original)
 
+    @constant_when_compiled
+    def applies(kind: Optional[type] = None) -> bool:
+        return hold(kind)
 
-def is_recognised(value: Any) -> bool:
-    return isinstance(value, FunctionType) and value in RECOGNISED
-
-
-def replace(module: ModuleType, target: str, function: Callable[..., Any], entry: str) -> None:
-    """Bind a copy of `function` in the place of a module's function or method.
-
-    A copy rather than a wrapper, so that a call costs nothing more. It says that it belongs to the
-    module, and so a pickle that refers to it names the repository and not us.
-    """
-    holder, name = _place(module, target)
-    original = _written(module, vars(holder)[name])
-    is_alike = original and original.__code__.co_argcount == function.__code__.co_argcount
-    defaults = original.__defaults__ if original and is_alike else function.__defaults__
-    copy = FunctionType(
-        function.__code__, function.__globals__, name, defaults, function.__closure__
-    )
-    copy.__kwdefaults__ = function.__kwdefaults__
-    copy.__module__, copy.__qualname__ = module.__name__, target
-    copy.__doc__ = original and original.__doc__
-    RECOGNISED[copy] = entry
-    setattr(holder, name, copy)
-
-
-def _meets(module: ModuleType, name: str, accepted: Sequence[str]) -> bool:
-    first, *others = name.split(".")
-    if first not in vars(module):
-        return True
-    value = vars(module)[first]
-    for attribute in others:
-        value = getattr(value, attribute, None)
-    return is_recognised(value) and RECOGNISED[value] in accepted
+    Redirect(known.function, known.original, ours, applies, is_method=known.owner is not None)
+    known.remember()
 
 
 class _Work:
     """The rebinding of one module."""
 
-    def __init__(self, module: ModuleType, reading: "Reading") -> None:
-        self._module, self._reading = module, reading
+    def __init__(self, module: ModuleType, reading: Reading, has_just_run: bool) -> None:
+        # A later `install()` must not take what the program has changed since for the original.
+        home = None if has_just_run else running.home_of(vars(module))
+        if home is None or not set(reading.matches) <= set(home.reading.matches):
+            home = Home(vars(module), reading)
+        self._module, self.home = module, home
         self._rebound: List[str] = []
-        self._kept = {
-            target: reason
-            for target, reason in reading.unknown().items()
-            if not is_recognised(_get(module, target))
-        }
+        self._kept = reading.unknown()
+        for each in reading.matches:
+            if each.target not in self.home.known:
+                self._kept[each.target] = "the program has put another in its place"
 
-    def _obstacle(self, entry: Replacement, original: Any) -> Optional[str]:
-        written = _written(self._module, original)
-        is_decorated = self._reading.source.is_decorated(entry.target)
-        if written is None or (written is not original and not is_decorated):
-            return "the program has put another in its place"
-        return self._reading.obstacle(entry, functools.partial(_meets, self._module))
+    def apply(self, known: Known) -> None:
+        from ..families.common.assumptions import Assumptions  # It imports torch.
 
-    def apply(self, entry: Replacement) -> None:
-        if entry not in self._reading.matches:
-            return
-        original = _get(self._module, entry.target)
-        if is_recognised(original):
-            return
-        obstacle = self._obstacle(entry, original)
-        if obstacle is not None:
-            self._kept[entry.target] = obstacle
-            return
-        self._kept.pop(entry.target, None)
-        if entry.build is None:
-            RECOGNISED[original] = entry.name
-            return
-        where, _, builder = entry.build.partition(":")
-        build = getattr(importlib.import_module(f"stylegan_ops.{where}"), builder)
-        function = build(self._module, original)
-        if function is not None:
-            replace(self._module, entry.target, function, entry.name)
-            self._rebound.append(entry.target)
+        lookups.note_stylegan()
+        assumptions, target = Assumptions(known, _find_home), known.meaning.target
+        if not assumptions.judge():
+            self._kept[target] = str(assumptions.objection)
+        elif not known.is_served:
+            _redirect(self._module, known, assumptions.hold)
+            self._rebound.append(target)
 
     def report(self) -> None:
         where = vars(self._module).get("__file__", "the source in a pickle")
@@ -127,11 +94,13 @@ class _Work:
             settings.report(f"{each}{targets} in {where} keeps its own code: {reason}")
 
 
-def rebind(modules: Iterable[Tuple[ModuleType, "Reading"]]) -> None:
-    """Replace the recognised functions of modules that have run. Their classes stay."""
-    pending = [_Work(module, reading) for module, reading in modules]
-    for entry in replacements.wanted():  # In this order, since one module may need another.
+def rebind(modules: Iterable[Tuple[ModuleType, Reading]], have_just_run: bool = True) -> None:
+    """Do so for modules that have run. Their functions and classes stay the same objects."""
+    pending = [_Work(module, reading, have_just_run) for module, reading in modules]
+    for meaning in families.catalogue(settings.ops_only()).replacements:  # One may need another.
         for work in pending:
-            work.apply(entry)
+            known = work.home.known.get(meaning.target)
+            if known is not None and known.meaning is meaning:
+                work.apply(known)
     for work in pending:
         work.report()

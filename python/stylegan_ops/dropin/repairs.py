@@ -5,11 +5,12 @@ and to agree with ours wherever it works.
 """
 
 import re
-from types import ModuleType
-from typing import Any, Callable, List, NamedTuple, Sequence
+from types import FunctionType, ModuleType
+from typing import Callable, List, NamedTuple, Sequence
 
 from .. import settings
-from . import rebinding
+from ..reads.redirect import redirect_of
+from . import patching
 
 # Comparing calls a function, which may have side effects. So it is kept for code that uses one of
 # torch's private operators in a form that is gone, or that has the switch of a gradfix module.
@@ -47,11 +48,11 @@ def due(text: str) -> List[Repair]:
     ]
 
 
-def _version_check(original: Callable[[], bool], announce: Callable[[], None]) -> Any:
+def _version_check(announce: Callable[[], None]) -> Callable[..., object]:
     """It takes `torch.version.cuda` apart, and so fails on a torch that has none."""
     import torch
 
-    def is_custom_kernel_supported() -> bool:
+    def is_custom_kernel_supported(original: Callable[[], bool]) -> bool:
         try:
             return original()
         except (AttributeError, IndexError):
@@ -65,19 +66,19 @@ def _version_check(original: Callable[[], bool], announce: Callable[[], None]) -
 
 def _apply(module: ModuleType, repair: Repair) -> None:
     original = vars(module).get(repair.target)
-    if not callable(original) or rebinding.is_recognised(original):
+    if not callable(original) or (isinstance(original, FunctionType) and redirect_of(original)):
         return
 
     def announce() -> None:
         settings.report(f"mended '{repair.name}' in {vars(module).get('__file__')}")
 
     if repair.name == "cuda-version":
-        function = _version_check(original, announce)
+        around = _version_check(announce)
     else:
         from . import comparison
 
-        function = comparison.ours_where_broken(module, repair.target, announce)
-    rebinding.replace(module, repair.target, function, repair.name)
+        around = comparison.ours_where_broken(module, repair.target, announce)
+    patching.wrap(module, repair.target, around)
 
 
 def apply(module: ModuleType, text: str) -> None:

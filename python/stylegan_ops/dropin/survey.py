@@ -4,7 +4,11 @@ import os
 import re
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
-from . import digests, recognition
+from .. import families, settings
+from ..recognition import prediction, syntax
+from ..recognition.extensions import Verdict
+from ..recognition.prediction import Plan
+from . import hooks, repairs
 
 Json = Dict[str, Any]
 
@@ -32,10 +36,15 @@ class Module(NamedTuple):
     text: str
     error: str = ""  # Why it can't be read.
 
-    def plan(self) -> recognition.Plan:
-        if recognition.concerns(self.text) or _NAMES_AN_EXTENSION.search(self.text):
-            return recognition.plan(self.path, self.text)
-        return recognition.Plan(None, None)
+    def plan(self) -> Plan:
+        if hooks.concerns(self.text) or _NAMES_AN_EXTENSION.search(self.text):
+            return prediction.plan(families.catalogue(settings.ops_only()), self.path, self.text)
+        return Plan()
+
+
+def supplied(name: str, importer: str) -> Optional[Verdict]:
+    """The verdict on a module that the file `importer` imports, if it is a prebuilt plugin."""
+    return prediction.supplied(families.catalogue(), name, importer)
 
 
 def _printable(path: str) -> str:
@@ -81,14 +90,14 @@ def modules(root: str, is_installed: bool = False) -> Iterator[Module]:
     os.listdir(root)  # Only of the root is it an error that it can't be read.
     for path, error in _python_files(root):
         try:
-            text = "" if error else digests.read(path)
-        except OSError as failure:
-            text, error = "", str(failure.strerror)
+            text = "" if error else syntax.read(path)
+        except (OSError, SyntaxError, ValueError) as failure:
+            text, error = "", str(getattr(failure, "strerror", failure))
         yield Module(path, _printable(path) if is_installed else relative(path, root), text, error)
 
 
-def _outcome(module: Module, plan: recognition.Plan) -> Optional[str]:
-    if plan.dialect:
+def _outcome(module: Module, plan: Plan) -> Optional[str]:
+    if any(each.is_operator for each in plan.rebound.values()):
         return "rebound"
     if plan.verdict is None:
         return "untouched" if _DEFINES_AN_OPERATOR.search(module.text) else None
@@ -97,19 +106,18 @@ def _outcome(module: Module, plan: recognition.Plan) -> Optional[str]:
     return "served" if plan.verdict.served else "unfamiliar"
 
 
-def records(
-    root: str, plans: Iterable[Tuple[Module, recognition.Plan, Sequence[str]]]
-) -> List[Json]:
+def records(root: str, plans: Iterable[Tuple[Module, Plan, Sequence[str]]]) -> List[Json]:
     """One record for each folder in which the drop-in has something to do or to leave.
 
     Each module comes with its plan, and the mends of libraries that it needs. A record is
     `{"folder", "ok", "files"}`. Each file has `name`, `outcome` (a key of `_OUTCOMES`, or None),
-    `plugin`, `dialect`, `unrecognised`, `mends`, `rebound` and `kept` (why, by function).
+    `plugin`, `unrecognised`, `mends`, `rebound` and `kept` (why, by function).
     """
     folders: Dict[str, List[Json]] = {}
     for module, plan, mends in plans:
         verdict, outcome = plan.verdict, _outcome(module, plan)
-        if outcome or mends or plan.mends or plan.rebound or plan.kept:
+        due = [each.name for each in repairs.due(module.text) if each.target not in plan.rebound]
+        if outcome or mends or due or plan.rebound or plan.kept:
             folder, _, name = module.name.rpartition("/")
             unfamiliar = verdict.unfamiliar if verdict and verdict.plugin else []
             folders.setdefault(folder or ".", []).append(
@@ -117,9 +125,8 @@ def records(
                     "name": name,
                     "outcome": outcome,
                     "plugin": verdict and verdict.plugin,
-                    "dialect": plan.dialect,
                     "unrecognised": [relative(each, root) for each in unfamiliar],
-                    "mends": [*plan.mends, *mends],
+                    "mends": [*dict.fromkeys(due), *mends],
                     "rebound": list(plan.rebound),
                     "kept": dict(plan.kept),
                 }

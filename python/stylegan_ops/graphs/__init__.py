@@ -7,7 +7,6 @@ capture.py    turns a call into a forward and a backward graph
 recording.py  replays them behind autograd
 tensors.py    copies into and out of a graph's memory
 cuda.py       all use of torch's graph interface
-networks.py   the generators that the drop-in replays
 """
 
 import copyreg

@@ -17,7 +17,7 @@ import torch
 from torch import Tensor
 from torch.nn import Module
 
-from ..layers.checks import GLOBAL_HOOKS, has_hooks
+from ..reads.modules import GLOBAL_HOOKS, has_hooks
 from .calls import PLAIN_TENSORS
 from .errors import NotCapturable
 

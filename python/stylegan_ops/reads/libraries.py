@@ -2,14 +2,14 @@
 
 import os
 import sys
-from types import BuiltinFunctionType, FunctionType
+from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Iterator
 
 OURS = __name__.partition(".")[0]
 
 _KNOWN = ("torch", "numpy", "scipy", OURS)
 _STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", None) or os.devnull) + os.sep
-_COMPILED = (BuiltinFunctionType, type(str.join), type(str.__add__))
+_COMPILED = (BuiltinFunctionType, type(str.join), type(str.__add__), type(vars(dict)["fromkeys"]))
 
 
 def package_of(module: str) -> str:
@@ -33,8 +33,14 @@ def home_of(value: object) -> str:
     return str((value if isinstance(value, type) else type(value)).__module__)
 
 
+def is_compiled(value: object) -> bool:
+    return isinstance(value, _COMPILED)
+
+
 def unwrapped(value: object) -> Iterator[object]:
-    """An object, and each that it says it wraps."""
+    """A method's function or any other object, and each that it says it wraps."""
+    if isinstance(value, (MethodType, staticmethod, classmethod)):
+        value = value.__func__
     yield value
     if isinstance(value, FunctionType) and "__wrapped__" in vars(value):
         yield from unwrapped(vars(value)["__wrapped__"])
@@ -48,7 +54,7 @@ def is_own(module: str, name: str, value: object) -> bool:
     makers = package_of(module), OURS
     if not all(package_of(home_of(each)) in (*makers, "contextlib") for each in wrappers):
         return False
-    if not isinstance(inner, _COMPILED) and package_of(home_of(inner)) not in makers:
+    if not is_compiled(inner) and package_of(home_of(inner)) not in makers:
         return False
     if name.endswith("__") or isinstance(inner, type) or package_of(home_of(inner)) == OURS:
         return True

@@ -76,9 +76,7 @@ def functions_in(value: object, depth: int = _DEEPEST_TABLE) -> List[FunctionTyp
     """The program's functions that an object is or wraps, or that a dict holds."""
     if isinstance(value, dict) and depth:
         return [f for each in list(dict.values(value)) for f in functions_in(each, depth - 1)]
-    if isinstance(value, (staticmethod, classmethod)):
-        value = value.__func__
-    elif isinstance(value, property):
+    if isinstance(value, property):
         value = value.fget
     functions = [each for each in libraries.unwrapped(value) if isinstance(each, FunctionType)]
     return [each for each in functions if not libraries.is_library(libraries.home_of(each))]

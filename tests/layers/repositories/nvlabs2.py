@@ -2,9 +2,11 @@
 
 import torch
 from torch import nn
+from torch_utils import misc
 from torch_utils.ops import bias_act, conv2d_resample, upfirdn2d
 
 
+@misc.profiled_function
 def modulated_conv2d(
     x,
     weight,
@@ -37,7 +39,7 @@ class FullyConnectedLayer(nn.Module):
 
     def forward(self, x):
         y = x @ (self.weight * self.weight_gain).to(x.dtype).t()
-        return bias_act.bias_act(y, self.bias * self.bias_gain, act=self.activation)
+        return bias_act.bias_act(y, self.bias.to(x.dtype) * self.bias_gain, act=self.activation)
 
 
 class Conv2dLayer(nn.Module):
@@ -55,10 +57,9 @@ class Conv2dLayer(nn.Module):
         options = self.resample_filter, self.up, self.down, self.padding, 1, self.up == 1
         weight = (self.weight * self.weight_gain).to(x.dtype)
         y = conv2d_resample.conv2d_resample(x, weight, *options)
+        bias = None if self.bias is None else self.bias.to(x.dtype)
         limit = self.conv_clamp and self.conv_clamp * gain
-        return bias_act.bias_act(
-            y, self.bias, 1, self.activation, None, self.act_gain * gain, limit
-        )
+        return bias_act.bias_act(y, bias, 1, self.activation, None, self.act_gain * gain, limit)
 
 
 class SynthesisLayer(nn.Module):
@@ -74,7 +75,7 @@ class SynthesisLayer(nn.Module):
         self.activation, self.act_gain, self.conv_clamp = "lrelu", 2**0.5, 2
 
     def forward(self, x, w, noise_mode="random", fused_modconv=True, gain=1):
-        assert x.shape[2] * self.up == self.resolution
+        misc.assert_shape(x, [None, None, self.resolution // self.up])
         styles = self.affine(w)
         noise = {"random": None, "const": self.noise_const, "none": None}[noise_mode]
         if noise_mode == "random":
@@ -84,7 +85,7 @@ class SynthesisLayer(nn.Module):
         y = modulated_conv2d(x, self.weight, styles, noise, *options)
         limit = self.conv_clamp and self.conv_clamp * gain
         return bias_act.bias_act(
-            y, self.bias, 1, self.activation, None, self.act_gain * gain, limit
+            y, self.bias.to(y.dtype), 1, self.activation, None, self.act_gain * gain, limit
         )
 
 
@@ -98,7 +99,7 @@ class ToRGBLayer(nn.Module):
 
     def forward(self, x, w, fused_modconv=True):
         y = modulated_conv2d(x, self.weight * self.weight_gain, self.affine(w), demodulate=False)
-        return bias_act.bias_act(y, self.bias, clamp=self.conv_clamp)
+        return bias_act.bias_act(y, self.bias.to(y.dtype), clamp=self.conv_clamp)
 
 
 class SynthesisNetwork(nn.Module):

@@ -9,7 +9,7 @@ from torch.nn import functional
 class FusedLeakyReLU(nn.Module):
     def __init__(self, channels):
         super().__init__()
-        self.bias, self.negative_slope, self.scale = nn.Parameter(torch.zeros(channels)), 0.3, 1.2
+        self.bias, self.negative_slope, self.scale = nn.Parameter(torch.zeros(channels)), 0.2, 1.2
 
     def forward(self, input):
         return fused_leaky_relu(

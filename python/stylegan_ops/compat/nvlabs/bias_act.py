@@ -1,4 +1,4 @@
-"""A bias, an activation, a gain and a clamp in one pass, with the numbers of NVlabs' kernels."""
+"""A bias, an activation, a gain and a clamp in one pass, with the numbers of NVlabs' operator."""
 
 from typing import Any, Dict, Optional
 
@@ -12,7 +12,7 @@ from .upfirdn2d import _init
 __all__ = ["_init", "activation_funcs", "bias_act"]
 
 
-class _Record(Dict[str, Any]):
+class _Fields(Dict[str, Any]):
     """A dict whose keys are also attributes."""
 
     def __getattr__(self, name: str) -> Any:
@@ -25,11 +25,11 @@ class _Record(Dict[str, Any]):
         self[name] = value
 
 
-def _record(activation: activations.Activation) -> _Record:
+def _fields_of(activation: activations.Activation) -> _Fields:
     def func(x: Tensor, alpha: float = activation.alpha, **_: Any) -> Tensor:
         return activation.function(x, alpha)
 
-    return _Record(
+    return _Fields(
         func=func,
         def_alpha=activation.alpha,
         def_gain=activation.gain,
@@ -39,7 +39,7 @@ def _record(activation: activations.Activation) -> _Record:
     )
 
 
-activation_funcs = {name: _record(each) for name, each in activations.ACTIVATIONS.items()}
+activation_funcs = {name: _fields_of(each) for name, each in activations.ACTIVATIONS.items()}
 look_up = activation_table.watch(globals())
 
 
@@ -55,19 +55,19 @@ def bias_act(
 ) -> Tensor:
     """`stylegan_ops.bias_act`, but for two numbers that NVlabs' checkpoints were trained with.
 
-    Unless `impl` is 'ref', the gradient of 'linear' ignores the clamp, and NaN becomes -clamp
-    (0 under 'relu').
+    On a GPU, unless `impl` is 'ref', the gradient of 'linear' ignores the clamp, and NaN becomes
+    -clamp (0 under 'relu').
     """
     if act not in activation_funcs:
         raise KeyError(f"act must be one of {', '.join(activation_funcs)}, got {act!r}")
     usual = look_up(act)
     if usual is not None:
         return apply_usual(usual, x, b, dim, alpha, gain, clamp, impl)
-    entry = activation_funcs[act]  # The program's own function, in plain PyTorch.
-    y = entry.func(
-        _operator.bias_act(x, b, dim, impl=impl), alpha=entry.def_alpha if alpha is None else alpha
+    own = activation_funcs[act]  # The program's own function, in plain PyTorch.
+    y = own.func(
+        _operator.bias_act(x, b, dim, impl=impl), alpha=own.def_alpha if alpha is None else alpha
     )
-    gain = entry.def_gain if gain is None else gain
+    gain = own.def_gain if gain is None else gain
     return _operator.bias_act(y, gain=float(gain), clamp=clamp, impl=impl)
 
 
@@ -86,5 +86,6 @@ def apply_usual(
     alpha = float(usual[1]) if alpha is None else alpha  # Without `float`, torch.compile fails.
     gain = float(usual[2]) if gain is None else gain
     # Upstream's gradient for a negative slope is simply wrong, so that is not kept.
-    nvlabs_numerics = impl == "cuda" and not (isinstance(alpha, (int, float)) and alpha < 0)
+    is_kernels = impl == "cuda" and not (isinstance(x, Tensor) and not x.is_cuda)
+    nvlabs_numerics = is_kernels and not (isinstance(alpha, (int, float)) and alpha < 0)
     return _operator.apply(x, b, dim, act, alpha, gain, clamp, impl, nvlabs_numerics)

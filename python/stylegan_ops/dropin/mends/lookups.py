@@ -23,6 +23,8 @@ _EARLY = r"(^|\.)(dnnlib\.util|\w+_gradfix|basicsr\.data\.degradations)$"
 #: The instructions by which source code spells out a name, and what each raises if it is missing.
 _LOOKUPS = {"LOAD_ATTR": AttributeError, "LOAD_METHOD": AttributeError, "IMPORT_FROM": ImportError}
 
+_has_seen_stylegan = False
+
 
 def resolve(target: str) -> Any:
     """The object that the table writes as ``module`` or ``module:attribute``."""
@@ -45,12 +47,15 @@ def equivalent(row: Moved) -> Any:
     return None
 
 
+def note_stylegan() -> None:
+    """Say that a function has been recognised, or a plugin served."""
+    global _has_seen_stylegan
+    _has_seen_stylegan = True
+
+
 def _is_stylegan(frame: FrameType) -> bool:
     """Whether StyleGAN code has been recognised, or this is the part of it that runs first."""
-    from ..loaders import served
-    from ..rebinding import RECOGNISED
-
-    return bool(RECOGNISED or served or re.search(_EARLY, str(frame.f_globals.get("__name__"))))
+    return _has_seen_stylegan or bool(re.search(_EARLY, str(frame.f_globals.get("__name__"))))
 
 
 def _may_mend(mend: str, name: str, frame: FrameType, error: Type[BaseException]) -> bool:

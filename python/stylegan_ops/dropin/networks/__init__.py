@@ -8,7 +8,7 @@ from typing import IO, Any, Dict, Union
 
 import torch
 
-from . import persistence, support
+from . import persistence
 
 __all__ = ["load_network"]
 
@@ -31,7 +31,7 @@ class _Unpickler(pickle.Unpickler):
             return _storage_on_cpu
         if name == "_reconstruct_persistent_obj":
             return persistence.reconstruct
-        ours = support.find(module)
+        ours = persistence.MODULES.find(module)
         return super().find_class(module, name) if ours is None else getattr(ours, name)
 
 

@@ -8,7 +8,7 @@ import sys
 from types import ModuleType
 from typing import Any, Dict, Tuple
 
-from .. import rebinding, recognition
+from .. import rebinding
 from . import support
 
 _VERSION = 6  # Of NVlabs' format. They have published no other.
@@ -19,11 +19,11 @@ def _module_from(source: str) -> ModuleType:
     """Run a pickle's source. Its imports get our support modules, and nobody else's do."""
     digest = hashlib.sha256(source.encode("utf-8")).hexdigest()[:16]
     module = ModuleType(f"_stylegan_ops_pickled_{digest}")
-    vars(module).update(__builtins__={**vars(builtins), "__import__": support.import_})
+    vars(module).update(__builtins__={**vars(builtins), "__import__": MODULES.import_})
     vars(module).update(_stylegan_ops_source=source)
     sys.modules[module.__name__] = module
     exec(compile(source, f"<{module.__name__}>", "exec"), vars(module))
-    rebinding.rebind([(module, recognition.Reading(None, source))])
+    rebinding.rebind([(module, rebinding.read(None, source))])
     return module
 
 
@@ -48,6 +48,9 @@ def persistent_class(original: type) -> type:
     }
     persistent: Any = type(original.__name__, (original,), members)
     return persistent  # type: ignore[no-any-return]
+
+
+MODULES = support.Modules(persistent_class)
 
 
 def reconstruct(description: Dict[str, Any]) -> Any:

@@ -5,26 +5,26 @@ None of them is entered in `sys.modules` under the repository's names.
 
 import builtins
 import contextlib
-import functools
 import importlib.util
 import warnings
 from types import ModuleType
-from typing import Any, Callable, Dict, Iterator, Optional, Sequence
+from typing import Callable, Dict, Hashable, Iterator, Optional, Sequence
 
 import torch
 from torch import Tensor
 
 from ...compat import nvlabs
+from ...families.common.assumptions import OURS
+from ...families.nvlabs import FAMILY
 from ...ops import torch_internals
-from .. import rebinding, replacements
 
-_constants: Dict[Any, Tensor] = {}
+_constants: Dict[Hashable, Tensor] = {}
 
 
-class EasyDict(Dict[str, Any]):
+class EasyDict(Dict[str, object]):
     """A dict whose keys are also attributes."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name not in self:
             raise AttributeError(name)
         return self[name]
@@ -43,12 +43,16 @@ def assert_shape(tensor: Tensor, shape: Sequence[Optional[int]]) -> None:
 
 
 def constant(
-    value: Any, shape: Any = None, dtype: Any = None, device: Any = None, memory_format: Any = None
+    value: object,
+    shape: Optional[Sequence[int]] = None,
+    dtype: Optional[torch.dtype] = None,
+    device: Optional[torch.device] = None,
+    memory_format: Optional[torch.memory_format] = None,
 ) -> Tensor:
     """A tensor that is made only once, so that no call waits for a copy to the GPU."""
     plain = value.tolist() if hasattr(value, "tolist") else value
     dtype = dtype or torch.get_default_dtype()
-    key = repr(plain), shape and tuple(shape), dtype, device, memory_format
+    key = repr(plain), shape is None or tuple(shape), dtype, device, memory_format
     if key not in _constants:
         tensor = torch.tensor(plain, dtype=dtype, device=device)
         tensor = tensor if shape is None else tensor.expand(shape)
@@ -66,7 +70,7 @@ def suppress_tracer_warnings() -> Iterator[None]:
 
 
 class _Support(ModuleType):
-    def __init__(self, name: str, **members: Any) -> None:
+    def __init__(self, name: str, **members: object) -> None:
         super().__init__(name)
         vars(self).update(members)
 
@@ -74,58 +78,62 @@ class _Support(ModuleType):
 class _Uninstalled(ModuleType):
     """SciPy, which the source imports but needs only to design a new network's filters."""
 
-    def __getattr__(self, name: str) -> Any:
+    def __getattr__(self, name: str) -> object:
         if name.startswith("__"):
             raise AttributeError(name)
         raise ModuleNotFoundError(f"this needs scipy.{name}: pip install scipy", name="scipy")
 
 
-def _unchanged(function: Callable[..., Any]) -> Callable[..., Any]:
+def _unchanged(function: Callable[..., object]) -> Callable[..., object]:
     return function
 
 
-@functools.lru_cache(maxsize=None)
-def _roots() -> Dict[str, ModuleType]:
-    from .persistence import persistent_class
+class Modules:
+    """Ours for `torch_utils` and `dnnlib`."""
 
-    operators = {name: getattr(nvlabs, name) for name in nvlabs.__all__}
-    for entry in replacements.OPERATORS:  # The layers' replacements ask what they would call.
-        for module in operators.values() if entry.name.startswith("nvlabs.") else ():
-            if hasattr(module, entry.target):
-                rebinding.RECOGNISED[getattr(module, entry.target)] = entry.name
-    misc = _Support(
-        "torch_utils.misc",
-        assert_shape=assert_shape,
-        constant=constant,
-        profiled_function=_unchanged,
-        suppress_tracer_warnings=suppress_tracer_warnings,
-    )
-    torch_utils = _Support(
-        "torch_utils",
-        misc=misc,
-        ops=_Support("torch_utils.ops", **operators),
-        persistence=_Support("torch_utils.persistence", persistent_class=persistent_class),
-    )
-    util = _Support("dnnlib.util", EasyDict=EasyDict)
-    return {"torch_utils": torch_utils, "dnnlib": _Support("dnnlib", EasyDict=EasyDict, util=util)}
+    def __init__(self, persistent_class: Callable[[type], type]) -> None:
+        operators = {name: getattr(nvlabs, name) for name in nvlabs.__all__}
+        misc = _Support(
+            "torch_utils.misc",
+            assert_shape=assert_shape,
+            constant=constant,
+            profiled_function=_unchanged,
+            suppress_tracer_warnings=suppress_tracer_warnings,
+        )
+        for meaning in FAMILY.replacements:  # The layers ask what they would call.
+            for module in (misc, *operators.values()):
+                if meaning.target in vars(module):
+                    OURS[vars(module)[meaning.target]] = meaning
+        torch_utils = _Support(
+            "torch_utils",
+            misc=misc,
+            ops=_Support("torch_utils.ops", **operators),
+            persistence=_Support("torch_utils.persistence", persistent_class=persistent_class),
+        )
+        util = _Support("dnnlib.util", EasyDict=EasyDict)
+        dnnlib = _Support("dnnlib", EasyDict=EasyDict, util=util)
+        self._roots: Dict[str, ModuleType] = {"torch_utils": torch_utils, "dnnlib": dnnlib}
 
+    def find(self, name: str) -> Optional[ModuleType]:
+        """Our module for a dotted name of the repository's, if we have one."""
+        first, *others = name.split(".")
+        module = self._roots.get(first)
+        for part in others:
+            module = getattr(module, part, None)
+        return module
 
-def find(name: str) -> Optional[ModuleType]:
-    """Our module for a dotted name of the repository's, if we have one."""
-    first, *others = name.split(".")
-    module = _roots().get(first)
-    for part in others:
-        module = getattr(module, part, None)
-    return module
-
-
-def import_(
-    name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
-) -> Any:
-    """`__import__` for a pickle's source. What we lack must come from the repository itself."""
-    root, ours = name.partition(".")[0], find(name)
-    if ours is not None and all(each == "*" or hasattr(ours, each) for each in fromlist or ()):
-        return ours if fromlist else find(root)
-    if root == "scipy" and not fromlist and importlib.util.find_spec(root) is None:
-        return _Uninstalled(root)
-    return builtins.__import__(name, globals, locals, fromlist, level)
+    def import_(
+        self,
+        name: str,
+        globals: Optional[Dict[str, object]] = None,
+        locals: Optional[Dict[str, object]] = None,
+        fromlist: Sequence[str] = (),
+        level: int = 0,
+    ) -> Optional[ModuleType]:
+        """`__import__` for a pickle's source. What we lack must come from the repository itself."""
+        root, ours = name.partition(".")[0], self.find(name)
+        if ours is not None and all(each == "*" or hasattr(ours, each) for each in fromlist or ()):
+            return ours if fromlist else self.find(root)
+        if root == "scipy" and not fromlist and importlib.util.find_spec(root) is None:
+            return _Uninstalled(root)
+        return builtins.__import__(name, globals, locals, fromlist, level)

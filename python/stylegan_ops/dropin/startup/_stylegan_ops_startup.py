@@ -19,13 +19,6 @@ _WAKE_BEFORE = (
     *("torch", "torchvision", "numpy", "PIL", "scipy", "skimage", "matplotlib"),
     *("pkg_resources", "distutils", "imp", "dnnlib", "mmcv"),
 )
-# A file is looked at only if it has one of these words. Its syntax then decides what happens.
-_WORDS = (
-    *("upfirdn2d", "bias_act", "fused_leaky_relu", "FusedLeakyReLU", "filtered_lrelu", "def fma("),
-    *("odulatedConv", "modulated_conv", "_src_to_module", "def get_plugin"),
-    *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
-    *("fused_bias_leakyrelu", "def is_custom_kernel_supported"),
-)
 # Of an installed package, only the modules with one of these in their dotted name are read.
 _INSTALLED = (
     *("gan", "networks", "torch_utils", "fused_", "bias_act", "upfirdn2d", "filtered_lrelu"),
@@ -34,13 +27,8 @@ _INSTALLED = (
 _STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", None) or os.devnull) + os.sep
 
 
-def concerns(text: str) -> bool:
-    """Whether a module's text may hold something for the drop-in."""
-    return any(map(text.__contains__, _WORDS))
-
-
-def text_of(name: str, path: "Any") -> str:
-    """The text of a module that may hold something for the drop-in, and otherwise nothing."""
+def text_of(name: str, path: object) -> str:
+    """The text to look for words in, if this module may be a repository's."""
     if not isinstance(path, str) or not path.endswith(".py"):
         return ""
     if name.partition(".")[0] in ("torch", "stylegan_ops", "_stylegan_ops_startup"):
@@ -50,10 +38,9 @@ def text_of(name: str, path: "Any") -> str:
         return ""
     try:
         with open(path, encoding="utf-8", errors="replace") as file:
-            text = file.read().lstrip("\ufeff")
+            return file.read()
     except OSError:  # It comes from an archive.
         return ""
-    return text if concerns(text) else ""
 
 
 class _RunAfter:
@@ -107,9 +94,11 @@ class StyleganOpsFinder:
             spec = next(filter(None, (_ask(each, name, path, target) for each in others)), None)
         finally:
             self._searching.discard(name)
-        if spec is not None and text_of(name, spec.origin):
+        text = "" if spec is None else text_of(name, spec.origin)
+        if "torch" in text or "dnnlib" in text:  # Its own import of them would come too late.
             self.wake()
-            return run_after(spec, self.hooks.adapt) if self.hooks else spec
+        if spec and text and self.hooks and self.hooks.concerns(text):
+            return run_after(spec, self.hooks.adapt)
         return self.hooks.answer(name, spec) if self.hooks else spec
 
     def wake(self) -> None:
@@ -119,9 +108,7 @@ class StyleganOpsFinder:
         self._has_woken = True
         try:
             if self._provide_package():
-                from stylegan_ops.dropin import hooks
-
-                hooks.activate()
+                __import__("stylegan_ops.dropin.hooks", fromlist=["activate"]).activate()
         except Exception as error:  # The program may have no use for us, so it must go on.
             self.hooks = None
             sys.stderr.write(

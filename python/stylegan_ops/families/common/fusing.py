@@ -1,0 +1,82 @@
+"""The calls that the layers' replacements make, and the way back to the original."""
+
+from typing import Optional
+
+import torch
+from torch import Tensor
+from torch.nn import Module
+
+from ...ops import torch_internals as internals
+from ...ops.modulated_conv2d import apply
+from ...ops.modulated_conv2d.spec import Operands, Options
+from .checks import NUMBERS, are_ordinary
+
+
+def convolve(operands: Operands, options: Options) -> Optional[Tensor]:
+    """`modulated_conv2d`, or None where it refuses."""
+    if not are_ordinary(operands):
+        return None
+    clamp = options.clamp
+    if clamp is not None and clamps_apart(operands.x, options.act, clamp):
+        y = convolve(operands, options._replace(clamp=None))
+        return None if y is None else y.clamp(-clamp, clamp)
+    try:
+        y = apply(operands, options)
+    except (TypeError, ValueError):
+        return None
+    return y if options.act == "linear" else editable(y)
+
+
+def clamps_apart(x: Tensor, act: str, clamp: float) -> bool:
+    """Whether a clamp is left to torch, as the repository does on the CPU.
+
+    Fused, it would give the bias a second derivative of zero in place of none. An optimiser with
+    momentum steps on the one and not on the other.
+    """
+    return act == "linear" and isinstance(x, Tensor) and not x.is_cuda and clamp >= 0
+
+
+def editable(y: Tensor, is_plain_on_gpu: bool = False) -> Tensor:
+    """An activation's result, which its backward pass reads, as the repository would give it.
+
+    Its kernel's result is read too. But on the CPU it runs plain PyTorch, whose last step keeps
+    nothing, and so a program may change that result in place.
+    """
+    if (y.is_cuda and not is_plain_on_gpu) or not y.requires_grad:
+        return y
+    return y.clone() if internals.is_compiling() or not internals.is_tracing() else y
+
+
+def affine(
+    x: Tensor, weight: Tensor, bias: Optional[Tensor], weight_gain: float, bias_gain: float
+) -> Optional[Tensor]:
+    """An affine layer with its gains, or None if it has to run. Compilers fuse it anyway."""
+    if not (
+        bias is not None
+        and not internals.is_compiling()
+        and are_ordinary((x, weight, bias))
+        and x.dim() == weight.dim() == 2
+        and x.dtype == weight.dtype == bias.dtype
+        and isinstance(weight_gain, NUMBERS)
+        and isinstance(bias_gain, NUMBERS)
+    ):
+        return None
+    if not (x.requires_grad and torch.is_grad_enabled()):
+        return torch.addmm(bias, x, weight.t(), beta=bias_gain, alpha=weight_gain)
+    # x's gradient reads the weight. A scaled copy is safe from later edits, and from overflow.
+    if bias_gain == 1:
+        return torch.nn.functional.linear(x, weight * weight_gain, bias)
+    return torch.addmm(bias, x, (weight * weight_gain).t(), beta=bias_gain)
+
+
+class Resumed:
+    """Takes a layer's place in its original `forward`, once we have done a part of that.
+
+    The given attributes hold what has been called or drawn, so that nothing happens twice.
+    """
+
+    def __init__(self, layer: Module, **given: object) -> None:
+        vars(self).update(given, _resumed=layer)
+
+    def __getattr__(self, name: str) -> object:
+        return getattr(self._resumed, name)

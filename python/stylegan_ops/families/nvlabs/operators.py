@@ -1,0 +1,67 @@
+"""Those of NVlabs' operators that follow a table or a switch in the repository's module."""
+
+from types import ModuleType
+from typing import Dict, Optional, Tuple
+
+from torch import Tensor
+
+from ...compat import activation_table, convolution, nvlabs
+from ..common.family import Function
+from ..common.fusing import clamps_apart, editable
+
+_activations: Dict[ModuleType, activation_table.LookUp] = {nvlabs.bias_act: nvlabs.bias_act.look_up}
+
+
+def conv2d(module: ModuleType, original: Function) -> Function:
+    convolution.follow_repository(vars(module))
+    return convolution.conv2d
+
+
+def conv_transpose2d(module: ModuleType, original: Function) -> Function:
+    convolution.follow_repository(vars(module))
+    return convolution.conv_transpose2d
+
+
+def bias_act(module: ModuleType, original: Function) -> Function:
+    has_table = "activation_funcs" in vars(module)
+    look_up = activation_table.watch(vars(module)) if has_table else nvlabs.bias_act.look_up
+    _activations[module] = look_up
+
+    def function(
+        x: Tensor,
+        b: Optional[Tensor],
+        dim: int,
+        act: str,
+        alpha: Optional[float],
+        gain: Optional[float],
+        clamp: Optional[float],
+        impl: str,
+    ) -> Tensor:
+        usual = look_up(act)
+        if usual is None or promotes_on_cpu(x, b):
+            return original(x, b, dim, act, alpha, gain, clamp, impl)
+        if clamp is not None and clamps_apart(x, act, clamp):
+            return function(x, b, dim, act, alpha, gain, None, impl).clamp(-clamp, clamp)
+        y = nvlabs.bias_act.apply_usual(usual, x, b, dim, alpha, gain, clamp, impl)
+        return y if act == "linear" or not isinstance(y, Tensor) else editable(y)
+
+    return function
+
+
+def promotes_on_cpu(x: Tensor, bias: Optional[Tensor]) -> bool:
+    """Whether plain PyTorch, which the repositories run there, may give a wider dtype than x's."""
+    return (
+        isinstance(x, Tensor)
+        and isinstance(bias, Tensor)
+        and bias.dtype != x.dtype
+        and not x.is_cuda
+    )
+
+
+def activation_defaults(module: ModuleType, act: str) -> Optional[Tuple[float, float]]:
+    """The alpha and gain that a rebound bias_act module now gives `act` by default.
+
+    None if its `activation_funcs` no longer holds the usual function under that name.
+    """
+    usual = _activations[module](act)
+    return usual and usual[1:]

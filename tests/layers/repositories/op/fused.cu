@@ -1,0 +1,1 @@
+int fused_for_tests;

@@ -1,0 +1,1 @@
+int resampling_for_tests;

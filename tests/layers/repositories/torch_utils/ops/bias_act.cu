@@ -1,0 +1,1 @@
+int bias_act_for_tests;

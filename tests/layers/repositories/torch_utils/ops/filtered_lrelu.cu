@@ -1,0 +1,1 @@
+int filtered_lrelu_for_tests;

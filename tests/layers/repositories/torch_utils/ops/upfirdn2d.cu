@@ -1,0 +1,1 @@
+int upfirdn2d_for_tests;

@@ -1,4 +1,4 @@
-"""What data/ says of CUDA releases, GPUs and platforms."""
+"""What data/ says of CUDA releases, GPUs, platforms and torch's builds."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -36,6 +36,13 @@ class Platform:
     link: tuple[str, ...]
     imports: tuple[str, ...]
     default_sms: tuple[str, ...]
+    drivers: Mapping[str, str]  # By CUDA major, the oldest that loads its cubins.
+
+
+@dataclass(frozen=True)
+class TorchBuild:
+    torch: str
+    cuda: str
 
 
 @cache
@@ -70,6 +77,7 @@ def platforms() -> Mapping[str, Platform]:
             tuple(it["link"].split()),
             tuple(it["imports"].split()),
             tuple(it["default-sm"].split()),
+            it["driver"],
         )
         for name, it in _read("platforms.yaml")["platforms"].items()
     }
@@ -77,6 +85,22 @@ def platforms() -> Mapping[str, Platform]:
 
 def gpu_names() -> Mapping[str, str]:
     return dict(_read("gpus.yaml"))
+
+
+def cards(machine: str) -> list[tuple[int, str, list[str]]]:
+    """Each sm, with a short name for its cards, and the name of each."""
+    rows = _read("cards.yaml")[machine].items()
+    return [(int(sm), it.get("family", it["cards"][0]), it["cards"]) for sm, it in rows]
+
+
+def torch_builds() -> list[TorchBuild]:
+    rows = _read("torch.yaml")["builds"].items()
+    return [TorchBuild(torch, cuda) for cuda, torches in rows for torch in torches.split()]
+
+
+def oldest_sms() -> Mapping[TorchBuild, int]:
+    rows = _read("torch.yaml")["oldest-sm"]
+    return {TorchBuild(it["torch"], it["cuda"]): int(it["sm"]) for it in rows}
 
 
 def zig() -> Pin:

@@ -69,7 +69,15 @@ def make_wheel(folder, identifier, version=VERSION, files=None, source="5" * 20,
     torch, cuda = CELLS[tag]
     version += f"+{tag}" if torch else ""
     targets = [("ptx", sms[-1]), *(("cubin", sm) for sm in sms)]
-    images = [{"kind": kind, "sm": sm, "specific": False} for kind, sm in targets]
+    images = [
+        {
+            "kind": kind,
+            "sm": sm,
+            "specific": False,
+            "cuda": cuda or ("11.8" if sm < 100 else "12.8"),
+        }
+        for kind, sm in targets
+    ]
     record = {"version": version, "platform": platform, "torch": torch, "cuda": cuda}
     record |= {"source": source, "library": None, "images": [] if platform == "any" else images}
     files = {

@@ -1,7 +1,11 @@
 """The front page and the tags' pages, in a real browser."""
 
+import json
 import os
+import venv
 from dataclasses import replace
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from release_kit import (
@@ -15,6 +19,7 @@ from release_kit import (
     entry,
     make_build,
     program,
+    run,
 )
 from selenium import webdriver
 from selenium.webdriver.common.by import By
@@ -113,6 +118,9 @@ PASTES = {
         "pytorch==1.12.1 cudatoolkit=11.6",
         "Python 3.8, torch 1.12.1+cu116",
         "Python 3.10, CUDA 11.6, PyTorch 1.12",
+        "numpy 1.21.5, Python 2.7, 1.12.1+cu116",
+        "I have 1.12.1 with CUDA 11.6",
+        "Version: v1.12.1+cu116",
         "Ubuntu 20.04, 1.12.1, CUDA 11.6.2",
         "pytorch 1.12.1 py3.7_cuda11.6_cudnn8.3.2_0",
         "numpy==1.21.0 torchvision==0.13.1+cu116 torch==1.12.1+cu116",
@@ -134,7 +142,23 @@ PASTES = {
     ("torch 1.12, built for CPU", ""): ["1.12.1+cpu", "1.12.1 None", "pytorch=1.12 cpuonly"],
     ("torch 2.10, built for ROCm", ""): ["2.10.0+rocm12.8"],
     ("torch 2.9, CUDA 13.0", ""): ["2.9.1+cu130"],  # Its only wheel is yanked.
-    (None, ""): ["+cpu", "<b>nonsense", "Python 3.8", "CUDA 11.6", "torchaudio 2.10.0+cu128"],
+    (None, ""): [
+        "+cpu",
+        "<b>nonsense",
+        "Python 3.8",
+        "CUDA 11.6",
+        "torchaudio 2.10.0+cu128",
+        "Python 2.7",
+        "Python 2.7.18",
+        "numpy 1.21.5",
+        "1.21.5",
+        "Name: scipy Version: 1.7.3",
+        "h5py (2.10.0)",
+        "numpy-1.9.3-cp36.whl",
+        "scikit-learn 1.0.2",
+        "numpy.__version__ = '1.8.2'",
+        "My Python version is 2.7",
+    ],
 }
 
 
@@ -174,6 +198,34 @@ def test_each_copy_button_fills_the_clipboard(page, browser, url):
         assert page("version").get_attribute("value") == command
 
 
+def test_each_copy_button_has_a_name_of_its_own(page, browser):
+    names = [button.accessible_name for button in browser.find_elements(By.TAG_NAME, "button")]
+    assert len(set(names)) == 5 and names[0] == "Copy the install command"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif("STYLEGAN_OPS_TEST_INDEX" not in os.environ, reason="needs a real build")
+def test_the_copied_command_installs_a_real_wheel_whose_kernels_run(page, browser, serve, tmp_path):
+    browser.get(serve(Path(os.environ["STYLEGAN_OPS_TEST_INDEX"])))
+    paste(page, "1.12.1+cu116")
+    page("copy").click()
+    WebDriverWait(browser, 30, 0.02).until(lambda _: page("copy").text == "Copied")
+    page("version").send_keys(Keys.CONTROL, "a", "v")
+    command = page("version").get_attribute("value")
+
+    # A new environment, which borrows pip, torch and all else but this package from the tests'.
+    venv.create(tmp_path, symlinks=True)
+    (packages,) = tmp_path.glob("lib/python*/site-packages")
+    for path in Path(find_spec("torch").origin).parents[1].iterdir():
+        if "stylegan" not in path.name:
+            (packages / path.name).symlink_to(path)
+    shell = f'pip() {{ python -m pip "$@"; }}; {command} >&2 && stylegan-ops doctor --json'
+    variables = {"PATH": f"{tmp_path}/bin", "PIP_NO_INDEX": "1", "STYLEGAN_OPS_STRICT": "1"}
+    run("/bin/sh", "-c", f"{shell} > report.json", env=variables, cwd=tmp_path)
+    report = json.loads((tmp_path / "report.json").read_text())
+    assert report["wheel"]["version"] == f"{VERSION}+pt112cu116"
+
+
 def test_picking_a_version_a_list_and_a_system(page, url):
     known = [option.text for option in Select(page("known")).options[1:]]
     assert known == ["2.10+cu128", "1.12+cu116", "1.12+cu113", "1.7+cu111"]
@@ -189,33 +241,81 @@ def test_picking_a_version_a_list_and_a_system(page, url):
 
 
 def test_it_says_whether_the_wheel_covers_a_card(page):
-    assert all(name in page("cards").text for name in ("RTX 3090", "RTX 4090", "RTX 5090", "T4"))
+    assert all(name in page("cards").text for name in ("RTX 30", "RTX 40", "RTX 50", "T4"))
     pick(page, card="RTX 5090")
     assert page("covered").text == "It covers the RTX 5090 (sm_120)."
-    pick(page, known="1.12+cu116")
+    pick(page, known="2.10+cu128")
     assert "through PTX" in page("covered").text
-    pick(page, card="RTX 4090")
+    pick(page, known="1.12+cu116", card="RTX 4090")
     assert page("covered").text == "It covers the RTX 4090 (sm_89)."
     assert not page("warning").is_displayed()
 
     pick(page, list="slim")
-    dropped = "drops these cards: GTX 980, P100, GTX 1080, V100, T4, RTX 2080."
+    dropped = "drops these cards: GTX 900, P100, GTX 10, P40, V100, T4, GTX 16, RTX 20."
     assert page("warning").text == f"The slim list {dropped}"
     pick(page, card="T4")
     assert "no code for the T4 (sm_75). The universal wheel covers it" in page("warning").text
     assert page("covered").text == ""
 
+    paste(page, " ")
     pick(page, platform=ARM, card="Jetson Orin")
     assert page("covered").text == "It covers the Jetson Orin (sm_87)."
     pick(page, card="Jetson Xavier")
     assert "no code for the Jetson Xavier (sm_72). The operators still" in page("warning").text
 
 
+def test_a_torch_that_cannot_use_the_card_is_told_so_and_given_one_that_can(page):
+    for pasted, card, cause, better in [
+        ("1.12.1+cu102", "RTX 3090", "CUDA 10.2, and the card needs 11.0 or newer", "1.12+cu113"),
+        ("1.12.1+cpu", "RTX 3060", "CPU", "1.12+cu113"),
+        ("1.6.0+cu101", "A100", "CUDA 10.1, and the card needs 11.0 or newer", "1.7+cu110"),
+        ("1.12.1+cu116", "H100", "CUDA 11.6, and the card needs 11.8 or newer", "2.0+cu118"),
+        ("2.1.0+cu121", "RTX 5070", "CUDA 12.1, and the card needs 12.8 or newer", "2.7+cu128"),
+        ("2.10.0+cu128", "GTX 1080 Ti", "CUDA 12.8, without sm_61", "2.10+cu126"),
+        ("2.16.0+cu132", "V100", "CUDA 13.2, without sm_70", "2.14+cu126"),
+    ]:
+        paste(page, pasted)
+        pick(page, card=card)
+        assert page("warning").text.startswith(f"This torch cannot use the {card},")
+        assert page("warning").text.endswith(f"built for {cause}. First install torch {better}.")
+        assert page("covered").text == ""
+        paste(page, better)
+        assert page("covered").text.startswith(f"It covers the {card}")
+        assert not page("warning").is_displayed()
+    paste(page, "1.12.1")  # PyPI's is for CUDA 10.2.
+    pick(page, card="RTX 3090")
+    assert page("warning").text.startswith("Not every torch can use the RTX 3090: torch 1.12+cu113")
+
+
+def test_it_names_the_driver(page, browser, url):
+    assert page("drivers").text.splitlines() == [
+        "450.80.02 or newer, for sm_50, sm_60, sm_70, sm_75, sm_80, sm_86, sm_90",
+        "525.60.13 or newer, for sm_100, sm_120",
+        "One for CUDA 12.8 or newer, for compute_120",
+    ]
+    browser.get(f"{url}pt112cu116/")
+    assert "452.39 or newer" in browser.find_element(By.TAG_NAME, "table").text
+
+
+def test_a_yanked_universal_wheel_leaves_a_way_to_kernels(page, browser, url, serve, tmp_path):
+    pick(page, platform=WINDOWS)
+    assert page("command").text == f"pip install stylegan-ops -f {url}pt112cu116/"
+    assert "universal wheel is missing or yanked" in page("why").text
+
+    out = make_build(tmp_path / "site", "universal-any")
+    make_build(out, f"universal-{WINDOWS}", version="0.0.1")
+    browser.get(address := f"{serve(out)}/")
+    pick(page, platform=WINDOWS)
+    assert page("command").text == f"pip install stylegan-ops==0.0.1 -f {address}"
+    pick(page, platform=ARM)
+    assert page("command").text == f"pip install stylegan-ops -f {address}"
+    assert page("warning").text.startswith("This system gets no kernels. Its wheels with kernels")
+    assert page("warning").text.endswith(f"ci/factory build --only universal-{ARM}")
+
+
 def test_it_says_plainly_what_gets_no_kernels(page):
     pick(page, platform="any")
     assert page("warning").text.startswith("This system gets no kernels. The operators still")
-    pick(page, platform=WINDOWS)  # Its universal wheel is yanked, so pip takes the pure one.
-    assert page("warning").text.startswith("This system gets no kernels. Its wheel with kernels")
     pick(page, platform=LINUX)
     paste(page, "2.10.0+rocm7.0")
     assert page("warning").text.startswith("ROCm devices get no kernels.")
@@ -223,7 +323,13 @@ def test_it_says_plainly_what_gets_no_kernels(page):
 
 def test_too_old_a_torch_is_told_so(page):
     page("version").send_keys("1.4.0", Keys.ENTER)
-    assert "needs torch 1.6" in page("why").text
+    pick(page, card="V100")
+    assert page("unsupported").text.startswith("torch 1.4 is not supported. Install 1.6 or newer")
+    field = page("version").rect
+    assert 0 < page("unsupported").rect["y"] - (field["y"] + field["height"]) < 20
+    assert page("covered").text == ""
+    paste(page, "1.6.0")
+    assert not page("unsupported").is_displayed()
 
 
 def test_after_back_the_menus_and_the_command_agree(page, browser, url):
@@ -234,6 +340,7 @@ def test_after_back_the_menus_and_the_command_agree(page, browser, url):
     values = [page(name).get_attribute("value") for name in ("version", "known", "list", "card")]
     assert values == ["1.12+cu116", "1.12+cu116", "slim", "A100"]
     assert page("command").text.endswith(f"{url}pt112cu116.slim/")
+    assert page("table").get_property("open")
 
     pick(page, platform=WINDOWS)
     browser.get(f"{url}pt17cu111/")
@@ -249,7 +356,7 @@ def test_a_tags_page_has_the_command_and_a_way_back(page, browser, url):
     browser.get(f"{url}pt112cu116.slim/index.html")
     assert page("command").text == f"pip install stylegan-ops -f {url}pt112cu116.slim/"
     assert page("copy").is_displayed()
-    assert "No code for: K80, GTX 980" in browser.find_element(By.TAG_NAME, "table").text
+    assert "No code for: K80, GTX 900" in browser.find_element(By.TAG_NAME, "table").text
     page("back").click()
     assert page("command").text == f"pip install stylegan-ops -f {url}"
 
@@ -278,9 +385,13 @@ def test_it_fits_a_phone(page, browser, url):
         sizes = [browser.execute_script(measure)]
         browser.get(f"{url}pt112cu116/")
         sizes.append(browser.execute_script(measure))
+        labels = browser.execute_script("""
+            const cells = [...document.querySelectorAll("tbody tr:first-child td.long")];
+            return cells.map((cell) => getComputedStyle(cell, "::before").content)""")
     finally:
         browser.execute_cdp_cmd("Emulation.clearDeviceMetricsOverride", {})
     assert all(whole == 360 and narrowest_text > 300 for whole, narrowest_text in sizes)
+    assert labels == ['"Cards"', '"NVIDIA driver"', '"What ran"']
 
 
 def test_it_links_no_local_version_and_loads_nothing(page, browser):

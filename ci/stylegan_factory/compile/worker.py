@@ -44,6 +44,7 @@ def main(number: str) -> int:
 def _attempt(step: Step) -> str | None:
     try:
         step.run()
+        print(f"It took {sum(os.times()[:4]):.1f} s of CPU time.")
     except (FactoryError, OSError) as error:
         return f"error: {error}"
     except Exception:

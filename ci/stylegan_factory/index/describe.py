@@ -10,6 +10,7 @@ from packaging.utils import parse_wheel_filename
 
 from stylegan_factory import project, seal
 from stylegan_factory.builder import Builder
+from stylegan_factory.cell import Target
 from stylegan_factory.errors import BadManifest
 from stylegan_factory.index.manifest import UNIVERSAL, Wheel, now, site_url
 
@@ -28,7 +29,9 @@ def describe(path: Path, builder: Builder | None = None) -> Wheel:
         fields, _ = parse_email(metadata)
         with zipfile.ZipFile(path) as archive:
             record = json.loads(archive.read(f"{project.BUILT}/record.json"))
-        targets = {(i["kind"] == "ptx", i["sm"], i["specific"]) for i in record["images"]}
+        images = sorted(record["images"], key=lambda it: (it["kind"], it["sm"], it["specific"]))
+        targets = (Target(it["cuda"], it["sm"], it["specific"], it["kind"]) for it in images)
+        cudas = {target.arch: target.cuda for target in targets}
         return Wheel(
             file=path.name,
             url=site_url(path.name),
@@ -41,10 +44,8 @@ def describe(path: Path, builder: Builder | None = None) -> Wheel:
             platform=record["platform"],
             torch=record["torch"],
             cuda=record["cuda"],
-            images=[
-                f"{'compute' if ptx else 'sm'}_{sm}{'a' if specific else ''}"
-                for ptx, sm, specific in sorted(targets)
-            ],
+            images=list(cudas),
+            image_cudas=cudas,
             audited=True,
             source=record.get("source"),
             builder=builder,

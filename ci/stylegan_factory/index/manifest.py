@@ -54,8 +54,9 @@ class Wheel:
     waiver: str | None = None  # why it was released without a passing check
     yanked: str | None = None  # the reason (PEP 592)
 
-    # The factory of version 0.1.0 wrote none of these.
+    # An earlier manifest may lack these.
     yank_revision: Count = 0  # how often `yanked` was set: of two copies, the higher is the later
+    image_cudas: dict[Image, Minor] = field(default_factory=dict)  # what compiled each image
     source: str | None = None  # a digest of the code that it was built from
     builder: Builder | None = None
     repository: Address | None = None  # where its docs are

@@ -30,10 +30,12 @@ class Offer:
     size: int
     has_kernels: bool
     images: list[str]
-    cards: dict[str, cards.Code]
+    code: dict[int, cards.Code]  # By sm.
+    drivers: list[str]
     ran: list[str]
     builder: Builder | None
     yanked: str | None  # Set only if the page has nothing else for this system.
+    with_kernels: "Offer | None"  # Behind a pure wheel: an earlier version, which takes a pin.
 
 
 def of(wheels: Iterable[Wheel]) -> list[Offer]:
@@ -49,6 +51,7 @@ def of(wheels: Iterable[Wheel]) -> list[Offer]:
 def _offer(platform: str, candidates: Sequence[Wheel]) -> Offer:
     wheel = max(candidates, key=_preference)
     ran = [check.summary() for check in wheel.checks] or ["Audit only: this file was never run"]
+    native = [each for each in candidates if each.platform != PURE and each.yanked is None]
     return Offer(
         tag=wheel.tag,
         platform=platform,
@@ -58,10 +61,12 @@ def _offer(platform: str, candidates: Sequence[Wheel]) -> Offer:
         size=wheel.size,
         has_kernels=wheel.platform != PURE,
         images=wheel.images,
-        cards=cards.coverage(wheel),
+        code=cards.coverage(wheel),
+        drivers=cards.drivers(wheel),
         ran=ran + ([f"Waived: {wheel.waiver}"] if wheel.waiver else []),
         builder=wheel.builder,
         yanked=wheel.yanked,
+        with_kernels=_offer(platform, native) if wheel.platform == PURE and native else None,
     )
 
 

@@ -47,7 +47,7 @@ def require_unreleased(out: Path, listed: Manifest, replaced: Sequence[str] = ()
         if wheel.released or wheel.waiver or wheel.yanked is not None or not wheel.lives_in_site:
             raise ReleaseRefused(f"{out} is a released site: `index` wrote it.", remedy)
 
-    # The factory of 0.1.0 marked no release, but every wheel that it released had passed the gate.
+    # A manifest without times marks no release, but each released wheel has passed the gate.
     unmarked = {file: wheel for file, wheel in listed.items() if wheel.uploaded is None}
     at_risk = [file for file in replaced if file in unmarked]
     if at_risk and not any(gate.objection(w, unmarked.values()) for w in unmarked.values()):

@@ -11,6 +11,7 @@ from pathlib import Path
 import jinja2
 from packaging.version import Version
 
+from stylegan_factory import facts
 from stylegan_factory.index import cards, offers
 from stylegan_factory.index.manifest import PROJECT, UNIVERSAL, Manifest
 
@@ -62,7 +63,8 @@ def render(manifest: Manifest) -> dict[str, str]:
         "project": PROJECT,
         "docs": repository and f"{repository}/blob/HEAD/docs",
         "systems": offers.SYSTEMS,
-        "cards": {system: list(map(asdict, cards.of(system))) for system in offers.SYSTEMS},
+        "torch_builds": list(map(asdict, facts.torch_builds())),
+        "families": {system: list(map(asdict, cards.of(system))) for system in offers.SYSTEMS},
         "offers": list(map(asdict, offers.of(wheels))),
     }
     return {

@@ -1,11 +1,11 @@
 const element = (id) => document.getElementById(id);
 
 // Point the install commands at a page, which is given relative to this one. Returns its address.
-function showCommands(page) {
+function showCommands(page, pin = "") {
   const address = new URL(page, location.href).href;
   const word = /^[\w:/.%~+@-]+$/.test(address) ? address : `"${address}"`;
   for (const id of ["command", "switch"]) {
-    element(id).textContent = element(id).textContent.replace(/ -f .*/, () => ` -f ${word}`);
+    element(id).textContent = element(id).textContent.replace(/(==\S+)? -f .*/, () => `${pin} -f ${word}`);
   }
   forgetCopy();
   return address;

@@ -1,7 +1,12 @@
 // Each gives major, minor, and the rest of that word with the next, where the build is named.
 const NAMED_TORCH = /(?<![\w-])(?:py)?torch(?:[ ._]*version_*)?[^\w.]*v?(\d)\.(\d\d?)(?!\d)(\S*\s*\S*)/;
-const BARE_TORCH = /(?<![\w.])v?([0-2])\.(\d\d?)(?!\d)(\S*\s*\S*)/;
-const OTHER_PACKAGES = /\b(?:torch[a-z]+|pytorch[\w-]+|[a-z][\w-]*[=<>~]=?)\W*[\d.]+/g;
+const BARE_TORCH = /(?<![\w.])v?(?!1\.(?:1[5-9]|[2-9]\d))([0-2])\.(\d\d?)(?!\d)(\S*\s*\S*)/; // 1.14 was the last 1.x
+// A version that follows a name is that thing's, as in "Python 2.7". These words are no names.
+const NO_NAMES = "version|is|have|has|got|use|uses|using|on|with|run|running|installed|its|mine|v";
+const OTHER_VERSIONS = new RegExp(
+  String.raw`(?<![\w.+])(?!(?:${NO_NAMES})\b|v\d)[a-z][\w-]*(?:[ ._]+version_*(?: is)?)?[^\w.,;]+v?\d+\.\d[\w.+]*`,
+  "g",
+);
 
 // Ways to name the CUDA that torch was built for, the surest first. Each gives major and minor.
 const CUDA_PATTERNS = [
@@ -17,7 +22,7 @@ const CUDA_PATTERNS = [
 // Gives `torch` and `cuda` as "major.minor" or null, and `device` if the build is not for CUDA.
 function readPaste(pasted) {
   const text = pasted.slice(0, 20000).toLowerCase().replaceAll("%2b", "+");
-  const torch = NAMED_TORCH.exec(text) || BARE_TORCH.exec(text.replace(OTHER_PACKAGES, " "));
+  const torch = NAMED_TORCH.exec(text) || BARE_TORCH.exec(text.replace(OTHER_VERSIONS, " "));
   const build = torch ? torch[3] : text;
   const ownCuda = /^\S*\+cu(\d\d?)(\d)(?!\d)/.exec(build);
   let device = null;

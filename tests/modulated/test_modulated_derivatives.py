@@ -107,3 +107,16 @@ def test_changing_a_saved_result_is_an_error_not_a_wrong_gradient(x):
     y = Layer("stylegan2").to(x.device)(x)
     with pytest.raises(RuntimeError, match="inplace"):
         y.add_(1).sum().backward()
+
+
+def test_a_second_derivative_leaves_none_where_plain_pytorch_does(layer, x):
+    """An optimiser with momentum steps on a gradient of zeros, and not on None."""
+
+    def reached(**options):
+        leaves = layer.tensors(x)
+        y = layer(**leaves, **options)
+        (slope,) = torch.autograd.grad(y.sum(), leaves["x"], create_graph=True)
+        slope.pow(2).sum().backward()
+        return {name for name, leaf in leaves.items() if leaf.grad is not None}
+
+    assert reached() == reached(impl="ref")

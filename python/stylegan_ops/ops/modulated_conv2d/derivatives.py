@@ -2,8 +2,8 @@
 
 Programs step an optimiser, refill the noise or freeze a layer between the two passes. So the
 backward pass reads only x, the result, and `kept`: one array with copies of all other operands.
-`kept` is a second result of the autograd node. A gradient with a history is a function of it, and
-so leads back through this node to the operands as they were.
+The copies of those that require grad are further results of the autograd node. A gradient with a
+history is a function of them, and so leads back through this node to the operands as they were.
 """
 
 from typing import Dict, Hashable, List, Optional, Sequence, Tuple
@@ -14,6 +14,7 @@ from torch import Tensor
 from ...native.descriptions import Description, description_of
 from ...native.devices import Kernels
 from .. import convolution, layout, routing, torch_internals
+from ..activations import LINEAR
 from ..autograd import Context
 from ..bias_act.spec import has_one_slope
 from ..routing import Operand
@@ -22,7 +23,16 @@ from .forms import Descriptions
 from .launches import Run, Wanted
 from .spec import Operands, Spec
 
-_WEIGHT, _STYLES, _NOISE = map(Operands._fields.index, ("weight", "styles", "noise"))
+_, _WEIGHT, _STYLES, _, _NOISE, _, _NOISE_GAIN, _ = range(len(Operands._fields))
+
+
+class Address:
+    """All that a launch asks of a tensor. It takes a fifth of the time of a view to make."""
+
+    __slots__ = ("data_ptr",)
+
+    def __init__(self, address: int) -> None:
+        self.data_ptr = address.__int__
 
 
 class History:
@@ -39,9 +49,9 @@ class History:
         convolve = rules.forward_for_backward(
             kernels, spec, operands, needs[_WEIGHT] or needs[_STYLES]
         )
-        keep, self._kept, self._positions = launches.keep_operands(kernels, operands)
-        self._shapes = [form.shape for form in map(operands.__getitem__, self._positions) if form]
-        self._sizes = [torch.Size(shape).numel() for shape in self._shapes]
+        keep, self._kept, self._parts = launches.keep_operands(kernels, operands)
+        self._trained = [position for position in self._parts if needs[position]]
+        self._trained_parts = [self._parts[position] for position in self._trained]
         self._run = layout.converting(lambda *t: (*convolve(*t), keep(*t[1:])), given, operands)
         self._plans: Dict[Hashable, Run] = {}
 
@@ -49,49 +59,64 @@ class History:
         y: Tensor = _apply(self, *tensors_and_plan[:-1])[0]
         return y
 
-    def forward(self, ctx: Context, tensors: Sequence[Operand]) -> Tuple[Tensor, Tensor]:
+    def forward(self, ctx: Context, tensors: Sequence[Operand]) -> Tuple[Tensor, ...]:
         y, convolved, kept = self._run(*tensors)
-        ctx.save_for_backward(y if self._keeps_result else None, convolved, tensors[0], kept)
-        return y, kept
+        copies = [kept.as_strided(*part) for part in self._trained_parts]
+        saved = y if self._keeps_result else None, convolved, tensors[0], kept
+        ctx.save_for_backward(*saved, *copies)
+        return (y, *copies)
 
-    def backward(self, ctx: Context, dy: Operand, by_kept: Operand) -> List[Operand]:
-        y, convolved, x, kept = saved = ctx.saved_tensors
+    def backward(self, ctx: Context, dy: Operand, by_copies: Sequence[Operand]) -> List[Operand]:
         asked = list(convolution.asked_for(ctx)[1:])
         if asked[_WEIGHT] and convolution.weight_gradients_disabled():
             asked[_WEIGHT] = not convolution.skips_weight_gradient(_was_weight_leaf(ctx))
+        # As in plain PyTorch, a second derivative sends zeros into a kink, and nothing into a line.
+        if dy is None and self._spec.activation.act == LINEAR:
+            gradients: List[Operand] = [None] * len(asked)
+        else:
+            gradients = self._gradients(asked, dy, *ctx.saved_tensors)
+        for position, by_copy in zip(self._trained, by_copies):
+            if by_copy is not None and asked[position]:
+                found = gradients[position]
+                gradients[position] = by_copy if found is None else found + by_copy
+        return gradients
+
+    def _gradients(
+        self,
+        asked: Sequence[bool],
+        dy: Operand,
+        y: Operand,
+        convolved: Operand,
+        x: Tensor,
+        kept: Tensor,
+        *copies: Tensor,
+    ) -> List[Operand]:
         if dy is None:
             dy = x.new_zeros(self._y.shape)
         elif dy.is_sparse:
             dy = dy.to_dense()
-        facts = None if torch.is_grad_enabled() else routing.signature((dy, *saved))
+        tensors = dy, y, convolved, x, kept
+        facts = None if torch.is_grad_enabled() else routing.signature(tensors)
         if facts is None:
-            with torch.enable_grad():
-                operands = Operands._make((x, *self._tensors_in(kept, ctx.needs_input_grad[1:])))
-            gradients = second_order.gradients(self._spec, asked, dy, y, operands)
-        else:
-            key = facts, *asked
-            if key not in self._plans:
-                self._plans[key] = self._prepare(asked, *map(description_of, (dy, *saved)))
-            gradients = self._plans[key](dy, y, convolved, x, kept)
-        if by_kept is not None:
-            for position, part in enumerate(self._tensors_in(by_kept, asked), 1):
-                if part is not None and asked[position]:
-                    found = gradients[position]
-                    gradients[position] = part if found is None else found + part
+            operands: List[Operand] = [x, *[None] * len(self._operands[1:])]
+            for position, part in self._parts.items():
+                operands[position] = _part_of(kept.contiguous(), part)
+            for position, copy in zip(self._trained, copies):
+                operands[position] = copy
+            return second_order.gradients(self._spec, asked, dy, y, Operands._make(operands))
+        key = (facts, *asked)
+        if key not in self._plans:
+            self._plans[key] = self._prepare(asked, *map(description_of, tensors))
+        gradients: List[Operand] = self._plans[key](*tensors)
         return gradients
-
-    def _tensors_in(self, kept: Tensor, have_history: Sequence[bool]) -> List[Operand]:
-        """The operands from the weight on, or their gradients."""
-        tensors: List[Operand] = [None] * len(self._operands)
-        for position, shape, part in zip(
-            self._positions, self._shapes, kept.split_with_sizes(self._sizes)
-        ):
-            tensors[position] = (part if have_history[position] else part.detach()).view(shape)
-        return tensors[1:]
 
     def _prepare(self, asked: Sequence[bool], *given: Optional[Description]) -> Run:
         """(dy, y, convolved, x, kept) -> a gradient or None for each operand."""
-        spec, operands, sizes, positions = self._spec, self._operands, self._sizes, self._positions
+        spec, operands, parts = self._spec, self._operands, self._parts
+        size = torch.finfo(self._kept.dtype).bits // 8
+        offsets = [
+            (position, part[2] * size) for position, part in parts.items() if position != _WEIGHT
+        ]
         y, convolved = given[1] and self._y, given[2] and self._y
         needed = self._y, y, convolved, operands.x, self._kept
         for have, need in zip(given, needed):
@@ -100,7 +125,6 @@ class History:
                     "a tensor of modulated_conv2d changed its shape or its device before the "
                     "backward pass"
                 )
-        weight_shape = operands.weight.shape
         named = dict(zip(Operands._fields, asked))
         wanted = Wanted(*map(named.__getitem__, Wanted._fields))
         differentiate: Run = (
@@ -113,18 +137,25 @@ class History:
             if torch_internals.is_autocast_on(dy):
                 with torch_internals.no_autocast(dy):
                     return run(dy, y, convolved, x, kept)
-            tensors: List[Operand] = [x, None, None, None, None, None, None, None]
-            for position, part in zip(positions, kept.data.split_with_sizes(sizes)):
-                # Launches take only their addresses, but may allocate a result like the weight.
-                tensors[position] = part.view(weight_shape) if position == _WEIGHT else part
+            tensors: List[object] = [x, None, None, None, None, None, None, None]
+            start = kept.data_ptr()
+            for position, offset in offsets:
+                tensors[position] = Address(start + offset)
+            tensors[_WEIGHT] = _part_of(kept, parts[_WEIGHT])  # Launches allocate results like it.
             dx, dw, ds, db, by_noise_gain = differentiate(dy, y, convolved, *tensors)
             by_noise = None
             if operands.noise and asked[_NOISE]:
                 g = second_order.through_activation(spec, dy, y)
-                by_noise = second_order.noise_gradient(g, operands.noise.shape, tensors[6])
+                gain = operands.noise_gain and _part_of(kept, parts[_NOISE_GAIN])
+                by_noise = second_order.noise_gradient(g, operands.noise.shape, gain)
             return [dx, dw, ds, db, by_noise, None, by_noise_gain, None]
 
         return layout.converting(run, given, needed)
+
+
+def _part_of(kept: Tensor, part: launches.Part) -> Tensor:
+    shape, strides, offset = part
+    return kept.as_strided(shape, strides, kept.storage_offset() + offset)
 
 
 def _was_weight_leaf(ctx: Context) -> bool:
@@ -134,15 +165,15 @@ def _was_weight_leaf(ctx: Context) -> bool:
 
 class ModulatedConv2d(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Context, history: History, *tensors: Operand) -> Tuple[Tensor, Tensor]:
+    def forward(ctx: Context, history: History, *tensors: Operand) -> Tuple[Tensor, ...]:
         ctx.history = history
         if _CAN_SKIP_ZEROS:
             ctx.set_materialize_grads(False)
         return history.forward(ctx, tensors)
 
     @staticmethod
-    def backward(ctx: Context, dy: Operand, by_kept: Operand) -> Tuple[Operand, ...]:
-        return (None, *ctx.history.backward(ctx, dy, by_kept))
+    def backward(ctx: Context, dy: Operand, *by_copies: Operand) -> Tuple[Operand, ...]:
+        return (None, *ctx.history.backward(ctx, dy, by_copies))
 
 
 _CAN_SKIP_ZEROS = hasattr(ModulatedConv2d._backward_cls, "set_materialize_grads")  # from torch 1.7

@@ -1,6 +1,6 @@
 """The launches over weights, and the passes over images: see csrc/modulated_conv2d/call.h."""
 
-from typing import List, NamedTuple, Optional, Tuple
+from typing import Dict, List, NamedTuple, Optional, Tuple
 
 import torch
 
@@ -19,6 +19,8 @@ _SUMS = 3
 # The pieces of a KeepCall, in its order. The noise comes first, as it must start on a whole vector.
 _KEPT = "noise", "weight", "styles", "b", "input_gain", "noise_gain", "f"
 
+Part = Tuple[Tuple[int, ...], Tuple[int, ...], int]  # the shape, the strides and the offset
+
 
 class Wanted(NamedTuple):
     """The gradients that a backward pass asks for."""
@@ -30,10 +32,12 @@ class Wanted(NamedTuple):
     noise_gain: bool
 
 
-def keep_operands(kernels: Kernels, operands: Descriptions) -> Tuple[Run, Description, List[int]]:
+def keep_operands(
+    kernels: Kernels, operands: Descriptions
+) -> Tuple[Run, Description, Dict[int, Part]]:
     """A function of the operands from the weight on, which copies them into one array.
 
-    With it come that array's description, and the positions among the operands of its parts.
+    With it come that array's description, and its parts by their positions among the operands.
     """
     pieces = dict(zip(operands._fields[1:], operands[1:]))
     counts = {name: piece.numel() if piece else 0 for name, piece in pieces.items()}
@@ -46,7 +50,13 @@ def keep_operands(kernels: Kernels, operands: Descriptions) -> Tuple[Run, Descri
         outputs={"kept": kept},
         constants={f"{name}.count": count for name, count in counts.items()},
     )
-    return launch.run, kept, [operands._fields.index(name) for name in _KEPT if pieces[name]]
+    parts, offset = {}, 0
+    for name in _KEPT:
+        piece = pieces[name]
+        if piece:
+            parts[operands._fields.index(name)] = piece.shape, piece.strides, offset
+            offset += counts[name]
+    return launch.run, kept, parts
 
 
 def factors_of(spec: Spec, operands: Descriptions, are_shared: bool) -> Optional[Description]:

@@ -45,7 +45,6 @@ def test_options_reach_the_program():
     line = [*RUN, "--ops-only", "--graphs", "--device=cpu", "-c", program]
     result = execute(*line)
     assert result.stdout.split() == ["1", "1", "cpu", "None"]
-    assert "--graphs does nothing with --ops-only" in result.stderr
 
 
 @posix_only

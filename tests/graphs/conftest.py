@@ -6,10 +6,12 @@ from pathlib import Path
 import pytest
 import torch
 
+from stylegan_ops.ops import plans
+
 sys.path.append(str(Path(__file__).resolve().parents[1] / "layers"))
 
-_NEED_A_NEW_TORCH = ["test_ordering.py", "test_policy.py", "test_replays.py"]
-collect_ignore = [] if hasattr(torch, "func") else _NEED_A_NEW_TORCH
+# The others need a new torch.
+collect_ignore_glob = [] if hasattr(torch, "func") else ["test_[!d]*.py"]
 
 
 @pytest.fixture
@@ -17,4 +19,5 @@ def graphs(device, monkeypatch):
     """Counts captures and replays, and holds the reasons given for running eagerly."""
     import graphs_kit
 
-    return graphs_kit.watch(device, monkeypatch)
+    yield graphs_kit.watch(device, monkeypatch)
+    plans.forget()  # The stand-in's launches end with it.

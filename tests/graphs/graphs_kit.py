@@ -1,97 +1,52 @@
-"""A stand-in for CUDA graphs, and a way to compare a replayed module with an eager one."""
+"""Counts captures and replays, and compares a replayed module with an eager one."""
 
-import contextlib
 import types
+import weakref
 
+import graphs_standin
 import torch
+import torch.fx.experimental.symbolic_shapes  # Or the first backward pass would, and go unwatched.
 from layers_kit import assert_close
-from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_flatten, tree_map_only
 
 from stylegan_ops import graphed, settings
-from stylegan_ops.graphs import cuda, replayer
-from stylegan_ops.graphs.errors import NotCapturable
+from stylegan_ops.graphs import cuda, forward, kinds, memory, replayer, trial
 
-WARM = replayer.EAGER_CALLS + 1  # So many calls end with the first replay.
-
-
-class _Tape(TorchDispatchMode):
-    """Like a graph, this runs no Python again, and keeps reading and writing the same memory."""
-
-    def __init__(self):
-        super().__init__()
-        self.steps = []
-
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if function is torch.ops.aten._local_scalar_dense.default:
-            raise RuntimeError("operation not permitted when stream is capturing")
-        result = function(*args, **(kwargs or {}))
-        self.steps.append((function, tree_map_only(torch.Tensor, _memory, (args, kwargs, result))))
-        return result
-
-    def replay(self):
-        with torch.inference_mode(False), torch.no_grad(), torch.autocast("cpu", enabled=False):
-            for function, (args, kwargs, results) in self.steps:
-                fresh = function(*args, **(kwargs or {}))
-                for old, new in zip(tree_flatten(results)[0], tree_flatten(fresh)[0]):
-                    if isinstance(old, torch.Tensor) and old.data_ptr() != new.data_ptr():
-                        old.copy_(new)
-
-
-def _memory(tensor):
-    """The tensor's bytes, without its history or its version counter."""
-    view = tensor.untyped_storage(), tensor.storage_offset(), tensor.shape, tensor.stride()
-    return torch.empty(0, dtype=tensor.dtype).set_(*view)
-
-
-class _Pool:
-    def __init__(self, device):
-        self.rehearsing, self.capturing = _NoWaits, contextlib.nullcontext
-
-    def capture(self, function):
-        with torch.random.fork_rng([]), _Tape() as tape:
-            return tape.replay, function()
-
-
-class _NoWaits(TorchDispatchMode):
-    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
-        if function is torch.ops.aten._local_scalar_dense.default:
-            raise NotCapturable("it waits for the GPU")
-        return function(*args, **(kwargs or {}))
-
-
-def _stand_in(monkeypatch):
-    host_states = replayer._host_random_states
-    monkeypatch.setattr(replayer, "_host_random_states", lambda: host_states()[:2])
-    monkeypatch.setattr(cuda, "Pool", _Pool)
-    monkeypatch.setattr(cuda, "place", lambda device: (0, 0))
-    monkeypatch.setattr(cuda, "random_state", lambda device: torch.get_rng_state())
-    monkeypatch.setattr(cuda, "set_random_state", lambda state, device: torch.set_rng_state(state))
+# So many calls end with the first replay of a backward pass. Its forward pass is on its second.
+WARM = trial.EAGER_RUNS + 2
 
 
 def watch(device, monkeypatch):
     if device == "cpu":
-        _stand_in(monkeypatch)
+        graphs_standin.install(monkeypatch.setattr)
     seen = types.SimpleNamespace(captures=0, replays=0, messages=[])
-    capture = cuda.Pool.capture
+    capture = cuda.capture
 
-    def counting(pool, function):
-        replay, results = capture(pool, function)
+    def counting(*arguments):
+        replay = capture(*arguments)
         seen.captures += 1
 
         def counted():
             seen.replays += 1
             replay()
 
-        return counted, results
+        return counted
 
-    monkeypatch.setattr(cuda.Pool, "capture", counting)
+    monkeypatch.setattr(cuda, "capture", counting)
     monkeypatch.setattr(settings, "report", seen.messages.append)
     monkeypatch.setattr(settings, "tell", seen.messages.append)
-    monkeypatch.setattr(replayer._Threads, "last", None)
-    monkeypatch.setattr(replayer._Threads, "changed_at", -1e9)
+    monkeypatch.setattr(kinds.Threads, "last", None)
+    monkeypatch.setattr(kinds.Threads, "changed_at", -1e9)
+    monkeypatch.setattr(memory, "_pools", weakref.WeakSet())
+    monkeypatch.setattr(memory, "_eager_peaks", {})
+    monkeypatch.setattr(memory, "_most_pooled", {})
+    monkeypatch.setattr(forward, "MICROSECONDS_PER_STEP", 1e6)  # The tests' networks are tiny.
     seen.said = lambda text: any(text in message for message in seen.messages)
     return seen
+
+
+def kinds_of(module):
+    (found,) = (each for key, each in replayer._replayers.items() if key[0] == id(module))
+    return found.kinds
 
 
 GAIN = 1.0

@@ -51,8 +51,8 @@ def test_each_stream_has_its_own_graph(device, graphs):
 
 class LateNoise(torch.nn.Module):
     def forward(self, x):
-        torch.cuda._sleep(60_000_000)  # Some 30 ms, in which another stream gets its turn.
-        return x + torch.randn_like(x)
+        large = x.new_ones(8192, 8192)
+        return x + (large @ large)[0, 0] * 0 + torch.randn_like(x)  # After some 20 ms.
 
 
 @torch.no_grad()
@@ -103,25 +103,30 @@ def test_a_call_inside_the_programs_own_capture(device, graphs):
 
 @on_gpu
 @pytest.mark.parametrize("fault", ["wait", "memory", "exception"])
-def test_a_failed_capture_leaves_cuda_working(device, graphs, fault):
-    class Faulty(torch.nn.Linear):
+def test_a_failed_capture_leaves_cuda_working(device, graphs, fault, monkeypatch):
+    from stylegan_ops.graphs import cuda
+
+    class Noisy(torch.nn.Linear):
         def forward(self, x):
-            y = super().forward(x) + torch.randn_like(x)
-            if torch.cuda.is_current_stream_capturing():
-                if fault == "exception":
-                    raise KeyError(fault)
-                y.sum().item() if fault == "wait" else y.new_empty(2**45)
-            return y
+            return super().forward(x) + torch.randn_like(x)
+
+    def faulty(work):
+        work()
+        y = torch.ones(1, device=device)
+        if fault == "exception":
+            raise KeyError(fault)
+        y.item() if fault == "wait" else y.new_empty(2**45)
 
     def program(net):
         torch.manual_seed(1)
         return [net(torch.randn(1, 4, device=device)).detach() for _ in range(6)]
 
-    plain = Faulty(4, 4).to(device)
+    plain, capture = Noisy(4, 4).to(device), cuda.capture
     expected = program(plain)
-    assert_close(program(graphed(plain)), expected)
-    assert graphs.said("capture failed") and not graphs.replays
-    assert graphs.said("out of memory while") == (fault == "memory")
+    with monkeypatch.context() as patches:
+        patches.setattr(cuda, "capture", lambda *args: capture(*args[:2], lambda: faulty(args[2])))
+        assert_close(program(graphed(plain)), expected)
+    assert graphs.said("ran out of memory" if fault == "memory" else "capture failed")
     assert_close(program(graphed(linear(device))), program(linear(device)))
     assert graphs.replays == 3
 

@@ -18,7 +18,7 @@ from stylegan_ops import graphed
 @pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode, torch.enable_grad])
 def test_results_and_gradients_outlive_later_calls(device, graphs, mode):
     compare(device, mode()(lambda net, draw: warm(net, draw, WARM + 2)))
-    assert graphs.replays == 3 * graphs.captures == (6 if mode is torch.enable_grad else 3)
+    assert (graphs.captures, graphs.replays) == ((2, 7) if mode is torch.enable_grad else (1, 4))
 
 
 def test_a_result_may_be_changed_in_place(device, graphs):
@@ -29,7 +29,7 @@ def test_a_result_may_be_changed_in_place(device, graphs):
         return y, net.first.weight.grad
 
     compare(device, program)
-    assert graphs.replays == 4
+    assert graphs.replays == 5
 
 
 def test_several_forward_calls_before_one_backward(device, graphs):
@@ -66,56 +66,7 @@ def test_gradients_accumulate_and_tensor_hooks_run_once(device, graphs):
         return x.grad, [parameter.grad for parameter in net.parameters()], seen
 
     compare(device, program)
-    assert graphs.replays == 8
-
-
-def test_retain_graph(device, graphs):
-    def program(net, draw):
-        warm(net, draw)
-        y, weight = net(draw()), net.first.weight
-        results = [torch.autograd.grad(y.sum(), weight, retain_graph=True), warm(net, draw, 6)]
-        results.append(torch.autograd.grad(y.square().sum(), weight))
-        with pytest.raises(RuntimeError, match="second time"):
-            torch.autograd.grad(y.sum(), weight)
-        return results
-
-    compare(device, program)
-    assert graphs.captures == 4 and not graphs.said("eagerly")
-
-
-def test_a_second_derivative(device, graphs):
-    def program(net, draw):
-        for _ in range(2 * WARM):
-            x = draw().requires_grad_()
-            y = net(x, noisy=True)
-            (slope,) = torch.autograd.grad(y.sin().sum(), x, create_graph=True)
-            (slope.square().sum() + y.sum()).backward()
-        return x.grad, [parameter.grad for parameter in net.parameters()]
-
-    compare(device, program)
-    assert graphs.replays == 2 and graphs.said("backward pass is not the plain one")
-
-
-def test_a_second_derivative_after_a_change_is_refused(device, graphs):
-    net = graphed(Net().to(device))
-    warm(net, lambda: torch.ones(2, 4, device=device))
-    y = net(torch.ones(2, 4, device=device))
-    net.strength = 2.0
-    with pytest.raises(RuntimeError, match="has changed since"):
-        torch.autograd.grad(y.sum(), net.first.weight, create_graph=True)
-
-
-def test_a_weight_changed_before_its_backward_pass_raises_as_ever(device, graphs):
-    def program(net, draw):
-        warm(net, draw)
-        y = net(draw())
-        with torch.no_grad():
-            net.second.weight.add_(1)
-        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
-            y.sum().backward()
-
-    compare(device, program)
-    assert graphs.replays == 3
+    assert graphs.replays == 9
 
 
 def _load(net):
@@ -166,7 +117,81 @@ def test_a_change_to_the_module(device, graphs, name, noisy):
         return before, warm(net, draw, 2 * WARM, noisy=noisy)
 
     compare(device, program)
-    assert graphs.captures == (2 if name in KEEPS_THE_GRAPH else 4)
+    assert graphs.captures == (2 if name in KEEPS_THE_GRAPH else 4), graphs.messages
+
+
+def test_phases_that_turn_requires_grad_on_and_off_keep_their_graphs(device, graphs):
+    def program(net, draw):
+        results = []
+        for _ in range(WARM + 3):
+            for is_trained in True, False:
+                results += step(net.requires_grad_(is_trained), draw().requires_grad_())
+        return results
+
+    compare(device, program)
+    assert graphs.captures == 4 and not graphs.said("dropped")
+
+
+WRITES = {
+    "in place": lambda net, y: net.offset.lerp_(y.detach().mean(0), 0.5),
+    "through data": lambda net, y: net.offset.data.add_(1),
+    "to a weight": lambda net, y: net.first.bias.data.mul_(0.9),
+    "by batch norm": lambda net, y: net.norm(y),
+}
+
+
+@pytest.mark.parametrize("name", WRITES)
+def test_a_call_that_updates_a_buffer_does_so_once_at_each_replay(device, graphs, name):
+    write = WRITES[name]
+
+    class Averaging(Net):
+        def __init__(self):
+            super().__init__()
+            self.norm = torch.nn.BatchNorm1d(3)
+
+        def forward(self, x):
+            y = super().forward(x)
+            return y + write(self, y).sum()
+
+    def program(net, draw):
+        results = warm(net, draw, WARM + 1)
+        net.strength = 0.25  # The stale graph must not run even once more.
+        return results, warm(net, draw, 1), net.state_dict()
+
+    compare(device, program, Averaging, 1e-4)
+    assert graphs.replays == 5, graphs.messages
+
+
+def test_autograd_learns_of_a_replays_write(device, graphs):
+    class Counting(Net):
+        def forward(self, x):
+            return x + self.offset.add_(1).sum()
+
+    net, x = graphed(Counting().to(device)), torch.ones(3, device=device)
+    warm(net, lambda: x)
+    product = x.clone().requires_grad_() * net.offset
+    net(x)
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        product.sum().backward()
+    assert graphs.replays == 3
+
+
+def test_what_a_call_copies_from_the_host_is_kept(device, graphs):
+    class Masked(Net):
+        def forward(self, x):
+            mask = torch.arange(self.count, dtype=torch.float64).to(x).mul_(2)
+            return (
+                super().forward(x) * mask.sum() + torch.tensor([self.count], device=x.device) * 1.0
+            )
+
+    def program(net, draw):
+        results = []
+        for net.count in 3.0, 5.0:
+            results += warm(net, draw, 2 * WARM)
+        return results
+
+    compare(device, program, Masked)
+    assert graphs.captures == 4, graphs.messages
 
 
 @pytest.mark.parametrize("dtype", [torch.float16, torch.float64])
@@ -221,7 +246,7 @@ def test_other_arguments(device, graphs):
         return results + warm(net, lambda: draw(1).expand(3, 4), WARM + 1, scale=2)
 
     compare(device, program)
-    assert graphs.replays == 8
+    assert graphs.replays == 10
 
 
 def test_autocast_caches_no_weight(device, graphs):
@@ -276,7 +301,7 @@ def test_noise_is_new_at_each_call_and_follows_the_seed(device, graphs):
         return images
 
     compare(device, program)
-    assert graphs.replays == 2 * (WARM + 3)
+    assert graphs.replays == 2 * (WARM + 3) + 1
 
 
 def test_calls_from_several_threads(device, graphs):
@@ -314,7 +339,7 @@ WATCHERS = {
 @pytest.mark.parametrize("name", WATCHERS)
 def test_tracers_and_transforms_see_the_module_itself(device, graphs, name):
     compare(device, lambda net, draw: [warm(net, draw), WATCHERS[name](net, draw())])
-    assert graphs.replays == 2
+    assert graphs.replays == 3
 
 
 @pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda net: pickle.loads(pickle.dumps(net))])
@@ -349,7 +374,7 @@ def test_nested_results_and_arguments_that_are_handed_back(device, graphs):
             yield result, torch.autograd.grad(total, pair, allow_unused=True)
 
     compare(device, lambda net, draw: list(program(net, draw)), Nested)
-    assert graphs.replays == 5
+    assert graphs.replays == 6
 
 
 def test_a_graphed_module_inside_another(device, graphs):

@@ -67,6 +67,10 @@ def _adapt_sources(modules: List[Tuple[ModuleType, str]], have_just_run: bool) -
     """Do all that is due to modules of a repository, each given with its text."""
     from . import loaders, rebinding, repairs
 
+    if settings.graphs() and "torch" in sys.modules:
+        from . import graphing
+
+        graphing.start()
     readings = []
     for module, text in modules:
         reading = rebinding.read(vars(module).get("__file__"), text)

@@ -1,12 +1,14 @@
 """Replays a module's calls as CUDA graphs, with the answers of eager calls. See docs/graphs.md.
 
-replayer.py   decides for each call whether to run eagerly, to capture or to replay
-calls.py      what makes two calls alike: their arguments and torch's settings
-state.py      what a graph has frozen of the module, and whether that still holds
-capture.py    turns a call into a forward and a backward graph
-recording.py  replays them behind autograd
-tensors.py    copies into and out of a graph's memory
-cuda.py       all use of torch's graph interface
+replayer.py  the way in for each call of a module
+forward.py   that call as work for a graph; calls.py says what makes two calls alike
+backward.py  the backward passes through a replay, as more such work; history.py runs them
+kinds.py     decides for each kind of work whether to run it eagerly, to capture it or to replay it
+trial.py     watches eager runs, until they show that a graph could take their place
+graph.py     one graph, with the copies into and out of it; tensors.py makes those
+uploads.py   takes copies from the host out of a graph
+memory.py    which graphs share memory, and how much they may hold
+cuda.py      all use of torch's interface to CUDA
 """
 
 import copyreg
@@ -30,8 +32,7 @@ def graphed(module: M) -> M:
     Calls that can't be captured run eagerly, and `STYLEGAN_OPS_VERBOSE=1` says why. Copies and
     pickles of the module are plain modules.
 
-    module  a `torch.nn.Module` whose `forward` depends only on its arguments and on the attributes
-            of itself and its submodules, and has no effect outside them, such as printing
+    module  a `torch.nn.Module`. A call that prints, counts or reads a clock stays eager
     """
     if not isinstance(module, Module):
         raise TypeError(f"module must be a torch.nn.Module, got {type(module).__name__}")

@@ -1,8 +1,16 @@
-"""Why a call runs eagerly. Neither exception ever reaches a user."""
+"""Why a call runs eagerly. None of these ever reaches a user."""
 
 
 class NotCapturable(Exception):
     """This call has to run eagerly. The message completes "runs eagerly, because ..."."""
+
+
+class NotWorthwhile(NotCapturable):
+    """A graph of this call, or of any part of it, would save no time."""
+
+
+class OutOfMemory(NotCapturable):
+    """A graph of this call would leave the program too little."""
 
 
 class NoGraphs(Exception):

@@ -1,13 +1,15 @@
 """Copying tensors into and out of a graph's memory."""
 
-from typing import Any, Sequence
+from typing import Any, Hashable, List, Sequence
 
 import torch
 from torch import Tensor
 
 from ..ops.torch_internals import find
+from .errors import NotCapturable
 
 _copy_all = find("_foreach_copy_")
+_increment_version = find("autograd.graph.increment_version")
 _FEW = 2  # For more tensors than this, one call for all of them saves launches.
 
 
@@ -16,8 +18,33 @@ def storage(tensor: Tensor) -> Any:
 
 
 def address(tensor: Tensor) -> int:
-    """The same for all views of one tensor."""
-    return int(storage(tensor).data_ptr())
+    """The same for all views of one tensor. 0 if it is empty, or one of autograd's lazy zeros."""
+    return int(storage(tensor).data_ptr()) if tensor.data_ptr() else 0
+
+
+def size(tensors: Sequence[Tensor]) -> int:
+    """In bytes."""
+    return sum(tensor.numel() * tensor.element_size() for tensor in tensors)
+
+
+def describe(tensors: Sequence[Tensor]) -> Hashable:
+    try:
+        return tuple([(t.shape, t.stride(), t.dtype, t.device, t.requires_grad) for t in tensors])
+    except RuntimeError:
+        raise NotCapturable("it takes a sparse or nested tensor") from None
+
+
+def versions(tensors: Sequence[Tensor]) -> List[int]:
+    """Numbers that rise when a tensor is changed in place."""
+    return [0 if tensor.is_inference() else tensor._version for tensor in tensors]
+
+
+def mark_changed(tensor: Tensor) -> None:
+    """Tell autograd of a change in place."""
+    if _increment_version:
+        _increment_version(tensor)
+    else:
+        tensor.detach().as_strided((0,), (1,)).zero_()
 
 
 def unexpanded(tensor: Tensor) -> Tensor:
@@ -27,7 +54,7 @@ def unexpanded(tensor: Tensor) -> Tensor:
     return tensor[tuple(slice(None) if stride else slice(1) for stride in tensor.stride())]
 
 
-def fill(targets: Sequence[Tensor], sources: Sequence[Any]) -> None:
+def fill(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
     with torch.no_grad():
         if _copy_all and len(targets) > _FEW:
             _copy_all(targets, sources)
@@ -36,7 +63,9 @@ def fill(targets: Sequence[Tensor], sources: Sequence[Any]) -> None:
                 target.copy_(source)
 
 
-def copies(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
-    if len(tensors) > _FEW and all(map(Tensor.is_floating_point, tensors)):
-        return torch._foreach_mul(list(tensors), 1)
-    return [tensor.clone() for tensor in tensors]
+def copies(tensors: Sequence[Tensor]) -> List[Tensor]:
+    """They have no history."""
+    with torch.no_grad():
+        if len(tensors) > _FEW and all(map(Tensor.is_floating_point, tensors)):
+            return list(torch._foreach_mul(list(tensors), 1))
+        return [tensor.clone() for tensor in tensors]

@@ -1,5 +1,7 @@
 """A small network with the classes, attributes and meaning of rosinality's StyleGAN2."""
 
+import random
+
 import torch
 from op import fused_leaky_relu, upfirdn2d
 from torch import nn
@@ -131,6 +133,7 @@ class Generator(nn.Module):
         self,
         styles,
         return_latents=False,
+        inject_index=None,
         truncation=1,
         input_is_latent=False,
         noise=None,
@@ -139,6 +142,10 @@ class Generator(nn.Module):
         ws = styles[0] if input_is_latent else self.style(styles[0])
         ws = ws * truncation if truncation < 1 else ws
         ws = ws if ws.dim() == 3 else torch.stack([ws] * 4, 1)
+        if len(styles) == 2:
+            start = inject_index or random.randint(1, 3)
+            other = styles[1] if input_is_latent else self.style(styles[1])
+            ws = torch.cat([ws[:, :start], torch.stack([other] * (4 - start), 1)], 1)
         noise = noise or [None if randomize_noise else each for each in self.noises.buffers()]
         x = self.conv1(self.input(ws), ws[:, 0], noise[0])
         image = self.to_rgb1(x, ws[:, 1])

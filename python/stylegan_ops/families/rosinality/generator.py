@@ -1,14 +1,18 @@
 """rosinality's `Generator` for one image, whose time is the host's.
 
-All its affine layers become one product, and its layers are fused without being called.
+All its affine layers become one product, and its layers are fused without being called. And
+where graphs are sought, style mixing draws its index on the host first, so that the layers get one.
 """
 
+import random
 from types import FunctionType, ModuleType
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple, Union, cast
 
 import torch
 from torch import Tensor
 
+from ...graphs import replayer
+from ...graphs.kinds import scope
 from ...ops import torch_internals as internals
 from ...ops.routing import is_plain
 from ..common.assumptions import runs_as
@@ -141,6 +145,23 @@ def _is_one_latent(styles: object) -> bool:
     )
 
 
+def _is_mixing_at_random(styles: object, options: Dict[str, object]) -> bool:
+    return (
+        isinstance(styles, (list, tuple))
+        and len(styles) == 2
+        and is_plain(styles)
+        and styles[0].dim() == styles[1].dim() == 2
+        and options.get("inject_index", 0) is None
+    )
+
+
+def _mix(first: Tensor, second: Tensor, count: int) -> Tensor:
+    rows = random.randint(1, count - 1)
+    return torch.cat(
+        [first[:, None].repeat(1, rows, 1), second[:, None].repeat(1, count - rows, 1)], 1
+    )
+
+
 def _is_usual(generator: Generator, options: Dict[str, object]) -> bool:
     """Whether no option changes the way, and each layer has its noise."""
     noises, truncation = options.get("noise"), options.get("truncation", 1)
@@ -160,9 +181,12 @@ def generator(module: ModuleType, original: FunctionType) -> Callable[..., Resul
 
     def forward(self: Generator, styles: Sequence[Tensor], *values: object) -> Result:
         options = dict(zip(names, values))
-        if not (_is_one_latent(styles) and _is_usual(self, options)):
+        is_mixing = not internals.is_compiling() and scope.is_searching
+        is_mixing = is_mixing and _is_mixing_at_random(styles, options)
+        if not ((is_mixing or _is_one_latent(styles)) and _is_usual(self, options)):
             return cast(Result, original(self, styles, *values))
-        latents = styles[0] if options.get("input_is_latent") else self.style(styles[0])
+        ws = styles if options.get("input_is_latent") else list(map(self.style, styles))
+        latents = _mix(ws[0], ws[1], self.n_latent) if is_mixing else ws[0]
         noises = cast("Optional[Noises]", options.get("noise"))
         if noises is None and options.get("randomize_noise", True):
             noises = [None] * self.num_layers
@@ -170,6 +194,10 @@ def generator(module: ModuleType, original: FunctionType) -> Callable[..., Resul
             noises = [getattr(self.noises, f"noise_{i}") for i in range(self.num_layers)]
         if latents.dim() < 3:
             latents = latents.unsqueeze(1).repeat(1, self.n_latent, 1)
-        return draw(self, latents, noises), latents if options.get("return_latents") else None
+        if is_mixing:
+            image = replayer.call(self, draw, (latents, noises), {}, is_optional=True)
+        else:
+            image = draw(self, latents, noises)
+        return image, latents if options.get("return_latents") else None
 
     return forward

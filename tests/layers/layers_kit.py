@@ -18,20 +18,23 @@ TABLE = REPOSITORIES / "fingerprints.json"
 FAMILIES = ["nvlabs2", "nvlabs3", "rosinality"]
 _PACKAGES = ("torch_utils", "op")
 _imported = {}
+_is_rebound = {}
 _numbers = itertools.count()
 
 
 @contextlib.contextmanager
-def importing(folder=REPOSITORIES, rebound=True):
+def importing(rebound=True, folder=REPOSITORIES):
     """Meanwhile imports go through our hook. The repository's packages are imported once."""
-    modules = _imported.setdefault((folder, rebound), {})
+    modules = _imported.setdefault(rebound, {})
     finder = startup.StyleganOpsFinder(None)
     finder.hooks = hooks
     finders = [finder] * rebound + sys.meta_path
     variables = {"STYLEGAN_OPS_FINGERPRINTS": str(TABLE)}
     sys.modules.update(modules)
     try:
-        with mock.patch.multiple(sys, meta_path=finders, path=[str(folder), *sys.path]):
+        with mock.patch.multiple(
+            sys, meta_path=finders, path=[str(folder), str(REPOSITORIES), *sys.path]
+        ):
             with mock.patch.dict(os.environ, variables):
                 yield
     finally:
@@ -41,10 +44,10 @@ def importing(folder=REPOSITORIES, rebound=True):
 
 def load(family, rebound=True, folder=REPOSITORIES):
     """A new copy of a family's module. The copies share their operators."""
-    with importing(folder, rebound):
+    with importing(rebound, folder):
         module = importlib.import_module(family)
     module.__name__ = name = f"{family}_{next(_numbers)}"
-    sys.modules[name] = sys.modules.pop(family)
+    sys.modules[name], _is_rebound[name] = sys.modules.pop(family), rebound
     for each in vars(module).values():
         if getattr(each, "__module__", None) == family:
             each.__module__ = name
@@ -81,6 +84,21 @@ def source_of(network):
     return sys.modules[type(network).__module__]
 
 
+def packages_of(network):
+    """The modules of operators and helpers under a network, whichever family uses them."""
+    rebound = _is_rebound[type(network).__module__]
+    with importing(rebound):
+        for name in "op", "torch_utils.ops.conv2d_resample", "torch_utils.ops.filtered_lrelu":
+            importlib.import_module(name)
+    modules = _imported[rebound]
+    return [modules[name] for name in sorted(modules) if "grid_sample" not in name]
+
+
+def is_called_by_repository():
+    """Whether the function that asks this was."""
+    return sys._getframe(2).f_code.co_filename.startswith(str(REPOSITORIES))
+
+
 def assert_close(ours, theirs, tolerance=1e-4, floor=0.1):
     """Two tensors, or nests of them, agree in all but rounding, relative to at least `floor`."""
     if isinstance(theirs, dict):
@@ -93,6 +111,6 @@ def assert_close(ours, theirs, tolerance=1e-4, floor=0.1):
     elif isinstance(theirs, torch.Tensor):
         assert (ours.shape, ours.dtype, ours.device) == (theirs.shape, theirs.dtype, theirs.device)
         error = (ours.double() - theirs.double()).abs().max()
-        assert error <= tolerance * max(theirs.abs().max().item(), floor), (error, theirs)
+        assert error <= tolerance * max(theirs.abs().max().item(), floor), error
     else:
         assert ours == theirs

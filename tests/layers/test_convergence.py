@@ -28,7 +28,10 @@ def train(G, D, device):
         return kit.latents(4, device, seed)
 
     def descend(network, loss):
-        optimisers[network].zero_grad()
+        for parameter in network.parameters():
+            # filtered_lrelu gives its bias no second derivative, like NVlabs' kernel, where
+            # plain PyTorch gives zeros. Momentum would tell the two apart.
+            parameter.grad = torch.zeros_like(parameter) if hasattr(network, "last") else None
         loss.backward()
         optimisers[network].step()
         losses.append(loss.item())

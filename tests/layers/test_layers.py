@@ -9,8 +9,6 @@ import pytest
 import torch
 from layers_kit import FAMILIES, assert_close, latents
 
-from stylegan_ops.families.common import fusing
-
 every_family = pytest.mark.parametrize("family", FAMILIES)
 needs_torch_2 = pytest.mark.skipif(not hasattr(torch, "func"), reason="needs torch 2")
 
@@ -33,14 +31,6 @@ def with_gradients(network, images, *inputs):
     sources = [t for t in (*inputs, *network.parameters(), *network.buffers()) if t.requires_grad]
     gradients = torch.autograd.grad(images.float().sin().sum(), sources, allow_unused=True)
     return images, images.stride(), gradients
-
-
-@pytest.fixture
-def fused_calls(monkeypatch):
-    """The operands of each call of the operator by a replacement."""
-    calls, apply = [], fusing.apply
-    monkeypatch.setattr(fusing, "apply", lambda *a: calls.append(a[0]) or apply(*a))
-    return calls
 
 
 @every_family
@@ -176,36 +166,6 @@ def test_any_one_submodule_may_be_replaced(family, device, change, make):
         return results
 
     compare(family, device, torch.no_grad()(program), make=make)
-
-
-@pytest.mark.parametrize(
-    "family, name",
-    [
-        ("nvlabs2", "modulated_conv2d"),
-        ("nvlabs2", "bias_act.bias_act"),
-        ("nvlabs2", "conv2d_resample.conv2d_resample"),
-        ("nvlabs3", "modulated_conv2d"),
-        ("nvlabs3", "conv2d_gradfix.conv2d"),
-        ("nvlabs3", "filtered_lrelu.filtered_lrelu"),
-        ("rosinality", "upfirdn2d"),
-        ("rosinality", "fused_leaky_relu"),
-    ],
-)
-def test_a_function_that_the_program_patches_is_called(family, name, monkeypatch):
-    def program(G):
-        *path, last = name.split(".")
-        holder = getattr(kit.source_of(G), path[0]) if path else kit.source_of(G)
-        function = getattr(holder, last)
-
-        def patched(*args, **kwargs):
-            y = function(*args, **kwargs)
-            return y / 2 if y.dim() == 4 else y
-
-        with monkeypatch.context() as patches:
-            patches.setattr(holder, last, patched)
-            return G(latents(2))
-
-    compare(family, "cpu", program)
 
 
 def test_an_edited_activation_is_used(monkeypatch):

@@ -2,6 +2,7 @@
 
 from typing import Callable, List
 
+from ..ops.compiling import constant_when_compiled
 from ..ops.torch_internals import find
 from . import libraries
 
@@ -16,6 +17,7 @@ def _active() -> List[object]:
     return [*functions, *map(_dispatch_mode, range(_count_dispatch_modes()))]
 
 
+@constant_when_compiled
 def is_foreign_mode_on() -> bool:
     """torch's own modes don't count: they trace, or set the default device."""
     if not (_count_function_modes() or _count_dispatch_modes()):

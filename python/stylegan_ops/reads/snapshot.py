@@ -1,6 +1,7 @@
 """Places with the objects that were found there, and a quick test that they still are."""
 
-from types import CodeType, MappingProxyType
+import sys
+from types import CodeType, MappingProxyType, ModuleType
 from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Set, Tuple
 
 #: The value of a key or an attribute that is not there.
@@ -45,8 +46,11 @@ def _comparison(reads: Iterable[Read]) -> Callable[[], bool]:
         variables[f"_{id(value)}"] = value
         return f"_{id(value)}"
 
-    for holder, key, value, *_ in reads:
-        if isinstance(holder, _MAPPINGS) and value is MISSING:
+    for holder, key, value, _, home, _ in reads:
+        module = sys.modules.get(home)
+        if type(module) is ModuleType and vars(module) is holder and value is not MISSING:
+            terms.append(f"{named(module)}.{key} is {named(value)}")  # Python caches this look-up.
+        elif isinstance(holder, _MAPPINGS) and value is MISSING:
             variables[f"keys{named(holder)}"] = holder.keys()
             absent.setdefault(named(holder), set()).add(key)
         elif isinstance(holder, _MAPPINGS):
@@ -59,7 +63,7 @@ def _comparison(reads: Iterable[Read]) -> Callable[[], bool]:
     text = (
         "def holds():\n"
         f"    try: return {' and '.join(terms) or True}\n"
-        "    except (KeyError, ValueError): return False\n"
+        "    except (AttributeError, KeyError, ValueError): return False\n"
     )
     exec(compile(text, "<stylegan_ops.reads>", "exec"), variables)
     holds: Callable[[], bool] = variables["holds"]  # type: ignore[assignment]

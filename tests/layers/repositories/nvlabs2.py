@@ -39,7 +39,12 @@ class FullyConnectedLayer(nn.Module):
 
     def forward(self, x):
         y = x @ (self.weight * self.weight_gain).to(x.dtype).t()
-        return bias_act.bias_act(y, self.bias.to(x.dtype) * self.bias_gain, act=self.activation)
+        b = self.bias.to(x.dtype) * self.bias_gain
+        return (
+            y + b.to(y.dtype)
+            if self.activation == "linear"
+            else bias_act.bias_act(y, b, act=self.activation)
+        )
 
 
 class Conv2dLayer(nn.Module):

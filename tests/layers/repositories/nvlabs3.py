@@ -27,7 +27,7 @@ class FullyConnectedLayer(nn.Module):
         self.activation, self.weight_gain, self.bias_gain = "linear", 0.05, 1
 
     def forward(self, x):
-        return nn.functional.linear(x, self.weight * self.weight_gain, self.bias)
+        return nn.functional.linear(x, self.weight * self.weight_gain, self.bias * self.bias_gain)
 
 
 class SynthesisInput(nn.Module):

@@ -68,7 +68,8 @@ class ModulatedConv2d(nn.Module):
             self.blur = Blur((1, 1), 4) if upsample else Blur((2, 2))
 
     def forward(self, input, style):
-        kernels = self.scale * self.weight * self.modulation(style).view(len(input), 1, -1, 1, 1)
+        styles = self.modulation(style).view(len(input), 1, -1, 1, 1)
+        kernels = self.scale * self.weight * styles
         if self.demodulate:
             kernels = kernels / (kernels.pow(2).sum((2, 3, 4), keepdim=True) + 1e-8).sqrt()
         pairs = zip((self.blur(input) if self.downsample else input).split(1), kernels)

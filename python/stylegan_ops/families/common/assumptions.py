@@ -6,6 +6,7 @@ function of a library is the library's own. That is judged once. After that a ca
 the places that were read with what they held, and a difference has it judged anew.
 """
 
+import builtins
 from types import CodeType, FunctionType, ModuleType
 from typing import Callable, Dict, Iterator, List, Optional, Sequence
 
@@ -16,6 +17,7 @@ from ...reads import MISSING, Read, Reads, bytecode, follow, libraries, modes, w
 from ...reads.modules import MACHINERY
 from ...recognition.replacement import Replacement
 from . import running
+from .family import MODES
 from .running import Home, Known
 
 #: Gives the home of a function's module, which it reads if nobody has yet.
@@ -75,15 +77,18 @@ class _Judgement:
                 yield from walk.attribute(torch.nn.Module, name, f"torch.nn.Module.{name}", code)
         yield from follow(functions, self._ignores, self._enters)
         for name in sorted(self._attributes):
-            if hasattr(torch.Tensor, name):
+            if callable(getattr(torch.Tensor, name, None)):
                 yield next(walk.attribute(torch.Tensor, name, f"torch.Tensor.{name}", code))
 
     def _ignores(self, function: FunctionType, path: bytecode.Path) -> bool:
-        home, name = self._find_home(function.__globals__), ".".join(path) + "."
-        names = (
-            [each for meaning in home.reading.matches for each in meaning.ignores] if home else []
-        )
-        return name.startswith(tuple(f"{each}." for each in ("_plugin", _HARMLESS, *names)))
+        """An operator's switches count for its whole module, and a layer's only for itself."""
+        home, names = self._find_home(function.__globals__), ["_plugin", _HARMLESS]
+        for known in home.known.values() if home else ():
+            if known.meaning.is_operator or function.__code__ is known.original.__code__:
+                names += known.meaning.ignores
+        if path[0] in vars(builtins) and path[0] not in function.__globals__:
+            return True
+        return (".".join(path) + ".").startswith(tuple(f"{each}." for each in names))
 
     def _enters(self, read: Read, function: FunctionType) -> bool:
         """Not a plugin's loader, nor what a program has added to a table: a call looks that up."""
@@ -189,10 +194,19 @@ class Assumptions:
                 names = self._not_in_owner if each is self._known.owner else self._not_in_subclass
                 if not names.isdisjoint(each.__dict__):
                     return False
-        return not modes.is_foreign_mode_on()
+        return not modes.is_foreign_mode_on() or MODES in self._known.meaning.ignores
 
 
 _assumptions: Dict[Known, Assumptions] = {}
+
+
+@constant_when_compiled
+def is_unchanged(function: object) -> bool:
+    """Whether a call of this function would do what we recognised. Ours always do."""
+    known = running.known_as(function)
+    if known is None:
+        return type(function) is FunctionType and function in OURS
+    return known in _assumptions and _assumptions[known].hold()
 
 
 @constant_when_compiled

@@ -15,6 +15,10 @@ Function = Callable[..., "Tensor"]
 Builder = Callable[[ModuleType, FunctionType], Callable[..., object]]
 
 
+#: Among what a replacement `ignores`, this says that it deals with torch's modes itself.
+MODES = "torch.overrides"
+
+
 class Family:
     """Takes the module that defines its replacements, each after those that it needs.
 

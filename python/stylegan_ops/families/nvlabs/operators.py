@@ -1,25 +1,44 @@
 """Those of NVlabs' operators that follow a table or a switch in the repository's module."""
 
+import functools
 from types import ModuleType
 from typing import Dict, Optional, Tuple
 
+import torch
 from torch import Tensor
 
 from ...compat import activation_table, convolution, nvlabs
+from ...reads.modes import is_foreign_mode_on
 from ..common.family import Function
 from ..common.fusing import clamps_apart, editable
 
 _activations: Dict[ModuleType, activation_table.LookUp] = {nvlabs.bias_act: nvlabs.bias_act.look_up}
 
 
-def conv2d(module: ModuleType, original: Function) -> Function:
+def _gradfix(module: ModuleType, original: Function, ours: Function, name: str) -> Function:
+    """The original passes its operands to torch by keyword. Many a mode looks for them by position
+    only and fails, so such a mode gets the same call in that form."""
     convolution.follow_repository(vars(module))
-    return convolution.conv2d
+
+    @functools.wraps(ours)
+    def function(*arguments: object) -> Tensor:
+        if not is_foreign_mode_on():
+            return ours(*arguments)
+        try:
+            return original(*arguments)
+        except IndexError:
+            y: Tensor = getattr(torch.nn.functional, name)(*arguments)
+            return y
+
+    return function
+
+
+def conv2d(module: ModuleType, original: Function) -> Function:
+    return _gradfix(module, original, convolution.conv2d, "conv2d")
 
 
 def conv_transpose2d(module: ModuleType, original: Function) -> Function:
-    convolution.follow_repository(vars(module))
-    return convolution.conv_transpose2d
+    return _gradfix(module, original, convolution.conv_transpose2d, "conv_transpose2d")
 
 
 def bias_act(module: ModuleType, original: Function) -> Function:

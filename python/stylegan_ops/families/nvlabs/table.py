@@ -1,6 +1,7 @@
 """NVlabs' torch_utils and augmentation, which StyleGAN2-ADA and StyleGAN3 share."""
 
 from ...recognition.replacement import Replacement
+from ..common.family import MODES
 
 
 def _helper(function: str, sign: str = "") -> Replacement:
@@ -17,7 +18,10 @@ ON_MISC = {
 }
 
 #: What a conv2d_gradfix module asks to choose between torch's convolution and its own.
-GRADFIX_SWITCHES = ("enabled", "weight_gradients_disabled", "digit_version", "is_rocm_pytorch")
+GRADFIX_SWITCHES = (
+    *("enabled", "weight_gradients_disabled", "digit_version", "is_rocm_pytorch"),
+    MODES,
+)
 CONV2D_SIGNATURE = "conv2d(input, weight, bias, stride, padding, dilation, groups)"
 CONV_TRANSPOSE2D_SIGNATURE = (
     "conv_transpose2d(input, weight, bias, stride, padding, output_padding, groups, dilation)"

@@ -13,10 +13,12 @@ from torch import Tensor
 from ...ops import torch_internals as internals
 from ...ops.arguments import Padding, shape_of
 from ...ops.modulated_conv2d.spec import Operands, Options
-from ..common.checks import NUMBERS, are_ordinary, is_one_noise_plane, is_planar
+from ..common.assumptions import is_unchanged
+from ..common.checks import NUMBERS, are_ordinary, can_skip, is_one_noise_plane, is_planar
 from ..common.family import Function
 from ..common.fusing import Resumed, affine, convolve
 from ..nvlabs.operators import activation_defaults
+from . import table
 from .attributes import Conv2dLayer, FullyConnectedLayer, SynthesisLayer, ToRGBLayer
 
 
@@ -76,6 +78,14 @@ def modulated_conv2d(module: ModuleType, original: Function) -> Function:
     return function
 
 
+def _styles(layer: FullyConnectedLayer, w: Tensor) -> Tensor:
+    """`layer(w)`. At batch 1 the call of a module is a good part of a layer's time."""
+    styles = None
+    if can_skip(layer, table.FULLY_CONNECTED_LAYER) and layer.activation == "linear":
+        styles = affine(w, layer.weight, layer.bias, layer.weight_gain, layer.bias_gain)
+    return layer(w) if styles is None else styles
+
+
 def _layer_options(
     layer: Conv2dLayer,
     x: Tensor,
@@ -108,7 +118,7 @@ def synthesis_layer(
             and shape_of(x)[2:] == (height // self.up, width // self.up)
         ):
             return original(self, x, w, noise_mode, is_grouped, gain)
-        styles, weight, noise, strength = self.affine(w), self.weight, None, None
+        styles, weight, noise, strength = _styles(self.affine, w), self.weight, None, None
         if self.use_noise and noise_mode == "const":
             noise, strength = self.noise_const, self.noise_strength
         elif self.use_noise and noise_mode == "random":
@@ -140,7 +150,7 @@ def to_rgb_layer(module: ModuleType, original: Function) -> Function:
     def forward(self: ToRGBLayer, x: Tensor, w: Tensor, is_grouped: bool) -> Tensor:
         if _defaults(module, "linear") != (0, 1):
             return original(self, x, w, is_grouped)
-        styles, weight, gain = self.affine(w), self.weight, self.weight_gain
+        styles, weight, gain = _styles(self.affine, w), self.weight, self.weight_gain
         if isinstance(gain, NUMBERS) and _keeps_format(x, weight, is_grouped):
             options = Options(False, None, gain, clamp=self.conv_clamp, nvlabs_numerics=x.is_cuda)
             y = convolve(Operands(x, weight, styles, self.bias), options)
@@ -171,18 +181,23 @@ def conv2d_layer(module: ModuleType, original: Function) -> Function:
     return forward
 
 
+def _can_activate_apart(module: ModuleType, x: Tensor) -> bool:
+    """Not under autocast, where adding the float32 bias after the product widens the result."""
+    return (
+        are_ordinary((x,))
+        and not internals.is_autocast_on(x)
+        and is_unchanged(module.bias_act.bias_act)
+    )
+
+
 def fully_connected_layer(module: ModuleType, original: Function) -> Function:
     """StyleGAN3 has the same one."""
 
     def forward(self: FullyConnectedLayer, x: Tensor) -> Tensor:
         act = self.activation
-        # Under autocast, adding the float32 bias after the product makes the result float32.
-        is_wider = act != "linear" and isinstance(x, Tensor) and internals.is_autocast_on(x)
-        y = (
-            None
-            if is_wider
-            else affine(x, self.weight, self.bias, self.weight_gain, self.bias_gain)
-        )
+        if act != "linear" and not _can_activate_apart(module, x):
+            return original(self, x)
+        y = affine(x, self.weight, self.bias, self.weight_gain, self.bias_gain)
         if y is None:
             return original(self, x)
         if act != "linear":

@@ -12,7 +12,10 @@ MODULATED_CONV2D = Replacement(
 _ON_MODULATED = {"modulated_conv2d": [MODULATED_CONV2D], **nvlabs.ON_BIAS_ACT}
 
 FULLY_CONNECTED_LAYER = Replacement(
-    "stylegan2.FullyConnectedLayer", "FullyConnectedLayer.forward", nvlabs.ON_BIAS_ACT
+    "stylegan2.FullyConnectedLayer",
+    "FullyConnectedLayer.forward",
+    nvlabs.ON_BIAS_ACT,
+    ignores=("bias_act.bias_act",),  # Most have no activation. Ours asks about it where one has.
 )
 CONV2D_LAYER = Replacement(
     "stylegan2.Conv2dLayer", "Conv2dLayer.forward", {**_ON_RESAMPLE, **nvlabs.ON_BIAS_ACT}

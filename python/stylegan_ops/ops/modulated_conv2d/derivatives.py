@@ -61,7 +61,7 @@ class History:
 
     def forward(self, ctx: Context, tensors: Sequence[Operand]) -> Tuple[Tensor, ...]:
         y, convolved, kept = self._run(*tensors)
-        copies = [kept.as_strided(*part) for part in self._trained_parts]
+        copies = [_part_of(kept, part) for part in self._trained_parts]
         saved = y if self._keeps_result else None, convolved, tensors[0], kept
         ctx.save_for_backward(*saved, *copies)
         return (y, *copies)

@@ -62,6 +62,10 @@ def trust() -> bool:
     return is_on(TRUST)
 
 
+def verbose() -> bool:
+    return is_on(VERBOSE)
+
+
 def ops_only() -> bool:
     return is_on(OPS_ONLY)
 
@@ -101,5 +105,5 @@ def tell(message: str, key: Optional[Hashable] = None) -> None:
 
 def report(message: str) -> None:
     """Print a message once, in verbose mode only."""
-    if is_on(VERBOSE):
+    if verbose():
         tell(message)

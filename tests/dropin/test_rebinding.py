@@ -276,13 +276,10 @@ def test_what_keeps_its_own_code_is_reported(tmp_path):
     with messages() as said:
         enter_layers(verbose=True)
         __import__("fork")
-    reports = [line for line in said if str(tmp_path) in line and "own code" in line]
-    assert [line.split("own code: ")[1] for line in reports] == [
-        "the program has put another in its place",
-        "it relies on modulated_conv2d, which keeps its own",
-        "it is not recognised",
-        "it relies on modulated_conv2d, which keeps its own",
-    ]
+    kept, *others = (line for line in said if str(tmp_path) in line and "own code" in line)
+    assert kept.endswith("own code: the program has put another in its place") and not others
+    (traced,) = (line for line in said if "fork.py" in line and "will trace" in line)
+    assert "modulated_conv2d" in traced and "SynthesisLayer.forward" in traced
 
 
 @isolated

@@ -39,6 +39,13 @@ def concerns(text: str) -> bool:
     return bool(families.catalogue(settings.ops_only()).named_in(text))
 
 
+def _adapt_torch(torch: ModuleType) -> None:
+    from . import tracing
+
+    mends.mend_torch(torch)
+    tracing.watch(torch)
+
+
 def _intercept_load(cpp_extension: ModuleType) -> None:
     from . import loaders
 
@@ -58,7 +65,7 @@ _LIBRARIES: Dict[str, Callable[[ModuleType], None]] = {
     "mmcv.utils.ext_loader": _intercept_load_ext,
     "multiprocessing.spawn": children.watch,
     "subprocess": children.watch,
-    "torch": mends.mend_torch,
+    "torch": _adapt_torch,
     "torch.utils.cpp_extension": _intercept_load,
 }
 

@@ -2,16 +2,28 @@
 
 import functools
 from types import ModuleType
-from typing import Callable, Dict, Iterable, List, Optional, Tuple
+from typing import TYPE_CHECKING, Dict, Iterable, List, Optional, Sequence, Tuple
 
 from .. import families, settings
-from ..families.common import running
+from ..families.common import counts, running
+from ..families.common.counts import Function
 from ..families.common.running import Home, Known
+from ..families.traced import replaced, sources
 from ..ops.compiling import constant_when_compiled
 from ..reads.redirect import Redirect
-from ..recognition import syntax
+from ..recognition import candidates, syntax
 from ..recognition.reading import Reading
+from ..recognition.replacement import Replacement
+from . import tracing
 from .mends import lookups
+
+if TYPE_CHECKING:
+    from ..families.common.assumptions import Assumptions
+
+
+_taken: Dict[
+    object, Replacement
+] = {}  # The functions that a family has taken, with their meanings.
 
 
 def read(path: Optional[str], text: str) -> Reading:
@@ -29,9 +41,7 @@ def _find_home(variables: Dict[str, object]) -> Optional[Home]:
         return None
 
 
-def _or_original(
-    ours: Callable[..., object], original: Callable[..., object]
-) -> Callable[..., object]:
+def _or_original(ours: Function, original: Function) -> Function:
     """For an operator. Ours has no effect before it refuses, and the original may take more."""
 
     @functools.wraps(ours)
@@ -45,17 +55,41 @@ def _or_original(
     return operator
 
 
-def _redirect(module: ModuleType, known: Known, hold: Callable[[Optional[type]], bool]) -> None:
-    ours = families.builder_of(known.meaning)(module, known.original)
-    if known.meaning.is_operator:
-        ours = _or_original(ours, known.original)
+def _why_not(first: object, *others: object) -> str:
+    """Why a replacement has fallen back, as far as its first argument shows."""
+    import torch
+
+    from ..reads.modules import has_hooks
+
+    parts = list(first.modules())[1:] if isinstance(first, torch.nn.Module) else []
+    hooked = next(filter(has_hooks, parts), None)
+    if hooked is not None:
+        return f"its {type(hooked).__name__} has a hook"
+    return "our version does not serve these operands, options or submodules"
+
+
+def _redirect(module: ModuleType, known: Known, assumptions: "Assumptions") -> None:
+    meaning, original, hold = known.meaning, known.original, assumptions.hold
+    count = counts.counter(known.function) if settings.verbose() else None
+    fallback = counts.falling_back(original, _why_not) if count else original
+    built = families.builder_of(meaning)(module, fallback)
+    ours = _or_original(built, fallback) if meaning.is_operator else built
 
     @constant_when_compiled
     def applies(kind: Optional[type] = None) -> bool:
-        return hold(kind)
+        if hold(kind):
+            return True
+        if count is not None:
+            count(assumptions.objection or "a subclass or a mode of torch's changes what it does")
+        return False
 
-    Redirect(known.function, known.original, ours, applies, is_method=known.owner is not None)
+    ours = counts.counting(ours, count) if count else ours
+    code = Redirect(known.function, original, ours, applies, is_method=known.owner is not None).code
     known.remember()
+    if meaning.is_operator:
+        replaced.OPERATORS[id(code)] = replaced.Operator(built, hold)
+    else:
+        replaced.LAYERS[id(code)] = meaning.target
 
 
 class _Work:
@@ -65,6 +99,7 @@ class _Work:
         # A later `install()` must not take what the program has changed since for the original.
         home = None if has_just_run else running.home_of(vars(module))
         if home is None or not set(reading.matches) <= set(home.reading.matches):
+            tracing.release(module)
             home = Home(vars(module), reading)
         self._module, self.home = module, home
         self._rebound: List[str] = []
@@ -76,20 +111,40 @@ class _Work:
     def apply(self, known: Known) -> None:
         from ..families.common.assumptions import Assumptions  # It imports torch.
 
-        lookups.note_stylegan()
+        def meets(name: str, accepted: Sequence[Replacement]) -> bool:
+            kind = self.home.variables.get(name.partition(".")[0])
+            return (
+                not isinstance(kind, type) or _taken.get(getattr(kind, "forward", None)) in accepted
+            )
+
         assumptions, target = Assumptions(known, _find_home), known.meaning.target
-        if not assumptions.judge():
-            self._kept[target] = str(assumptions.objection)
-        elif not known.is_served:
-            _redirect(self._module, known, assumptions.hold)
+        objection = (
+            known.meaning.unknown_part(meets) if assumptions.judge() else assumptions.objection
+        )
+        if objection is not None:
+            self._kept[target] = objection
+            return
+        _taken[known.function] = known.meaning
+        if not known.is_served:
+            _redirect(self._module, known, assumptions)
             self._rebound.append(target)
 
-    def report(self) -> None:
-        where = vars(self._module).get("__file__", "the source in a pickle")
+    def finish(self) -> None:
+        """What no family has taken is left to be traced."""
+        variables = vars(self._module)
+        traced = tracing.attach_all(self._module, _taken, self.home.reading.verdict is not None)
+        if traced and "__file__" not in variables:
+            sources.note_text(variables, self.home.reading.text)
+        if traced or self.home.known:
+            lookups.note_stylegan()
+        where = variables.get("__file__", "the source in a pickle")
         if self._rebound:
             settings.report(f"rebound {', '.join(self._rebound)} in {where}")
-        for reason in dict.fromkeys(self._kept.values()):
-            targets = ", ".join(target for target in self._kept if self._kept[target] == reason)
+        if traced:
+            settings.report(f"will trace {', '.join(traced)} in {where}")
+        kept = candidates.still_kept(self._kept, traced)
+        for reason in dict.fromkeys(kept.values()):
+            targets = ", ".join(target for target in kept if kept[target] == reason)
             each = "each of " if ", " in targets else ""
             settings.report(f"{each}{targets} in {where} keeps its own code: {reason}")
 
@@ -103,4 +158,4 @@ def rebind(modules: Iterable[Tuple[ModuleType, Reading]], have_just_run: bool = 
             if known is not None and known.meaning is meaning:
                 work.apply(known)
     for work in pending:
-        work.report()
+        work.finish()

@@ -5,7 +5,7 @@ import re
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from .. import families, settings
-from ..recognition import prediction, syntax
+from ..recognition import candidates, prediction, syntax
 from ..recognition.extensions import Verdict
 from ..recognition.prediction import Plan
 from . import hooks, repairs
@@ -21,7 +21,6 @@ _NOT_THE_REPOSITORY = ("__pycache__", "node_modules", "site-packages", "dist-pac
 _MARKS_OF_AN_ENVIRONMENT = {"pyvenv.cfg", "conda-meta"}
 
 _OUTCOMES = {
-    "rebound": "its functions are replaced by ours",
     "served": "its own code runs on our plugin",
     "unfamiliar": "left to the real compiler; --trust serves it anyway",
     "other": "another extension, left to the real compiler",
@@ -37,9 +36,19 @@ class Module(NamedTuple):
     error: str = ""  # Why it can't be read.
 
     def plan(self) -> Plan:
+        plan = Plan()
         if hooks.concerns(self.text) or _NAMES_AN_EXTENSION.search(self.text):
-            return prediction.plan(families.catalogue(settings.ops_only()), self.path, self.text)
-        return Plan()
+            plan = prediction.plan(families.catalogue(settings.ops_only()), self.path, self.text)
+        if "torch" not in self.text or not candidates.may_be_in(self.text):
+            return plan
+        tree, has_plugin = syntax.Source(self.text).tree, plan.verdict is not None
+        found = candidates.in_module(tree, settings.ops_only(), has_plugin)
+        found = {name: reason for name, reason in found.items() if name not in plan.recognised}
+        traced = [name for name, reason in found.items() if reason is None]
+        refused = {name: reason for name, reason in found.items() if reason is not None}
+        return plan._replace(
+            kept={**candidates.still_kept(plan.kept, traced), **refused}, traced=traced
+        )
 
 
 def supplied(name: str, importer: str) -> Optional[Verdict]:
@@ -99,6 +108,8 @@ def modules(root: str, is_installed: bool = False) -> Iterator[Module]:
 def _outcome(module: Module, plan: Plan) -> Optional[str]:
     if any(each.is_operator for each in plan.rebound.values()):
         return "rebound"
+    if plan.verdict is None and any(map(candidates.is_operator, plan.traced)):
+        return "traced"
     if plan.verdict is None:
         return "untouched" if _DEFINES_AN_OPERATOR.search(module.text) else None
     if plan.verdict.plugin is None:
@@ -110,14 +121,15 @@ def records(root: str, plans: Iterable[Tuple[Module, Plan, Sequence[str]]]) -> L
     """One record for each folder in which the drop-in has something to do or to leave.
 
     Each module comes with its plan, and the mends of libraries that it needs. A record is
-    `{"folder", "ok", "files"}`. Each file has `name`, `outcome` (a key of `_OUTCOMES`, or None),
-    `plugin`, `unrecognised`, `mends`, `rebound` and `kept` (why, by function).
+    `{"folder", "ok", "files"}`. Each file has `name`, `outcome` ("rebound", "traced", a key of
+    `_OUTCOMES`, or None),
+    `plugin`, `unrecognised`, `mends`, `rebound`, `traced` and `kept` (why, by function).
     """
     folders: Dict[str, List[Json]] = {}
     for module, plan, mends in plans:
         verdict, outcome = plan.verdict, _outcome(module, plan)
         due = [each.name for each in repairs.due(module.text) if each.target not in plan.rebound]
-        if outcome or mends or due or plan.rebound or plan.kept:
+        if outcome or mends or due or plan.rebound or plan.traced or plan.kept:
             folder, _, name = module.name.rpartition("/")
             unfamiliar = verdict.unfamiliar if verdict and verdict.plugin else []
             folders.setdefault(folder or ".", []).append(
@@ -128,6 +140,7 @@ def records(root: str, plans: Iterable[Tuple[Module, Plan, Sequence[str]]]) -> L
                     "unrecognised": [relative(each, root) for each in unfamiliar],
                     "mends": [*dict.fromkeys(due), *mends],
                     "rebound": list(plan.rebound),
+                    "traced": list(plan.traced),
                     "kept": dict(plan.kept),
                 }
             )
@@ -140,7 +153,9 @@ def records(root: str, plans: Iterable[Tuple[Module, Plan, Sequence[str]]]) -> L
 def _notes(file: Json) -> Iterator[str]:
     if file["rebound"]:
         yield "rebound: " + ", ".join(file["rebound"])
-    if file["outcome"] and not (file["rebound"] and file["outcome"] == "rebound"):
+    if file["traced"]:
+        yield "traced when called: " + ", ".join(file["traced"])
+    if file["outcome"] in _OUTCOMES:
         unrecognised = ", ".join(file["unrecognised"])
         yield _OUTCOMES[file["outcome"]] + (unrecognised and f"; not recognised: {unrecognised}")
     by_reason: Dict[str, List[str]] = {}
@@ -161,6 +176,6 @@ def describe(copies: List[Json]) -> List[str]:
         for file in copy["files"]:
             for count, note in enumerate(_notes(file)):
                 lines.append(f"  {'' if count else file['name']:{width}}  {note}")
-    if not any(file["outcome"] for copy in copies for file in copy["files"]):
+    if not any(file["outcome"] or file["traced"] for copy in copies for file in copy["files"]):
         lines.append("No copy of the StyleGAN operators was found.")
     return lines

@@ -7,7 +7,7 @@ IPython's `%autoreload`, which moves code from one function to another, finds no
 
 import inspect
 import itertools
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, SimpleNamespace
 from typing import Callable, Dict, List, Optional, Tuple
 
 _numbers = itertools.count()
@@ -68,6 +68,14 @@ class Redirect:
 
     def __deepcopy__(self, memo: Dict[int, object]) -> "Redirect":
         return self
+
+    def __reduce__(self) -> Tuple[object, ...]:
+        """cloudpickle and dill store a script's functions whole, which then run their own code."""
+        return (
+            SimpleNamespace,
+            (),
+            {"ours": self.original, "original": self.original, "applies": bool},
+        )
 
 
 def _only_code_in(code: CodeType) -> CodeType:

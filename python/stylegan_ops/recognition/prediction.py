@@ -19,6 +19,7 @@ class Plan(NamedTuple):
     verdict: Optional[Verdict] = None  # On the extension that it loads, if any.
     recognised: Mapping[str, Replacement] = {}  # By function.
     kept: Mapping[str, str] = {}  # Why a function with a familiar name keeps its code.
+    traced: Sequence[str] = ()  # The functions that are recognised when they run, if at all.
 
     @property
     def rebound(self) -> Dict[str, Replacement]:
@@ -61,7 +62,7 @@ class _Search(NamedTuple):
             return any(each.name == found for each in accepted)
 
         for each in reading.matches:
-            reason = reading.obstacle(each, meets)
+            reason = reading.obstacle(each, meets) or each.unknown_part(meets)
             if reason is None:
                 recognised.setdefault(each.target, each)
             else:

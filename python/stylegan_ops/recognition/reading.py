@@ -1,17 +1,14 @@
 """Says which of a file's functions we know. The drop-in and `doctor` both go by this."""
 
 import re
-from typing import Callable, Dict, Optional, Sequence
+from typing import Dict, Optional
 
 from . import extensions, stored_modules, syntax
-from .replacement import Catalogue, Replacement
+from .replacement import Catalogue, Meets, Replacement
 
 _NAMES_AN_EXTENSION = re.compile(
     r"""\.(?:cu|cpp|cc)['"]|import (?:{})\b""".format("|".join(extensions.PREBUILT))
 )
-
-#: Whether a dotted name in the file stands for a function with one of these meanings.
-Meets = Callable[[str, Sequence[Replacement]], bool]
 
 
 class Reading:

@@ -1,7 +1,7 @@
 """A meaning that we can replace, and the catalogue of all of them."""
 
 import re
-from typing import Dict, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
+from typing import Callable, Dict, List, Mapping, NamedTuple, Optional, Sequence, Set, Tuple
 
 from . import extensions, fingerprints, syntax
 
@@ -21,6 +21,8 @@ class Replacement:
                `stylegan-ops fingerprint` tells the operators apart
     needs      for a dotted name that it calls, the meanings of which that must have one. A name
                that its module lacks is no obstacle
+    parts      the meanings that its layer's submodules must have where its module names their
+               classes. Ours would fall back for others at every call, so a trace serves them better
     plugin     the plugin that it calls
     sign       text without which a file is not even compared with it, if its name is common
     ignores    dotted names whose values don't matter: switches between ways to the same result,
@@ -37,15 +39,21 @@ class Replacement:
         sign: str = "",
         ignores: Sequence[str] = (),
         is_helper: bool = False,
+        parts: Sequence["Replacement"] = (),
     ) -> None:
         self.name, self.needs, self.plugin, self.sign = name, needs or {}, plugin, sign
-        self.ignores, self.is_helper = ignores, is_helper
+        self.ignores, self.is_helper, self.parts = ignores, is_helper, parts
         self.target, *parameters = re.findall(r"[\w.]+", signature)
         self.parameters: Tuple[str, ...] = tuple(parameters)
         self.is_operator = bool(parameters)
 
     def __repr__(self) -> str:
         return f"<{self.name}>"
+
+    def unknown_part(self, meets: "Meets") -> Optional[str]:
+        """Why it should keep its code for the sake of a submodule, if it should."""
+        unknown = [each.target for each in self.parts if not meets(each.target, [each])]
+        return f"it relies on {unknown[0]}, which keeps its own" if unknown else None
 
     def plugin_names(self, source: syntax.Source) -> Set[str]:
         """The variables and functions through which its module comes by a plugin."""
@@ -54,6 +62,10 @@ class Replacement:
     def closure(self, source: syntax.Source) -> Optional[syntax.Closure]:
         """Its function in a text, with the helpers there that the digest covers."""
         return source.closure(self.target, {*self.needs, *self.plugin_names(source)})
+
+
+#: Whether a dotted name in a file stands for a function with one of these meanings.
+Meets = Callable[[str, Sequence[Replacement]], bool]
 
 
 class Catalogue(NamedTuple):

@@ -24,8 +24,6 @@ def _builders() -> Dict[Replacement, Builder]:
         table.CONV_TRANSPOSE2D: nvlabs.conv_transpose2d,
         table.EQUAL_LINEAR: layers.equal_linear,
         table.MODULATED_CONV2D: layers.modulated_conv2d,
-        table.EXTENDED_MODULATED_CONV2D: layers.extended_modulated_conv2d,
-        table.BASICSR_MODULATED_CONV2D: layers.basicsr_modulated_conv2d,
         table.STYLED_CONV: layers.styled_conv,
         table.TO_RGB: layers.to_rgb,
         table.GENERATOR: generator.generator,

@@ -47,12 +47,6 @@ class ModulatedConv2d(Equalised):
     padding: int
 
 
-class BasicsrModulatedConv2d(ModulatedConv2d):
-    eps: float
-    sample_mode: Optional[str]
-    smooth: Blur
-
-
 class StyledConv(Module):
     conv: ModulatedConv2d
     noise: NoiseInjection

@@ -1,4 +1,4 @@
-"""The generator's layers in rosinality's model.py, its many copies, and BasicSR's form of it."""
+"""The generator's layers in rosinality's model.py and its many copies."""
 
 from types import FunctionType, ModuleType
 from typing import Optional, Tuple, cast
@@ -9,13 +9,13 @@ from ...ops import torch_internals as internals
 from ...ops.arguments import shape_of
 from ...ops.modulated_conv2d.spec import Operands, Options
 from ...reads.redirect import original_of
+from ..common import counts
 from ..common.checks import are_ordinary, can_skip, is_one_noise_plane
 from ..common.constants import constant
 from ..common.family import Function
 from ..common.fusing import Resumed, affine, convolve
 from . import parts, table
 from .attributes import (
-    BasicsrModulatedConv2d,
     EqualLinear,
     ModulatedConv2d,
     NoiseInjection,
@@ -46,18 +46,6 @@ def _resampling(conv: ModulatedConv2d, x: Tensor, weight: Tensor) -> Optional[Re
     if conv.upsample:
         return parts.blurred(conv.blur, 2, 1, weight)
     return parts.blurred(conv.blur, 1, 2, weight) if conv.downsample else parts.padded(conv.padding)
-
-
-def _basicsr_resampling(
-    conv: BasicsrModulatedConv2d, x: Tensor, weight: Tensor
-) -> Optional[Resampling]:
-    if not parts.suits(x, weight, conv.scale) or conv.eps != 1e-8:
-        return None
-    if conv.sample_mode == "upsample":
-        return parts.blurred(conv.smooth, 2, 1, weight, table.BASICSR_SMOOTH)
-    if conv.sample_mode == "downsample":
-        return parts.blurred(conv.smooth, 1, 2, weight, table.BASICSR_SMOOTH)
-    return parts.padded(conv.padding)
 
 
 def _modulate(
@@ -102,30 +90,6 @@ def modulated_conv2d(module: ModuleType, original: Function) -> Function:
     return forward
 
 
-def extended_modulated_conv2d(module: ModuleType, original: Function) -> Function:
-    """For forks that add options, and have the usual meaning while these are None or False."""
-
-    def forward(
-        self: ModulatedConv2d, x: Tensor, style: Tensor, *more: object, **options: object
-    ) -> Tensor:
-        if all(value is None or value is False for value in (*more, *options.values())):
-            return usual(self, x, style)
-        return original(self, x, style, *more, **options)
-
-    usual = modulated_conv2d(module, original)
-    return forward
-
-
-def basicsr_modulated_conv2d(module: ModuleType, original: Function) -> Function:
-    def forward(self: BasicsrModulatedConv2d, x: Tensor, style: Tensor) -> Tensor:
-        styles, weight = self.modulation(style), self.weight
-        resampling = _basicsr_resampling(self, x, weight)
-        y = None if resampling is None else _modulate(self, x, weight, styles, resampling)
-        return original(_resumed(self, styles), x, style) if y is None else y
-
-    return forward
-
-
 def can_skip_conv(conv: ModulatedConv2d, x: Tensor) -> bool:
     """Not under autocast, where adding float32 noise or a bias makes the result float32."""
     return (
@@ -140,8 +104,11 @@ def _convolve_alone(conv: ModulatedConv2d, x: Tensor, styles: Tensor) -> Tensor:
     weight = conv.weight
     resampling = _resampling(conv, x, weight)
     y = None if resampling is None else _modulate(conv, x, weight, styles, resampling)
+    if y is not None:
+        return y
+    counts.fall_back("its convolution's blur must run, or our operator does not serve its operands")
     original: Function = original_of(cast(FunctionType, type(conv).forward))
-    return original(_resumed(conv, styles), x, None) if y is None else y
+    return original(_resumed(conv, styles), x, None)
 
 
 def _output_size(x: Tensor, weight: Tensor, resampling: Resampling) -> Tuple[int, ...]:

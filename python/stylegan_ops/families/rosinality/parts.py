@@ -10,7 +10,6 @@ from torch import Tensor
 
 from ...ops import torch_internals as internals
 from ...ops.arguments import shape_of
-from ...recognition.replacement import Replacement
 from ..common.checks import NUMBERS, are_ordinary, can_skip, is_planar
 from . import table
 from .attributes import Blur, FusedLeakyReLU
@@ -52,11 +51,9 @@ def padded(padding: int) -> Optional[Resampling]:
     return Resampling(None, 1, 1, padding) if type(padding) is int else None
 
 
-def blurred(
-    blur: Blur, up: int, down: int, weight: Tensor, meaning: Replacement = table.BLUR
-) -> Optional[Resampling]:
+def blurred(blur: Blur, up: int, down: int, weight: Tensor) -> Optional[Resampling]:
     """For a blur after a transposed convolution or before a strided one. None if it must run."""
-    if not can_skip(blur, meaning):
+    if not can_skip(blur, table.BLUR):
         return None
     f, pad = blur.kernel, blur.pad
     shape, (height, width) = shape_of(f), shape_of(weight)[-2:]

@@ -44,24 +44,26 @@ FUSED_LEAKY_RELU = Replacement(
 BLUR = Replacement(
     "rosinality.Blur", "Blur.forward", _ON_UPFIRDN2D, sign="upfirdn2d", is_helper=True
 )
-BASICSR_SMOOTH = Replacement(
-    "basicsr.UpFirDnSmooth", "UpFirDnSmooth.forward", _ON_UPFIRDN2D, is_helper=True
-)
 NOISE_INJECTION = Replacement("rosinality.NoiseInjection", "NoiseInjection.forward", is_helper=True)
 
 EQUAL_LINEAR = Replacement("rosinality.EqualLinear", "EqualLinear.forward", _ON_FUSED_ACT)
 EQUAL_CONV2D = Replacement("rosinality.EqualConv2d", "EqualConv2d.forward", _ON_GRADFIX)
-MODULATED_CONV2D = Replacement("rosinality.ModulatedConv2d", "ModulatedConv2d.forward", _ON_GRADFIX)
-EXTENDED_MODULATED_CONV2D = Replacement(
-    "rosinality-extended.ModulatedConv2d", "ModulatedConv2d.forward", _ON_GRADFIX
+MODULATED_CONV2D = Replacement(
+    "rosinality.ModulatedConv2d", "ModulatedConv2d.forward", _ON_GRADFIX, parts=[BLUR]
 )
-BASICSR_MODULATED_CONV2D = Replacement("basicsr.ModulatedConv2d", "ModulatedConv2d.forward")
-STYLED_CONV = Replacement("rosinality.StyledConv", "StyledConv.forward")
-TO_RGB = Replacement("rosinality.ToRGB", "ToRGB.forward")
-RES_BLOCK = Replacement("rosinality.ResBlock", "ResBlock.forward", sign="self.skip")
+STYLED_CONV = Replacement(
+    "rosinality.StyledConv",
+    "StyledConv.forward",
+    parts=[MODULATED_CONV2D, NOISE_INJECTION, FUSED_LEAKY_RELU],
+)
+TO_RGB = Replacement("rosinality.ToRGB", "ToRGB.forward", parts=[MODULATED_CONV2D])
+RES_BLOCK = Replacement(
+    "rosinality.ResBlock", "ResBlock.forward", parts=[EQUAL_CONV2D, BLUR, FUSED_LEAKY_RELU]
+)
 GENERATOR = Replacement(
     "rosinality.Generator",
     "Generator.forward",
     sign="class StyledConv",
+    parts=[STYLED_CONV, TO_RGB],
     ignores=("random",),  # Ours leaves style mixing to the original.
 )

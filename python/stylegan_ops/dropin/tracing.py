@@ -1,0 +1,148 @@
+"""Finds the functions that are worth a trace, and sends their calls to `families.traced`.
+
+A layer is seen when its class is made. That reads no file, and so serves installed packages,
+scripts, notebook cells and files that are loaded by their path alike.
+"""
+
+import inspect
+import sys
+import weakref
+from types import CodeType, FunctionType, ModuleType
+from typing import Callable, Container, Dict, List, MutableMapping, Optional, Set, Tuple, cast
+
+from .. import settings
+from ..reads import libraries
+from ..reads.redirect import Redirect, copy_of, original_of, redirect_of
+from ..recognition import candidates
+from ..recognition.candidates import Evidence
+
+_DEEPEST_HELPER = 3
+
+_evidence: MutableMapping[type, Evidence] = weakref.WeakKeyDictionary()
+_traced: Dict[FunctionType, Redirect] = {}
+# By module: its classes that are no candidates so far, each with the names that it uses.
+_undecided: Dict[str, MutableMapping[type, Set[str]]] = {}
+
+
+def _programs_function(value: object) -> Optional[FunctionType]:
+    """Under its decorators, if it is the program's."""
+    if type(value) not in (FunctionType, staticmethod):
+        return None
+    *_, inner = libraries.unwrapped(value)
+    if not isinstance(inner, FunctionType) or libraries.is_library(libraries.home_of(inner)):
+        return None
+    for cell in inner.__closure__ or ():  # As NVlabs' profiling decorator holds it.
+        held = cell.cell_contents if inner.__name__ != inner.__code__.co_name else None
+        if isinstance(held, FunctionType) and held.__name__ == inner.__name__:
+            return held
+    return inner
+
+
+def _names_in(code: CodeType) -> Set[str]:
+    names = set(code.co_names)
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            names |= _names_in(constant)
+        elif isinstance(constant, tuple) and "groups" in constant:  # The keywords of a call.
+            names.add("groups")
+    return names
+
+
+def _survey(kind: type) -> Tuple[Set[str], Evidence]:
+    """The names that a class's constructor, `forward` and their helpers use; and what follows
+    from the classes among those."""
+    members = vars(kind)
+    names, held = {kind.__name__}, [_evidence.get(base, Evidence.NONE) for base in kind.__bases__]
+    values = [members.get("__init__"), members.get("forward")]
+    for _ in range(_DEEPEST_HELPER):
+        functions, values = list(filter(None, map(_programs_function, values))), []
+        for function in functions:
+            new = _names_in(original_of(function).__code__) - names
+            names |= new
+            values += (members.get(name, function.__globals__.get(name)) for name in new)
+        classes = [cast(type, each) for each in values if issubclass(type(each), type)]
+        held += (_evidence.get(each, Evidence.NONE).of_holder() for each in classes)
+    return names, max(held)
+
+
+def _attach(function: Optional[FunctionType], evidence: Evidence) -> None:
+    if function is None or not evidence or redirect_of(function) is not None:
+        return
+    if inspect.isgeneratorfunction(function) or not function.__code__.co_name.isidentifier():
+        return
+    from ..families.common import counts
+    from ..families.traced import calls, modes
+
+    original = copy_of(function)
+    programs = calls.Programs(original, is_stylegan=evidence is Evidence.STYLEGAN)
+    if settings.verbose():
+        programs.count = counts.counter(function)
+    _traced[function] = Redirect(function, original, programs.call, modes.is_eager, False)
+
+
+def _consider(kind: type, at_least: Evidence = Evidence.NONE, left: Container[object] = ()) -> None:
+    names, held = _survey(kind)
+    evidence = _evidence[kind] = max(candidates.of_class(names), held, at_least)
+    undecided = _undecided.setdefault(kind.__module__, weakref.WeakKeyDictionary())
+    if not evidence:
+        undecided[kind] = names
+        return
+    undecided.pop(kind, None)
+    forward = _programs_function(vars(kind).get("forward"))
+    _attach(None if forward in left else forward, evidence)
+    for holder, used in list(undecided.items()):
+        if kind.__name__ in used and evidence.of_holder():
+            _consider(holder, evidence.of_holder(), left)
+
+
+def _on_subclass(kind: type) -> None:
+    is_wanted = not (settings.is_off() or libraries.is_library(str(kind.__module__)))
+    if is_wanted and not settings.ops_only():
+        _consider(kind)
+
+
+def watch(torch: ModuleType) -> None:
+    """Consider each subclass of `torch.nn.Module`: those that there are, and those to come."""
+    base = torch.nn.Module
+    earlier = vars(base).get("__init_subclass__")
+
+    def __init_subclass__(kind: type, **options: object) -> None:
+        inherited = earlier.__get__(None, kind) if earlier else super(base, kind).__init_subclass__
+        inherited(**options)
+        _on_subclass(kind)
+
+    if earlier is None or libraries.home_of(earlier.__func__) != __name__:
+        base.__init_subclass__ = classmethod(cast(Callable[..., None], __init_subclass__))
+    classes = [base]
+    for kind in classes:
+        classes += type.__subclasses__(kind)
+        if kind not in _evidence:
+            _on_subclass(kind)
+
+
+def release(module: ModuleType) -> None:
+    """Give a module's functions their code back, so that a family may have them first."""
+    for function, redirect in _traced.items():
+        if function.__globals__ is vars(module) and function.__code__ is redirect.code:
+            function.__code__ = redirect.original.__code__
+
+
+def attach_all(module: ModuleType, left: Container[object], has_plugin: bool) -> List[str]:
+    """For a module that has run, all but some functions. Returns the names of the traced ones."""
+    torch, variables = sys.modules.get("torch"), vars(module)
+    if torch is None:
+        return []
+    for name, value in list(variables.items()):
+        function = _programs_function(value)
+        if function is not None and function.__globals__ is variables and function not in left:
+            if not has_plugin and (candidates.is_operator(name) or not settings.ops_only()):
+                _attach(function, candidates.of_function(name, _names_in(function.__code__)))
+        elif issubclass(type(value), type) and issubclass(value, torch.nn.Module):
+            for kind in value.__mro__[::-1] if not settings.ops_only() else ():
+                if kind.__module__ == module.__name__:  # NVlabs' decorator makes a subclass.
+                    _consider(kind, left=left)
+    return [
+        function.__qualname__
+        for function, redirect in _traced.items()
+        if function.__globals__ is variables and function.__code__ is redirect.code
+    ]

@@ -1,0 +1,87 @@
+"""Under `--verbose`, counts which calls of each function were ours, and ends the run with a table.
+
+Otherwise nothing here is put in a call's way.
+"""
+
+import atexit
+import collections
+import functools
+import threading
+from types import FunctionType
+from typing import Callable, Counter, Dict, List, Optional, cast
+
+from ... import settings
+
+Function = Callable[..., object]
+
+#: The reason of a function that holds hand-written layers. Those have their own rows.
+IN_PARTS = "its layers are replaced one by one"
+_REASONS_SHOWN = 3
+
+
+class _Thread(threading.local):
+    def __init__(self) -> None:
+        #: For each counted call that is under way, why it is not ours.
+        self.reasons: List[Optional[str]] = []
+
+
+_thread = _Thread()
+_tallies: Dict[str, Counter[Optional[str]]] = {}
+_uncounted: Dict[Function, FunctionType] = {}
+
+
+def counter(function: FunctionType) -> Callable[[Optional[str]], None]:
+    """Takes for each call the reason why it was not ours, or None."""
+    if not _tallies:
+        atexit.register(lambda: settings.report("\n".join(table())) if table() else None)
+    name = f"{function.__globals__.get('__name__')}.{function.__qualname__}"
+    tally = _tallies.setdefault(name, collections.Counter())
+    return lambda reason: tally.update((reason,))
+
+
+def fall_back(reason: str) -> None:
+    """The innermost counted call goes on in the program's own code."""
+    if _thread.reasons:
+        _thread.reasons[-1] = reason
+
+
+def counting(ours: Function, count: Callable[[Optional[str]], None]) -> Function:
+    """A replacement, each of whose calls counts as ours unless it falls back."""
+
+    def counted(*args: object, **kwargs: object) -> object:
+        _thread.reasons.append(None)
+        try:
+            return ours(*args, **kwargs)
+        finally:
+            count(_thread.reasons.pop())
+
+    return counted
+
+
+def falling_back(original: FunctionType, why: Callable[..., str]) -> FunctionType:
+    """The original, for a replacement to fall back on. `why` gets the same arguments."""
+
+    @functools.wraps(original)
+    def noted(*args: object, **kwargs: object) -> object:
+        fall_back(why(*args))
+        return original(*args, **kwargs)
+
+    _uncounted[noted] = original
+    return cast(FunctionType, noted)
+
+
+def uncounted(function: FunctionType) -> FunctionType:
+    return _uncounted.get(function, function)
+
+
+def table() -> List[str]:
+    """Nothing if no counted function was called."""
+    rows = []
+    for name, tally in sorted(_tallies.items()):
+        reasons = [(reason, n) for reason, n in tally.most_common() if reason is not None]
+        kept = sum(n for _, n in reasons)
+        if tally.keys() - {IN_PARTS}:
+            rows.append(f"{tally[None]:>9} {kept:>9}  {name}")
+            rows += (f"{'':21}  {n}: {reason}" for reason, n in reasons[:_REASONS_SHOWN])
+    heading = ["the calls of this run", f"{'ours':>9} {'not ours':>9}  function, and why not"]
+    return heading + rows if rows else []

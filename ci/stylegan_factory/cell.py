@@ -74,6 +74,11 @@ class Cell:
         return project.version() + (f"+{self.tag}" if self.local_version else "")
 
     @property
+    def size_budget(self) -> int:
+        """The bytes that its wheel should keep to."""
+        return 10_000_000 if self.local_version else 25_000_000
+
+    @property
     def is_repaired(self) -> bool:
         """Whether auditwheel makes a manylinux wheel of what setup.py builds."""
         return self.platform.startswith("linux_") and not self.source

@@ -289,10 +289,11 @@ def test_a_torch_that_cannot_use_the_card_is_told_so_and_given_one_that_can(page
 
 def test_it_names_the_driver(page, browser, url):
     assert page("drivers").text.splitlines() == [
-        "450.80.02 or newer, for sm_50, sm_60, sm_70, sm_75, sm_80, sm_86, sm_90",
-        "525.60.13 or newer, for sm_100, sm_120",
-        "One for CUDA 12.8 or newer, for compute_120",
+        "450.80.02 or newer",
+        "For B200, B300, RTX 50, RTX PRO 6000: 525.60.13 or newer",
     ]
+    pick(page, known="2.10+cu128", card="H100")  # That wheel has only PTX for it.
+    assert page("drivers").text == "For the H100: one for CUDA 12.8 or newer"
     browser.get(f"{url}pt112cu116/")
     assert "452.39 or newer" in browser.find_element(By.TAG_NAME, "table").text
 

@@ -102,9 +102,16 @@ def test_runs_at_once_lose_nothing(tmp_path):
 def test_the_manifest_says_what_built_each_wheel_and_from_which_source(tmp_path):
     out = make_build(tmp_path / "dist", CELL, source="abc")
     wheel = make_wheel(tmp_path / "again", CELL, source="abc")
-    site.add_wheels(out, [wheel], {wheel: Builder("podman", "cuda:11", "sha256:1")})
+    site.add_wheels(
+        out, [wheel], {wheel: Builder("podman", "cuda:11", "sha256:1", "cuda@sha256:2")}
+    )
     (listed,) = json.loads((out / "manifest.json").read_text())["wheels"]
-    assert listed["builder"] == {"engine": "podman", "image": "cuda:11", "image_id": "sha256:1"}
+    assert listed["builder"] == {
+        "engine": "podman",
+        "image": "cuda:11",
+        "image_id": "sha256:1",
+        "image_digest": "cuda@sha256:2",
+    }
     assert (listed["source"], len(listed["checks"])) == ("abc", 1)
 
 

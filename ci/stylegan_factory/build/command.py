@@ -65,9 +65,9 @@ def handler(args: argparse.Namespace) -> int:
         if step := failed.get(wheel.cached):
             outcome = f"FAILED to {step.title}; log: {step.log}"
         else:
-            size, budget = wheel.file.stat().st_size / 1e6, 10 if wheel.cell.local_version else 25
+            size, budget = wheel.file.stat().st_size / 1e6, wheel.cell.size_budget / 1e6
             outcome = f"{size:4.1f} MB  {wheel.file.name}"
-            outcome += f"  (over the budget of {budget} MB)" if size > budget else ""
+            outcome += f"  (over the budget of {budget:.0f} MB)" if size > budget else ""
         print(f"  {wheel.cell.identifier:{width}}  {outcome}")
     if built:
         print(_how_to_install(out, [wheel.cell for wheel in built]))

@@ -91,7 +91,7 @@ class Wheel(Step):
         (wheel,) = out.glob("*.whl")
         if self.cell.is_repaired:
             wheel = _repair(wheel, self.cell, scratch / "repaired")
-        compress(wheel, result / wheel.name)
+        compress(wheel, result / wheel.name, self.cell.size_budget)
 
     def _drop_stale_wheels(self) -> None:
         """Each edit of the sources leaves a wheel behind. Another run may need a recent one."""

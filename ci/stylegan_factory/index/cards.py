@@ -1,5 +1,6 @@
 """The cards that the pages name: which torch can use them, and what a wheel has for them."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache
@@ -43,27 +44,41 @@ def _family(sm: int, name: str, cards: list[str]) -> Family:
     return Family(sm, name, cards, able[0], dropped_by)
 
 
-def coverage(wheel: Wheel) -> dict[int, Code]:
+@dataclass(frozen=True)
+class Coverage:
+    code: Code
+    driver: str | None  # Such as "450.80.02 or newer". An earlier manifest may not tell.
+
+
+def coverage(wheel: Wheel) -> dict[int, Coverage]:
     """By sm, the best code that the wheel has for each family of its platform, if it has any."""
-    targets = list(_targets(wheel))
-    kinds = {
-        f.sm: [each.kind for each in targets if each.runs_on(f.sm)] for f in of(wheel.platform)
-    }
-    return {sm: "cubin" if "cubin" in found else "ptx" for sm, found in kinds.items() if found}
+    found = {}
+    for family in of(wheel.platform):
+        if fitting := [target for target in _targets(wheel) if target.runs_on(family.sm)]:
+            best = max(fitting, key=lambda target: (target.kind == "cubin", target.sm))
+            found[family.sm] = Coverage(best.kind, _driver(best, wheel.platform))
+    return found
 
 
 def drivers(wheel: Wheel) -> list[str]:
-    """What each part of the wheel's code asks of the NVIDIA driver, the least first."""
-    platform = facts.platforms().get(wheel.platform)
-    needs: dict[str, list[str]] = {}
-    known = (target for target in _targets(wheel) if target.cuda)
-    for target in sorted(known, key=lambda each: (each.kind, version_key(each.cuda), each.sm)):
-        major = target.cuda.partition(".")[0]
-        need = f"One for CUDA {target.cuda if target.kind == 'ptx' else f'{major}.0'} or newer"
-        if target.kind == "cubin" and platform and major in platform.drivers:
-            need = f"{platform.drivers[major]} or newer"
-        needs.setdefault(need, []).append(target.arch)
-    return [f"{need}, for {', '.join(arches)}" for need, arches in needs.items()]
+    """The driver that the wheel's oldest cards need, and then which cards need another."""
+    covered, names = coverage(wheel), defaultdict(list)
+    for family in of(wheel.platform):
+        if family.sm in covered and (driver := covered[family.sm].driver):
+            names[driver].append(family.name)
+    return [
+        f"For {', '.join(cards)}: {driver}" if number else driver[0].upper() + driver[1:]
+        for number, (driver, cards) in enumerate(names.items())
+    ]
+
+
+def _driver(target: Target, platform: str) -> str | None:
+    """A cubin loads on any driver of its CUDA major; PTX needs one as new as its compiler."""
+    known = facts.platforms().get(platform)
+    major = target.cuda.partition(".")[0]
+    if target.kind == "cubin" and known and major in known.drivers:
+        return f"{known.drivers[major]} or newer"
+    return f"one for CUDA {target.cuda} or newer" if target.cuda else None
 
 
 def _targets(wheel: Wheel) -> Iterator[Target]:

@@ -30,7 +30,7 @@ class Offer:
     size: int
     has_kernels: bool
     images: list[str]
-    code: dict[int, cards.Code]  # By sm.
+    covers: dict[int, cards.Coverage]  # By sm.
     drivers: list[str]
     ran: list[str]
     builder: Builder | None
@@ -61,7 +61,7 @@ def _offer(platform: str, candidates: Sequence[Wheel]) -> Offer:
         size=wheel.size,
         has_kernels=wheel.platform != PURE,
         images=wheel.images,
-        code=cards.coverage(wheel),
+        covers=cards.coverage(wheel),
         drivers=cards.drivers(wheel),
         ran=ran + ([f"Waived: {wheel.waiver}"] if wheel.waiver else []),
         builder=wheel.builder,

@@ -3,12 +3,12 @@ const FIELDS = ["version", "platform", "card", "list"];
 
 const listOf = (offer) => offer.tag.split(".").slice(1).join(".");
 const isLive = (offer) => offer.yanked === null;
-const familiesWith = (offer, code) => families[offer.platform].filter((family) => offer.code[family.sm] === code);
+const familiesWith = (offer, code) => families[offer.platform].filter((family) => offer.covers[family.sm]?.code === code);
 const names = (some) => some.map((family) => family.name).join(", ");
 
 // Where the universal wheel has no kernels for a system, the next best. Any tag works beside any torch.
 function substitute(here, universal, card) {
-  const merit = (offer) => familiesWith(offer, "cubin").length + 100 * (offer.code[card?.sm] === "cubin");
+  const merit = (offer) => familiesWith(offer, "cubin").length + 100 * (offer.covers[card?.sm]?.code === "cubin");
   const release = (offer) => offer.version.split("+")[0];
   const tagged = here.filter((offer) => offer.tag !== "universal" && isLive(offer));
   // pip would prefer a newer pure wheel from PyPI to an earlier version.
@@ -72,9 +72,9 @@ function unsupported({ wanted }) {
 }
 
 function covered({ wanted, offer, card, unusable }) {
-  if (!card || !offer?.code[card.sm] || unusable || isTooOld(wanted)) return "";
+  if (!card || !offer?.covers[card.sm] || unusable || isTooOld(wanted)) return "";
   const covers = `It covers the ${card.name} (sm_${card.sm})`;
-  if (offer.code[card.sm] === "cubin") return `${covers}.`;
+  if (offer.covers[card.sm]?.code === "cubin") return `${covers}.`;
   return `${covers} through PTX, which the driver compiles on first use.`;
 }
 
@@ -90,14 +90,14 @@ function warnings({ wanted, own, lists, universal, offer, card, unusable }, plat
   const found = unusable ? [unusable] : [];
   if (wanted.device === "CPU") found.push("This torch cannot use a GPU, so only the CPU kernels run.");
   else if (wanted.device) found.push(`${wanted.device} devices get no kernels. ${slower}`);
-  if (card && !offer.code[card.sm]) {
-    const remedy = universal?.code[card.sm] ? "The universal wheel covers it: clear the torch version." : slower;
+  if (card && !offer.covers[card.sm]) {
+    const remedy = universal?.covers[card.sm] ? "The universal wheel covers it: clear the torch version." : slower;
     found.push(`This wheel has no code for the ${card.name} (sm_${card.sm}). ${remedy}`);
   }
   const full = own && listOf(own) && (lists.find((each) => !listOf(each)) || universal);
   if (full) {
-    const dropped = familiesWith(own, undefined).filter(({ sm }) => full.code[sm]);
-    const slowed = familiesWith(own, "ptx").filter(({ sm }) => full.code[sm] === "cubin");
+    const dropped = familiesWith(own, undefined).filter(({ sm }) => full.covers[sm]);
+    const slowed = familiesWith(own, "ptx").filter(({ sm }) => full.covers[sm]?.code === "cubin");
     if (dropped.length) found.push(`The ${listOf(own)} list drops these cards: ${names(dropped)}.`);
     if (slowed.length) found.push(`The ${listOf(own)} list has only PTX for: ${names(slowed)}.`);
   }
@@ -123,7 +123,7 @@ function setOptions(id, options, value) {
   select.value = options.some(([, each]) => each === value) ? value : "";
 }
 
-function showDetails(offer, address) {
+function showDetails({ offer, card }, address) {
   element("details").hidden = !offer;
   if (!offer) return;
   const [ready, compiled] = [names(familiesWith(offer, "cubin")), names(familiesWith(offer, "ptx"))];
@@ -131,7 +131,9 @@ function showDetails(offer, address) {
   element("cards").textContent = [ready, compiled && `compiled on first use: ${compiled}`].filter(Boolean).join("; ") || "None";
   element("images").textContent = offer.images.join(", ") || "None: this wheel is plain PyTorch";
   element("simple").textContent = `${address}simple/`;
-  setLines("drivers", offer.drivers.length ? offer.drivers : [offer.has_kernels ? "Not recorded" : "None"]);
+  const own = offer.covers[card?.sm]?.driver;
+  const drivers = own ? [`For the ${card.name}: ${own}`] : offer.drivers;
+  setLines("drivers", drivers.length ? drivers : [offer.has_kernels ? "Not recorded" : "None"]);
   setLines("verified", offer.ran);
 }
 
@@ -158,7 +160,7 @@ function show(state) {
   setText("warning", warnings(choice, state.platform).join(" "));
   const { offer, universal } = choice;
   const page = offer && offer.tag !== "universal" ? `${offer.tag}/` : ".";
-  showDetails(offer, showCommands(page, offer && offer === universal?.with_kernels ? `==${offer.version}` : ""));
+  showDetails(choice, showCommands(page, offer && offer === universal?.with_kernels ? `==${offer.version}` : ""));
   element("table").open = Boolean(state.table);
 }
 

@@ -20,9 +20,9 @@ if TYPE_CHECKING:
     from importlib.abc import Loader
 
 _PLUGIN_NAMES = ("fused", "upfirdn2d", "bias_act", "filtered_lrelu")  # How they begin.
-# These make a file worth a look for its plugin, its pickles, its loader or a repair.
+# These make a file worth a look for its plugin, its pickles, its loader, a repair or a trace.
 _WORDS = (
-    *("upfirdn2d", "bias_act", "fused_leaky_relu", "filtered_lrelu"),
+    *("upfirdn2d", "bias_act", "fused_leaky_relu", "filtered_lrelu", ".demodulate"),
     *("_src_to_module", "def get_plugin", "def is_custom_kernel_supported"),
     *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
 )

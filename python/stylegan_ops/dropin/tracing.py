@@ -65,7 +65,7 @@ def _survey(kind: type) -> Tuple[Set[str], Evidence]:
     return names, max(held)
 
 
-def _attach(function: Optional[FunctionType], evidence: Evidence) -> None:
+def attach(function: Optional[FunctionType], evidence: Evidence) -> None:
     if function is None or not evidence or redirect_of(function) is not None:
         return
     if inspect.isgeneratorfunction(function) or not function.__code__.co_name.isidentifier():
@@ -89,7 +89,7 @@ def _consider(kind: type, at_least: Evidence = Evidence.NONE, left: Container[ob
         return
     undecided.pop(kind, None)
     forward = _programs_function(vars(kind).get("forward"))
-    _attach(None if forward in left else forward, evidence)
+    attach(None if forward in left else forward, evidence)
     for holder, used in list(undecided.items()):
         if kind.__name__ in used and evidence.of_holder():
             _consider(holder, evidence.of_holder(), left)
@@ -136,7 +136,7 @@ def attach_all(module: ModuleType, left: Container[object], has_plugin: bool) ->
         function = _programs_function(value)
         if function is not None and function.__globals__ is variables and function not in left:
             if not has_plugin and (candidates.is_operator(name) or not settings.ops_only()):
-                _attach(function, candidates.of_function(name, _names_in(function.__code__)))
+                attach(function, candidates.of_function(name, _names_in(function.__code__)))
         elif issubclass(type(value), type) and issubclass(value, torch.nn.Module):
             for kind in value.__mro__[::-1] if not settings.ops_only() else ():
                 if kind.__module__ == module.__name__:  # NVlabs' decorator makes a subclass.

@@ -7,6 +7,9 @@ from typing import Callable, Dict, Iterable, List, NamedTuple, Optional, Set, Tu
 #: The value of a key or an attribute that is not there.
 MISSING = object()
 
+#: What tracebacks and traces call the file of each generated `holds`.
+FILE = "<stylegan_ops.reads>"
+
 _MAPPINGS = (dict, MappingProxyType)
 
 
@@ -65,7 +68,7 @@ def _comparison(reads: Iterable[Read]) -> Callable[[], bool]:
         f"    try: return {' and '.join(terms) or True}\n"
         "    except (AttributeError, KeyError, ValueError): return False\n"
     )
-    exec(compile(text, "<stylegan_ops.reads>", "exec"), variables)
+    exec(compile(text, FILE, "exec"), variables)
     holds: Callable[[], bool] = variables["holds"]  # type: ignore[assignment]
     return holds
 

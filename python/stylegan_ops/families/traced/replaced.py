@@ -21,6 +21,11 @@ _SMALL = ("EqualLinear.forward", "EqualConv2d.forward", "FullyConnectedLayer.for
 _CONVOLUTIONS = ("ModulatedConv2d.forward", "modulated_conv2d")
 
 
+def has_convolution(layers: List[str]) -> bool:
+    """If so, a trace must find it again, or it would lose what the hand-written one gains."""
+    return any(each in _CONVOLUTIONS for each in layers)
+
+
 def may_take_in(layers: List[str]) -> bool:
     """Whether a trace gains from following these. It may fuse one bare convolution with what is
     round it. Beyond that, the hand-written layers are the faster ones."""

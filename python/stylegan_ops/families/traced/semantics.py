@@ -16,6 +16,7 @@ from torch import Tensor
 
 from ...ops.torch_internals import find
 from ...reads import bytecode, libraries
+from ...reads.modes import is_foreign_mode_on
 from ..common import counts
 from . import operators, replaced
 from .graph import Refusal, Value, require
@@ -77,7 +78,7 @@ def _only_silences(maker: object) -> bool:
 class Semantics(abc.ABC):
     def __init__(self, guards: Guards) -> None:
         self.guards, self.tensors = guards, Tensors(guards)
-        self._replaced_layers: List[str] = []
+        self.replaced_layers: List[str] = []
         self._objects = Objects(guards, self.call)
         self._builtins: Dict[object, Callable[..., Value]] = {
             all: lambda items: all(map(self.truth, self.iterate(items))),
@@ -93,6 +94,7 @@ class Semantics(abc.ABC):
             super: lambda kind, instance: Parent(kind.value, instance),
             type: lambda value: guards.pinned(self._class_of(value)),
             vars: self._objects.variables,
+            is_foreign_mode_on: lambda: False,  # Or no program would run.
             torch.is_tensor: lambda value: isinstance(value, Symbol),
             torch.autograd.profiler.record_function: lambda name: Harmless(),
         }
@@ -180,8 +182,8 @@ class Semantics(abc.ABC):
             passed = [variables[name] for name in code.co_varnames[: code.co_argcount]]
             return self.call(guards.fixed(served.ours), passed, {})
         if id(code) in replaced.LAYERS:
-            self._replaced_layers.append(replaced.LAYERS[id(code)])
-            require(replaced.may_take_in(self._replaced_layers), counts.IN_PARTS)
+            self.replaced_layers.append(replaced.LAYERS[id(code)])
+            require(replaced.may_take_in(self.replaced_layers), counts.IN_PARTS)
         return self.run(function, variables)
 
     def _call_of_dict(self, owner: Outside, name: str, *args: Value) -> Value:

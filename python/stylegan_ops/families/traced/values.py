@@ -4,9 +4,10 @@ Numbers, strings, dtypes and the like stand for themselves. Everything that come
 call is read through `Guards`, which writes down a test for each fact that the trace learns.
 """
 
+import re
 import sys
 from types import BuiltinFunctionType, FunctionType, ModuleType
-from typing import Dict, List, NoReturn, Optional
+from typing import Dict, List, NoReturn, Optional, Sequence, Set
 
 import torch
 
@@ -17,6 +18,7 @@ from .graph import Node, Refusal, Value, require
 _SINGLE = (type(None), bool, type(...), torch.dtype, torch.layout, torch.memory_format)
 _EQUAL = (int, float, str, torch.device, torch.Size)
 _FACTS = {"shape": "==", "dtype": "is", "device": "==", "requires_grad": "is", "layout": "is"}
+_VARIABLE = re.compile(r"(?<![.'\w])[av]\d+\b")
 _LONGEST_SEQUENCE = 256
 
 
@@ -98,25 +100,37 @@ class Guards:
     They look only at plain attributes and items, and so run none of the program's code.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, arguments: Sequence[str]) -> None:
+        #: Those on the arguments and all that is reached from them.
         self.lines: List[str] = []
+        #: Those on globals, classes and functions, which make sense without the arguments.
+        self.shared_lines: List[str] = []
         #: The objects that the lines name.
         self.constants: Dict[str, object] = {}
-        self._conditions: Dict[str, None] = {}
+        self._of_call = set(arguments)
+        self._conditions: Set[str] = set()
         self._read: Dict[str, Value] = {}
 
     def constant(self, value: object) -> str:
         self.constants[f"c{id(value):x}"] = value
         return f"c{id(value):x}"
 
+    def _is_shared(self, expression: str) -> bool:
+        return self._of_call.isdisjoint(_VARIABLE.findall(expression))
+
     def require(self, condition: str) -> None:
         if condition not in self._conditions:
-            self._conditions[condition] = None
-            self.lines.append(f"if not ({condition}): return")
+            self._conditions.add(condition)
+            lines = self.shared_lines if self._is_shared(condition) else self.lines
+            lines.append(f"if not ({condition}): return")
 
-    def variable(self, expression: str) -> str:
+    def _variable(self, expression: str) -> str:
         name = f"v{len(self.lines)}"
         self.lines.append(f"{name} = {expression}")
+        if self._is_shared(expression):
+            self.shared_lines.append(self.lines[-1])
+        else:
+            self._of_call.add(name)
         return name
 
     def pinned(self, value: object) -> Outside:
@@ -143,7 +157,7 @@ class Guards:
             relation = "==" if kind is BuiltinFunctionType else "is"
             self.require(f"{expression} {relation} {self.constant(value)}")
             return self.fixed(value)
-        name = expression if expression.isidentifier() else self.variable(expression)
+        name = expression if expression.isidentifier() else self._variable(expression)
         self.require(f"type({name}) is {self.constant(kind)}")
         if _is_data(value):
             require(value == value, "it is given NaN")
@@ -168,6 +182,8 @@ class Guards:
             self.require(f"{name}.{fact} {relation} {self.constant(getattr(tensor, fact))}")
         is_plain = tensor.layout is torch.strided and routing.has_kernels_for(tensor)
         require(is_plain, "it has a tensor that our kernels can't read")
+        if self._is_shared(name):  # A CUDA graph sees it by these guards alone.
+            self.require(f"{name}.data_ptr() == {tensor.data_ptr()}")
         node = Node("input", tensor.shape, [], (name, tensor.stride()), tensor.dtype, tensor.device)
         node.requires_grad = tensor.requires_grad
         return Symbol(node, Memory(is_borrowed=True), type(tensor))

@@ -1,11 +1,12 @@
 """From one call of a function to a program for all calls like it: guards, then plain calls."""
 
-from types import FunctionType
+from types import CodeType, FunctionType
 from typing import Dict, List, Sequence
 
 import torch
 
-from . import activations, convolutions, matrices, operations, resampling
+from ...reads import snapshot
+from . import activations, convolutions, matrices, operations, replaced, resampling
 from .graph import Graph, Node, Refusal, Value, require
 from .interpreter import Interpreter
 from .program import Program
@@ -86,12 +87,11 @@ def _keep_editable(results: Sequence[Node]) -> None:
             node.become(operations.cloned(saved))
 
 
-def _rewritten(results: Sequence[Node], is_stylegan: bool) -> Graph:
-    """Unless the function is known to be StyleGAN's, only a modulated convolution shows that."""
+def _rewritten(results: Sequence[Node], needs_convolution: bool) -> Graph:
     activations.drop_copies(Graph(results))
     rewrites = resampling.rewrite_filters, activations.rewrite, convolutions.rewrite
     has_gained = [rewrite(Graph(results)) for rewrite in rewrites]
-    require(has_gained[-1] or is_stylegan, "it has no modulated convolution")
+    require(has_gained[-1] or not needs_convolution, "it has no modulated convolution")
     graph = Graph(results)
     has_gained.append(resampling.rewrite_bilinear(graph))
     uses_ours = any(node.kind in _OF_OPERATORS or activations.is_ours(node) for node in graph.nodes)
@@ -101,12 +101,22 @@ def _rewritten(results: Sequence[Node], is_stylegan: bool) -> Graph:
     return Graph(results)
 
 
+def _function(
+    name: str, parameters: List[str], guards: List[str], body: List[str], file: str
+) -> CodeType:
+    """A guard may meet anything where the trace found an attribute or an item."""
+    tried = [f" {line}" for line in (*guards, "pass")]
+    lines = ["try:", *tried, "except (AttributeError, LookupError, TypeError, ValueError): return"]
+    text = "".join(f" {line}\n" for line in (*lines, *body))
+    return compile(f"def {name}({', '.join(parameters)}):\n{text}", file, "exec")
+
+
 def trace(
     function: FunctionType, args: Sequence[object], kwargs: Dict[str, object], is_stylegan: bool
 ) -> Program:
-    guards, refusal, kinds = Guards(), None, []
-    interpreter = Interpreter(guards)
     names = [f"a{position}" for position in range(len(args) + len(kwargs))]
+    guards, refusal, kinds = Guards(names), None, []
+    interpreter = Interpreter(guards)
     try:
         values = [guards.read(*pair) for pair in zip(names, (*args, *kwargs.values()))]
         named = dict(zip(kwargs, values[len(args) :]))
@@ -115,7 +125,9 @@ def trace(
         )
         results = list(interpreter.tensors.random)
         returned = _result(returned, results)
-        graph, writer = _rewritten(results, is_stylegan), _Writer(guards)
+        # Without StyleGAN's names, only a modulated convolution shows a function to be StyleGAN's.
+        needs_convolution = not is_stylegan or replaced.has_convolution(interpreter.replaced_layers)
+        graph, writer = _rewritten(results, needs_convolution), _Writer(guards)
         kinds = [node.kind for node in graph.nodes]
         body = [*writer.lines(graph), f"return ({writer.expression(returned)},)"]
     except Exception as error:  # If it is the program's, then its own code will raise it.
@@ -124,14 +136,8 @@ def trace(
         )
         refusal = reason + (interpreter.place and f" ({interpreter.place})")
         body = ["return ()"]
-    lines = [
-        "try:",
-        *(f" {line}" for line in guards.lines),
-        " pass",
-        "except (AttributeError, LookupError, ValueError): return",
-        *body,
-    ]
-    text = f"def run({', '.join(names)}):\n" + "".join(f" {line}\n" for line in lines)
     variables: Dict[str, Value] = {**guards.constants, "__name__": __name__}
-    exec(compile(text, _FILE, "exec"), variables)
+    # `graphs` asks a `holds` from that file again before each replay.
+    exec(_function("holds", [], guards.shared_lines, ["return True"], snapshot.FILE), variables)
+    exec(_function("run", names, [*guards.lines, "if not holds(): return"], body, _FILE), variables)
     return Program(variables["run"], refusal, kinds, interpreter.tensors.node_count)

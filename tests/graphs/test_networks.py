@@ -10,8 +10,9 @@ from graphs_kit import WARM, Net, step, warm
 from layers_kit import assert_close, latents
 from test_convergence import train
 
-from stylegan_ops.dropin import graphing
+from stylegan_ops.dropin import graphing, tracing
 from stylegan_ops.graphs import forward
+from stylegan_ops.reads.redirect import redirect_of
 
 
 @pytest.fixture
@@ -90,6 +91,41 @@ def test_a_patch_to_what_a_rebound_layer_stands_for(change, device, graphs, comp
 
     compare(program)
     assert graphs.said("has changed")
+
+
+GAIN = 1.0
+
+
+@torch.no_grad()
+@pytest.mark.parametrize("place", ["a helper's global", "torch's layer"])
+def test_a_patch_to_what_a_traced_layer_has_inlined(place, device, graphs, compare):
+    class Scaled(torch.nn.Module):
+        def forward(self, x):
+            return x * GAIN
+
+    class ModulatedConv(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.affine, self.scaled = torch.nn.Linear(8, 3), Scaled()
+            self.weight = torch.nn.Parameter(torch.randn(4, 3, 3, 3))
+
+        def forward(self, x, w):
+            x = x * self.scaled(self.affine(w))[:, :, None, None]
+            return torch.nn.functional.conv2d(x, self.weight, padding=1)
+
+    def program():
+        net, x, w = ModulatedConv().to(device), torch.randn(2, 3, 8, 8), torch.randn(2, 8)
+        results = [net(x.to(device), w.to(device)) for _ in range(WARM)]
+        with pytest.MonkeyPatch.context() as patch:
+            if place == "torch's layer":
+                patch.setattr(torch.nn.functional, "linear", lambda x, weight, _: x @ weight.t())
+            else:
+                patch.setitem(globals(), "GAIN", 2.0)
+            return results, net(x.to(device), w.to(device))
+
+    tracing._consider(ModulatedConv)
+    assert compare(program) == ["ModulatedConv"] and graphs.said("has changed")
+    assert "modulated" in next(iter(redirect_of(ModulatedConv.forward).ours.__self__)).kinds
 
 
 class Restorer(torch.nn.Module):

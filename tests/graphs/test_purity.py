@@ -99,6 +99,10 @@ def _counter():
     return counts_in_a_cell
 
 
+def counts_in_a_list(net, y):
+    net._own_hooks.append(None)
+
+
 def keeps_its_result(net, y):
     net.first.last = y
 
@@ -155,7 +159,7 @@ IMPURE = [
     *(writes_to_a_stream, logs, warns),
     *(counts_in_a_global, counts_in_an_attribute, counts_in_its_class, counts_in_a_module),
     *(counts_in_an_array, counts_in_an_iterator, counts_in_a_default, _counter()),
-    *(keeps_its_result, marks_a_weight, hooks_its_result, reads_a_gradient),
+    *(counts_in_a_list, keeps_its_result, marks_a_weight, hooks_its_result, reads_a_gradient),
     *(reads_a_clock, reads_the_date, imports_a_clock, reads_the_environment, reads_a_file),
     *(draws_in_python, draws_in_numpy, sets_a_seed),
 ]
@@ -168,6 +172,7 @@ def network(deed):
         def __init__(self):
             super().__init__()
             self.log, self.is_noisy, type(self).count = print, False, 0
+            self._own_hooks = []
 
         def forward(self, x):
             y = super().forward(x)

@@ -118,7 +118,7 @@ class Trial:
         self, work: "Work[Plan]", run: Callable[[], object], contents: effects.Contents
     ) -> object:
         device, trace = work.place.device, effects.Trace()
-        uploads, writes = Uploads(device, contents.lines), _Writes(work.arguments, contents)
+        uploads, writes = Uploads(device, contents.names), _Writes(work.arguments, contents)
         on_host, on_device = host_random_states(), cuda.random_state(device)
         allocated = memory.note_peak(device).allocated
         with cuda.noting_waits() as waits, uploads.noting(waits):

@@ -7,7 +7,7 @@ may. The test runs at every replay, so it is a few loops inside the interpreter 
 import contextlib
 import itertools
 import operator
-from typing import Any, Callable, Collection, Dict, Iterator, List, NamedTuple, Tuple
+from typing import Any, Callable, Collection, Dict, Iterator, List, NamedTuple, Set, Tuple
 
 from torch import Tensor
 
@@ -40,6 +40,7 @@ class Parts:
         self.host_data: List[Tuple[Any, str]] = []  # Small arrays and tensors, with their names.
         self.guards: List[Callable[[], bool]] = []  # Their answers count.
         self.lines: Dict[str, Line] = {}  # For each name, a line that assigns it, or else names it.
+        self.names: Set[str] = set()  # Those, and the names in the code that ours replaces.
 
 
 def _is_same(now: object, then: object) -> bool:
@@ -54,7 +55,7 @@ class Contents:
     """This keeps all of them alive, but for the module from which they were reached."""
 
     def __init__(self, parts: Parts) -> None:
-        self.tensors, self.lines = parts.tensors, parts.lines
+        self.tensors, self.lines, self.names = parts.tensors, parts.lines, parts.names
         self._parts, self._places = parts, Reads(parts.places)
         self._views = [view.items for view in parts.views]
         self._empty = [view.items for view in parts.empty]

@@ -5,7 +5,7 @@ import collections
 import functools
 import sys
 from types import FunctionType, MethodType, ModuleType
-from typing import Callable, Dict, Iterable, Mapping, Optional, Sequence, Set, Union
+from typing import Callable, Dict, Iterable, List, Mapping, Optional, Sequence, Set, Tuple, Union
 
 import torch
 from torch import Tensor
@@ -21,6 +21,7 @@ from .tracing import Line, Ran, Trace
 _MOST_OBJECTS = 50000
 _MOST_HOST_VALUES = 4096  # In one array or tensor, which is compared at every replay.
 _CALL_HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_ALL_HOOKS = frozenset(key for key in vars(Module()) if key.endswith("_hooks"))
 _CONTAINERS = (dict, list, tuple, set, frozenset, collections.deque)
 
 #: Who may use an object: a line of the program; True for one of torch's layers; or None if only our
@@ -66,6 +67,8 @@ class _Walk:
         self._is_used: Dict[int, bool] = {}  # For each object seen: whether it had a user.
         self._users: Dict[str, User] = {}  # Of each attribute.
         self._reflects: Optional[Line] = None
+        self._idle: List[Tuple[str, FunctionType]] = []  # Those that did not run, with their names.
+        self._replaced: Set[str] = set()  # The attributes that replaced code names.
 
     def finish(self, others: Sequence[object]) -> Contents:
         if any(modules.GLOBAL_HOOKS):
@@ -81,6 +84,8 @@ class _Walk:
             self._add_instance(self._root, "self", True, True)
         for other in (Tensor, *others):
             self._add(other, "an argument", True)
+        self._add_inlined()
+        self._parts.names = {*self._parts.lines, *self._replaced}
         for ran in self._ran:
             if ran.home.startswith(purity.IMPURE_CODE):
                 raise Unproven(f"it runs {ran.home}")
@@ -233,6 +238,7 @@ class _Walk:
             return
         redirect = redirect_of(function)
         if redirect is None and id(code) not in self._codes:
+            self._idle.append((name, function))
             return
         self._accounted.add(id(code))
         user = Line(code, code.co_firstlineno)
@@ -252,9 +258,28 @@ class _Walk:
         """Ours may read all that the original would."""
         self._accounted.add(id(redirect.code))
         self._add(redirect.original, redirect.original.__name__, None)
-        for read in walk.follow([redirect.original]):
+        self._replaced.add("forward")
+        self._add_reads(redirect.original)
+
+    def _add_inlined(self) -> None:
+        """Ours may also do the work of the methods and layers that the original would call."""
+        while any(name in self._replaced for name, _ in self._idle):
+            idle, self._idle = self._idle, []
+            for name, function in idle:
+                if name in self._replaced:
+                    self._add_reads(function)
+                else:
+                    self._idle.append((name, function))
+
+    def _add_reads(self, function: FunctionType) -> None:
+        """Watch all that a function would read, whichever branches ran."""
+        for read in walk.follow([function]):
+            names = bytecode.names_in(read.reader)
+            self._replaced.update(names.own_attributes, names.other_attributes, [read.key])
             if (read.home, read.key) not in purity.UNWATCHED:
                 self._parts.places.append(read)
+                if isinstance(read.value, Tensor) and isinstance(read.holder, dict):
+                    self._parts.slots.append((read.holder, read.key))
                 self._add(read.value, read.name, None)
 
     def _add_class(self, kind: type, name: str, user: User, is_new: bool) -> None:
@@ -265,6 +290,8 @@ class _Walk:
             _refuse(user, f"uses {name}, whose slots can't be compared")
         if not is_library or issubclass(kind, (Module, Tensor)):
             self._add_attributes(vars(kind), kind.__name__, is_new, is_judged=not is_library)
+        if is_library and kind is not Module and issubclass(kind, Module):
+            self._idle += [pair for pair in vars(kind).items() if type(pair[1]) is FunctionType]
         for base in kind.__bases__:
             if base is not object and not (is_library and not issubclass(base, Module)):
                 self._add(base, f"{name}, a {base.__name__}", user)
@@ -320,7 +347,7 @@ class _Walk:
             self._watch(attributes, View(attributes.values(), name, attributes.keys()))
         is_class = not isinstance(attributes, dict)
         for key, value in list(attributes.items()):
-            if key.endswith("_hooks") or not (is_judged or walk.functions_in(value, 0)):
+            if key in _ALL_HOOKS or not (is_judged or walk.functions_in(value, 0)):
                 continue
             is_special = key.startswith("__") or (is_class and key.startswith("_"))
             if is_new and isinstance(value, Tensor) and not is_class:

@@ -1,50 +1,207 @@
-"""A program that dies of a known error gets one more line, with the cause and the remedy."""
+"""A program that dies of a known error gets one more line, with the cause and the remedy.
 
+Each error is provoked from the installed library, so that a change in its wording fails a test.
+"""
+
+import importlib.util
+import io
+import os
+import pickle
 import site
 import sys
+import time
+import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy
 import pytest
 import torch
-from dropin_kit import COMMAND, execute
+from dropin_kit import COMMAND, execute, isolated
 
-from stylegan_ops.dropin import known_errors
+import stylegan_ops
+from stylegan_ops.dropin.mends import known_errors
 
 HEADER = "/env/site-packages/torch/include/c10/util/C++17.h"
+PROTECTS = hasattr(torch.serialization, "add_safe_globals")
+WEB_PAGE = b"<!DOCTYPE html><html><title>Quota exceeded</title></html>"
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
+
+
+def saved(value, is_zip=True):
+    file = io.BytesIO()
+    torch.save(value, file, _use_new_zipfile_serialization=is_zip)
+    return file.getvalue()
+
+
+def load(data, **options):
+    return torch.load(io.BytesIO(data), **options)
+
+
+def needs(condition):
+    if not condition:
+        raise LookupError("not here")
+
+
+def has(module):
+    needs(importlib.util.find_spec(module))
+    return importlib.import_module(module)
+
+
+def ask_for_cuda():
+    needs(not torch.cuda.is_available())
+    torch.ones(1).cuda()
+
+
+def load_from_a_gpu():
+    needs(not torch.cuda.is_available())
+    load(saved(torch.ones(1), False).replace(b"X\3\0\0\0cpu", b"X\6\0\0\0cuda:0"))
+
+
+def compile_without_ninja():
+    from torch.utils import cpp_extension
+
+    os.environ["PATH"] = ""
+    cpp_extension.verify_ninja_availability()
+
+
+def load_a_class():
+    needs(PROTECTS)
+    load(saved(types.SimpleNamespace()))
+
+
+def load_an_old_class():
+    needs(PROTECTS)
+    load(saved(types.SimpleNamespace(), False))
+
+
+def insist_on_weights():
+    needs(tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 16))
+    load(saved(torch.ones(1), False), weights_only=True)
+
+
+def unpickle_tensorflow():
+    sys.modules["dnnlib"] = types.ModuleType("dnnlib")
+    try:
+        pickle.loads(b"cdnnlib.tflib.network\nNetwork\n.")
+    finally:
+        del sys.modules["dnnlib"]
+
+
+def unpickle_numpy_2():
+    needs(not importlib.util.find_spec("numpy._core"))
+    pickle.loads(b"cnumpy._core.multiarray\n_reconstruct\n.")
+
+
+def copy_params_and_buffers(shape):
+    src_tensors, name = {"b4.const": torch.ones(shape)}, "b4.const"
+    torch.ones(2).copy_(src_tensors[name])
+
+
+def split_into_groups(batch=6, group=4):
+    stddev = torch.ones(batch, 2).view(group, -1, 2)
+    return stddev
+
+
+def write_a_video():
+    imageio = has("imageio")
+    sys.modules["imageio_ffmpeg"] = sys.modules["av"] = None
+    imageio.get_writer("walk.mp4", mode="I", fps=30).append_data(numpy.zeros((8, 8, 3), "uint8"))
+
+
+def read_a_video():
+    needs(not hasattr(has("torchvision").io, "read_video"))
+    return has("torchvision").io.read_video
+
+
+def without_torchscript():
+    needs(not hasattr(torch.jit, "freeze") and PROTECTS)
+    del torch.jit._freeze.freeze
+    return torch.jit.freeze
+
+
+def on_numpy_2(provoke):
+    return lambda: (needs(hasattr(numpy, "trapezoid")), provoke())
+
+
+#: What provokes each error, and a word of its line.
+PROVOKED = [
+    (ask_for_cuda, "--device cpu"),
+    (load_from_a_gpu, "--device cpu"),
+    (lambda: torch.cdist(*torch.ones(2, 2, 2).half(), p=3), "float16"),
+    (lambda: load(WEB_PAGE), "web page"),
+    (lambda: load(POINTER), "Git LFS"),
+    (lambda: load(saved(torch.ones(99))[:-99]), "cut download"),
+    (lambda: load(saved(torch.ones(99), False)[:-99]), "cut download"),
+    (lambda: pickle.loads(WEB_PAGE), "web page"),
+    (lambda: pickle.loads(pickle.dumps("x" * 99)[:50]), "cut download"),
+    (lambda: pickle.loads(saved(torch.ones(1))), "torch.save"),
+    (lambda: load(pickle.dumps({"G_ema": "x" * 99}, protocol=4)), "load_network"),
+    (lambda: load(saved({"state_dict": {}}))["g_ema"], "another kind"),
+    (unpickle_tensorflow, "legacy.py"),
+    (lambda: pickle.loads(b"ctorch_utils.persistence\nrebuild\n."), "load_network"),
+    (load_a_class, "(here types.SimpleNamespace)"),
+    (load_an_old_class, "(here types.SimpleNamespace)"),
+    (insist_on_weights, "leave `weights_only` out"),
+    (unpickle_numpy_2, "NumPy 2"),
+    (lambda: copy_params_and_buffers([3]), "(first at b4.const)"),
+    (lambda: copy_params_and_buffers([3, 2]), "(first at b4.const)"),
+    (lambda: torch.nn.PReLU(2).load_state_dict({"weight": torch.ones(3)}), "(first at weight)"),
+    (split_into_groups, "(here 6 and 4)"),
+    (write_a_video, "imageio-ffmpeg"),
+    (read_a_video, "TorchCodec"),
+    (without_torchscript, "torch.export"),
+    (on_numpy_2(lambda: numpy.array([1, numpy.ones(1)])), "ragged"),
+    (on_numpy_2(lambda: numpy.ones(1).tostring), "tobytes"),
+    (lambda: (needs(not hasattr(time, "clock")), time.clock), "perf_counter"),
+    (compile_without_ninja, "doctor PATH"),
+]
+
+
+def line_for(provoke):
+    error = ThreadPoolExecutor().submit(provoke).exception()  # A `try` would stop the mends.
+    return "not here" if type(error) is LookupError else known_errors.explain(error), error
+
+
+@isolated
+def test_each_error_as_the_library_words_it(tmp_path):
+    os.chdir(str(tmp_path))
+    stylegan_ops.install()
+    lines = [(words, *line_for(provoke)) for provoke, words in PROVOKED]
+    lines = [each for each in lines if each[1] != "not here"]
+    assert len(lines) > 15
+    wrong = [(words, line, error) for words, line, error in lines if words not in str(line)]
+    assert not wrong, wrong
+    assert all("Remedy: " in line and "\n" not in line for _, line, _ in lines)
+
+
+@pytest.mark.skipif(not (PROTECTS and torch.version.cuda), reason="needs a recent CUDA build")
+@pytest.mark.parametrize(
+    "library, row",
+    [("torch/lib/libc10_cuda.so", "old-driver"), ("nvidia/*/lib/libcudart.so*", "no-kernel-image")],
+)
+def test_errors_that_need_a_gpu_are_worded_as_in_the_binaries(library, row):
+    binary = next(Path(torch.__file__).parents[1].glob(library)).read_bytes()
+    assert known_errors.TABLE[row].texts[0].encode() in binary
 
 
 @pytest.mark.parametrize(
-    "error, words",
+    "output, words",
     [
-        (RuntimeError("Found no NVIDIA driver on your system. Please check"), "--device cpu"),
-        (AssertionError("Torch not compiled with CUDA enabled"), "built without it"),
-        (Exception("Weights only load failed.\nUnsupported global: GLOBAL a.B was"), "(here a.B)"),
-        (Exception("Weights only load failed.\nUnsupported operand 118"), "Git LFS"),
-        (ModuleNotFoundError("No module named 'numpy._core'"), "NumPy 2"),
-        (
-            RuntimeError(
-                "Error building extension 'a':\nUnsupported gpu architecture 'compute_89'"
-            ),
-            "does not know this GPU",
-        ),
-        (
-            RuntimeError(
-                f"Error building extension 'a':\n{HEADER}:9: error: static assertion failed"
-            ),
-            "torch's headers",
-        ),
-        (RuntimeError("Ninja is required to load C++ extensions"), "doctor PATH"),
-        (AttributeError("'numpy.ndarray' object has no attribute 'tostring'"), "tobytes"),
-        (ImportError("cannot import name 'imread' from 'scipy.misc' (a.py)"), "imageio"),
-        (ModuleNotFoundError("No module named 'imp'"), "importlib"),
+        ("nvcc fatal   : Unsupported gpu architecture 'compute_89'", "does not know this GPU"),
+        (f"{HEADER}:9: error: static assertion failed", "torch's headers"),
     ],
 )
-def test_each_kind(error, words):
-    wrapper = Exception("a worker failed")
-    wrapper.__cause__ = error
-    line = known_errors.explain(error)
-    assert words in line and "Remedy: " in line and "\n" not in line
-    assert known_errors.explain(wrapper) == line
+def test_a_compilers_output_in_the_error_of_a_worker(output, words):
+    error = Exception("a worker failed")
+    error.__cause__ = RuntimeError(f"Error building extension 'a':\n{output}")
+    assert words in known_errors.explain(error)
+
+
+def test_a_message_that_has_other_causes_gets_no_line_elsewhere():
+    assert line_for(lambda: torch.ones(6).view(4, -1))[0] is None
+    assert line_for(lambda: torch.ones(2) + torch.ones(3))[0] is None
+    assert line_for(lambda: __import__("torch_utils"))[0] is None
 
 
 def test_an_unknown_error_gets_no_line():
@@ -81,9 +238,6 @@ def test_the_line_follows_the_traceback_and_nothing_else_changes(tmp_path):
 
 def test_the_manual_has_the_table():
     path = Path(__file__).resolve().parents[2] / "docs/troubleshooting.md"
-    rows = [
-        "| {} | {} | {} |".format("; ".join(f"`{text}`" for text in k.texts), k.cause, k.remedy)
-        for k in known_errors.TABLE.values()
-    ]
+    rows = [f"| `{k.texts[0]}` | {k.cause} | {k.remedy} |" for k in known_errors.TABLE.values()]
     table = "\n".join(rows)
     assert table in path.read_text(encoding="utf-8"), f"put these rows into {path}:\n{table}"

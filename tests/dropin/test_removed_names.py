@@ -1,8 +1,9 @@
 """A removed name gets its equivalent where the lookup would fail, and nowhere else."""
 
-import argparse
 import importlib.util
 import inspect
+import io
+import pickle
 import re
 import sys
 import textwrap
@@ -320,18 +321,77 @@ def test_adam_takes_an_integer_beta():
     assert inspect.signature(torch.optim.Adam) == signature
 
 
-@pytest.mark.skipif(not hasattr(torch.serialization, "get_safe_globals"), reason="no allow-list")
+def test_torchscript(tmp_path):
+    passes(
+        tmp_path,
+        """
+        import torch
+        from torch.jit import script_method
+        @torch.jit.script
+        def twice(x):
+            return 2 * x
+        class Old(torch.jit.ScriptModule):
+            @script_method
+            def forward(self, x):
+                return twice(x) + 1
+        torch.jit.save(torch.jit.trace(Old(), torch.ones(1)), "old.pt")
+        assert torch.jit.load("old.pt", "cuda").cuda()(torch.ones(1)).item() == 3
+        """,
+        "--device=cpu",
+    )
+
+
 @isolated
-def test_a_checkpoint_may_hold_a_namespace_and_nothing_more(tmp_path):
-    load, allowed = torch.load, set(torch.serialization.get_safe_globals())
+def test_names_inside_pickles():
+    class Own(pickle.Unpickler):
+        def find_class(self, module, name):
+            return super().find_class(module, name)
+
+    linear = torch.nn.modules.linear
+    is_there = hasattr(linear, "_LinearWithBias")
     stylegan_ops.install()
-    torch.save({"args": argparse.Namespace(size=8)}, tmp_path / "options.pt")
-    torch.save(argparse.Namespace(parser=argparse.ArgumentTypeError()), tmp_path / "more.pt")
-    assert torch.load(tmp_path / "options.pt", weights_only=True)["args"].size == 8
-    with pytest.raises(Exception, match="ArgumentTypeError"):
-        torch.load(tmp_path / "more.pt", weights_only=True)
-    assert set(torch.serialization.get_safe_globals()) - allowed == {argparse.Namespace}
-    assert torch.load is load
+    data = b"ctorch.nn.modules.linear\n_LinearWithBias\n."
+    for unpickle in (pickle.Unpickler, Own, pickle._Unpickler):
+        assert issubclass(unpickle(io.BytesIO(data)).load(), torch.nn.Linear)
+    assert pickle.loads(b"cnumpy.lib.type_check\nimag\n.")(2j) == 2
+    assert (hasattr(linear, "_LinearWithBias"), pickle.loads(b"N.")) == (is_there, None)
+
+
+@isolated
+def test_linear_algebra_of_old():
+    """On the oldest torch these are the functions themselves, so the same must hold there."""
+
+    def same(a, b):
+        return a.shape == b.shape and torch.allclose(a, b)
+
+    stylegan_ops.install()
+    torch.manual_seed(0)
+    tall, square, b = (torch.randn(n, m).double() for n, m in ((5, 3), (3, 3), (5, 2)))
+    q, r = torch.qr(tall)
+    assert same(q @ r, tall) and r.shape == (3, 3) and tall.qr(some=False).Q.shape == (5, 5)
+    out = tall.new_empty(0), tall.new_empty(0)
+    torch.qr(tall, out=out)
+    assert same(out[0], q)
+    positive = tall.t() @ tall
+    assert same(torch.cholesky(positive, upper=True).abs(), r.abs())
+    assert same(positive.cholesky().t().abs(), r.abs())
+    values, vectors = torch.symeig(positive.triu(), eigenvectors=True)
+    assert same(positive @ vectors, vectors * values) and same(positive.symeig()[0], values)
+    assert same(square @ torch.solve(b[:3], square).solution, b[:3])
+    assert same(square @ square.solve(square.expand(3, 3, 3))[0], square.expand(3, 3, 3))
+    assert torch.matrix_rank(tall @ tall.t()) == 3 and torch.matrix_rank(positive, tol=1e9) == 0
+    fit = torch.lstsq(b, tall).solution
+    assert same(fit[:3], tall.pinverse() @ b)
+    assert same(fit[3:].pow(2).sum(0), (tall @ fit[:3] - b).pow(2).sum(0))
+    assert same(torch.lstsq(b[:3], tall.t())[0], tall.t().pinverse() @ b[:3])
+    turn = torch.tensor([[1.0, -2.0], [3.0, 1.0]]).double()
+    ((real, imag), _), vectors = torch.eig(turn, eigenvectors=True)
+    assert imag > 0 and same(turn @ vectors[:, 0], real * vectors[:, 0] - imag * vectors[:, 1])
+
+
+def test_a_function_that_only_raises_does_so_for_a_guard(tmp_path):
+    main = "import torch\ntry: print(torch.qr(torch.ones(1, 1))[1])\nexcept RuntimeError: print(0)"
+    assert passes(tmp_path, main).stdout == output(sys.executable, "main.py", cwd=tmp_path)
 
 
 def test_the_manual_lists_every_row():

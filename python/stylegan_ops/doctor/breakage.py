@@ -67,7 +67,7 @@ def blame(error: BaseException) -> Problem:
             "cause": f"stylegan-ops is damaged, or unfit for this torch ({reason}, in {innermost})",
             "remedy": _reinstall_command(),
         }
-    from ..dropin import known_errors
+    from ..dropin.mends import known_errors
 
     remedies = [known_errors.hidden_torches(), f"reinstall {_GET_TORCH}"]
     if isinstance(error, ModuleNotFoundError) and not str(error.name).startswith("torch"):

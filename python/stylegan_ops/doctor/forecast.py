@@ -4,8 +4,8 @@ import os
 import re
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
 
-from ..dropin import known_errors, survey
-from ..dropin.mends import removed
+from ..dropin import survey
+from ..dropin.mends import known_errors, removed
 from ..recognition.extensions import Verdict
 from . import imports, libraries, reach, toolchain, uses
 from .libraries import Answer

@@ -5,7 +5,7 @@ from typing import List, Optional, Tuple
 
 import torch
 
-from ..dropin.known_errors import CHOOSE_TORCH
+from ..dropin.mends.known_errors import CHOOSE_TORCH
 from ..native import devices
 from ..native.errors import KernelsUnavailableError
 from ..native.images import Gpu

@@ -16,8 +16,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence, Set
 
-from ..dropin import known_errors
-from ..dropin.mends import lookups, removed
+from ..dropin.mends import known_errors, lookups, removed
 
 INSPECTED = ("numpy", "PIL", "scipy", "skimage", "matplotlib", "torch", "torchvision")
 

@@ -9,7 +9,7 @@ import sys
 import tempfile
 from typing import List, NamedTuple, Optional, Tuple
 
-from ..dropin import known_errors
+from ..dropin.mends import known_errors
 
 _PATIENCE = 120  # seconds
 

@@ -13,7 +13,7 @@ from ... import settings
 def _explain_uncaught_error() -> None:
     error = getattr(sys, "last_value", None)
     if error is not None and not hasattr(sys, "ps1"):  # At a prompt, it did not end the program.
-        from .. import known_errors
+        from . import known_errors
 
         line = known_errors.explain(error)
         if line:
@@ -29,17 +29,11 @@ def start() -> None:
     atexit.register(_explain_uncaught_error)
 
 
-def _allow_namespaces(torch: ModuleType) -> None:
-    """rosinality's checkpoints hold their options, in an object that has no code to run."""
-    if hasattr(torch.serialization, "add_safe_globals"):
-        import argparse
-
-        if argparse.Namespace not in torch.serialization.get_safe_globals():
-            torch.serialization.add_safe_globals([argparse.Namespace])
-
-
 def mend_torch(torch: ModuleType) -> None:
-    _allow_namespaces(torch)
+    from . import checkpoints, ranks
+
+    checkpoints.mend(torch)
+    ranks.mend()
     if settings.device() == "cpu":
         from . import cpu
 

@@ -127,7 +127,8 @@ def _checkpoints() -> None:
             kwargs["map_location"] = "cpu"  # Or each tensor goes where it was when it was saved.
         return _device_at(1, "map_location")(args, kwargs)
 
-    _wrap(torch.jit, "load", rewrite)
+    for holder in (torch.jit, getattr(torch.jit, "_serialization", None)):
+        _wrap(holder, "load", rewrite)
 
 
 def _generators() -> None:

@@ -18,7 +18,10 @@ Names = FrozenSet[str]
 CATCH_ALL = frozenset({"Exception", "BaseException"})
 _EXITS = {"exit", "_exit", "quit"}
 _REPORTS = {"print_exc", "format_exc", "exception"}
+_UNPICKLES = {"load", "loads", "find_class"}
+_ASKS = {"hasattr", "getattr", "find_spec", "import_module", "__import__"}
 _IMPORT_MACHINERY = ("importlib", "_frozen_importlib", "runpy")
+_WORKERS = ("concurrent", "multiprocessing", "threading")  # They only pass a failure on.
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
 _STANDARD_LIBRARY = os.path.dirname(ast.__file__) + os.sep
 _OUR_PACKAGE = __name__.partition(".")[0]
@@ -123,7 +126,7 @@ def find(start: FrameType, error: Type[BaseException]) -> Optional[Guard]:
     is_direct = True  # Whether this frame makes the lookup, or the import that led to it.
     while frame is not None:
         is_machinery = _package(frame) in _IMPORT_MACHINERY
-        if not is_machinery:
+        if not is_machinery and _package(frame) not in _WORKERS:
             path, line = frame.f_code.co_filename, frame.f_lineno
             caught = _caught_at(frame.f_code, path, line)
             names = CATCH_ALL if caught is None else _spelled_out(caught, frame)
@@ -150,14 +153,30 @@ def instruction(frame: FrameType) -> str:
     return dis.opname[frame.f_code.co_code[_offset(frame)]]
 
 
+def is_unpickling(frame: FrameType) -> bool:
+    """Whether what a frame has called is an unpickler, which looks up the names in a file.
+
+    An unpickler that is written in C leaves no frame, so this goes by the names on the line.
+    """
+    if _package(frame) == "pickle":
+        return True
+    names, line = set(), None
+    starts = dict(dis.findlinestarts(frame.f_code))
+    for each in dis.get_instructions(frame.f_code):
+        line = starts.get(each.offset, line)
+        if line == frame.f_lineno and each.opname.startswith("LOAD_"):
+            names.add(str(each.argval))
+    return bool(names & _UNPICKLES) and not names & _ASKS
+
+
 class Import(NamedTuple):
     frame: FrameType
     module: str
     names: Tuple[str, ...]  # Those after ``from module import``.
 
 
-def import_under_way(frame: Optional[FrameType]) -> Optional[Import]:
-    """The import statement for which a finder was called. None for `find_spec` and its like."""
+def import_under_way(frame: Optional[FrameType], wanted: str) -> Optional[Import]:
+    """The statement or unpickler for which a finder was called. None for `find_spec` and such."""
     hook = getattr(builtins.__import__, "__code__", None)  # Debuggers put their own there.
 
     def is_importing(frame: FrameType) -> bool:
@@ -169,8 +188,10 @@ def import_under_way(frame: Optional[FrameType]) -> Optional[Import]:
         frame = frame.f_back
     while frame is not None and is_importing(frame):
         frame = frame.f_back
-    if frame is None or instruction(frame) != "IMPORT_NAME":
+    if frame is None:
         return None
+    if instruction(frame) != "IMPORT_NAME":
+        return Import(frame, wanted, ()) if is_unpickling(frame) else None
     end = _offset(frame)
     *_, names, module = (
         each.argval

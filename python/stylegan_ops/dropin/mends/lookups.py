@@ -58,7 +58,8 @@ def _is_stylegan(frame: FrameType) -> bool:
     return _has_seen_stylegan or bool(re.search(_EARLY, str(frame.f_globals.get("__name__"))))
 
 
-def _may_mend(mend: str, name: str, frame: FrameType, error: Type[BaseException]) -> bool:
+def may_mend(mend: str, name: str, frame: FrameType, error: Type[BaseException]) -> bool:
+    """Whether the program would die of the error that `frame` is about to get for `name`."""
     from . import guards
 
     guard = guards.find(frame, error)
@@ -97,14 +98,13 @@ def _answer(name: str, frame: FrameType) -> Any:
         return None
     from . import guards
 
+    mend, _ = removed.MOVED[name]
     error = _LOOKUPS.get(guards.instruction(frame))
-    value = (
-        _offer(name, frame)
-        if error and _may_mend(removed.MOVED[name][0], name, frame, error)
-        else None
-    )
+    if error is None and guards.is_unpickling(frame):
+        error = AttributeError
+    value = _offer(name, frame) if error and may_mend(mend, name, frame, error) else None
     if value is not None:
-        _announce(removed.MOVED[name][0], frame.f_code.co_filename)
+        _announce(mend, frame.f_code.co_filename)
     return value
 
 
@@ -193,7 +193,7 @@ def _retry_refused(owner: Any, attribute: str, mend: str, row: Changed) -> None:
         except (TypeError, ValueError) as error:
             is_known = re.search(row.refusal, f"{type(error).__name__}: {error}")
             caller = sys._getframe(2)  # The frame between is the wrapper's.
-            if not is_known or not _may_mend(mend, removed.dotted(row), caller, type(error)):
+            if not is_known or not may_mend(mend, removed.dotted(row), caller, type(error)):
                 raise
         result = resolve(row.retry)(original, *args, **kwargs)
         _announce(mend, removed.home(row))
@@ -202,6 +202,22 @@ def _retry_refused(owner: Any, attribute: str, mend: str, row: Changed) -> None:
     setattr(owner, attribute, function)
     if patching.wrap(owner, attribute, around) and not isinstance(function, FunctionType):
         setattr(owner, attribute, _EqualToOriginal(vars(owner)[attribute]))
+
+
+def _answer_for_stub(owner: object, attribute: str, mend: str, row: Moved) -> None:
+    """torch keeps some removed functions, to raise an error that says so."""
+
+    def around(original: Callable[..., object], *args: object, **kwargs: object) -> object:
+        try:
+            return original(*args, **kwargs)
+        except (RuntimeError, TypeError) as error:  # A stub may lack some of the old parameters.
+            caller = sys._getframe(2)  # The frame between is the wrapper's.
+            if not may_mend(mend, removed.dotted(row), caller, type(error)):
+                raise
+        _announce(mend, caller.f_code.co_filename)
+        return equivalent(row)(*args, **kwargs)
+
+    patching.wrap(owner, attribute, around)
 
 
 def _inherited(owner: Any, attribute: str) -> Callable[..., Any]:
@@ -227,6 +243,9 @@ def watch(module: ModuleType) -> None:
         original = vars(owner).get(attribute)
         if isinstance(row, Changed) and (original or class_name):
             _retry_refused(owner, attribute, mend, row)
+        elif isinstance(row, Moved) and row.may_remain and (original or class_name):
+            if isinstance(original, FunctionType):  # Those that work are built in.
+                _answer_for_stub(owner, attribute, mend, row)
         elif original is None and class_name:
             _watch_class(owner, f"{home}.{class_name}")
         elif original is None:
@@ -269,7 +288,7 @@ def stand_in(name: str) -> Optional[ModuleType]:
         return None
     from . import guards
 
-    statement = guards.import_under_way(sys._getframe())
+    statement = guards.import_under_way(sys._getframe(), name)
     if statement is None or name not in _lineage(statement.module):
         return None
     frame = statement.frame
@@ -282,7 +301,7 @@ def stand_in(name: str) -> Optional[ModuleType]:
     if not (is_whole or has_all):
         return None
     mend, _ = removed.MOVED[name if is_whole else wanted[0]]
-    if not _may_mend(mend, name, frame, ModuleNotFoundError):
+    if not may_mend(mend, name, frame, ModuleNotFoundError):
         return None
     if is_whole:  # It only has another name now.
         _announce(mend, frame.f_code.co_filename)

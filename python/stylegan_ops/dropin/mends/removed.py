@@ -18,6 +18,8 @@ class Moved(NamedTuple):
     only_for: Optional[str] = None
     #: Whether the old name was a package that came with its submodules imported.
     with_submodules: bool = False
+    #: Whether the old name may remain, as a function that only raises.
+    may_remain: bool = False
 
 
 class Changed(NamedTuple):
@@ -35,7 +37,7 @@ class Changed(NamedTuple):
 
 
 class Gone(NamedTuple):
-    """A name that has no exact equivalent. It is explained, and stays missing."""
+    """A name that has no exact equivalent, or may lose it. It is explained where it is missing."""
 
     old: str
     advice: str
@@ -46,6 +48,14 @@ Row = Union[Moved, Changed, Gone]
 _OURS = f"{__package__}.equivalents"
 _PACKAGING = ("packaging", "pip._vendor.packaging", "setuptools._vendor.packaging")
 _EXTENSIONS = "torch.utils.cpp_extension"
+_TORCHSCRIPT = {
+    "_serialization": "load save",
+    "_script": "script script_method interface",
+    "_trace": "trace trace_module",
+    "_freeze": "freeze optimize_for_inference",
+    "_async": "fork wait",
+    "_fuser": "set_fusion_strategy",
+}
 
 
 def _moved(source: str, target: str, names: str) -> Tuple[Row, ...]:
@@ -77,7 +87,7 @@ TABLE: Dict[str, Tuple[Row, ...]] = {
     "distutils": (
         Moved("distutils.util:strtobool", f"{_OURS}:strtobool"),
         Moved("distutils.version:LooseVersion", f"{_OURS}:LooseVersion"),
-        Gone("distutils", "`pip install setuptools` brings all of it back"),
+        Gone("distutils", "pip install setuptools"),
     ),
     "pkg-resources": (
         Moved(
@@ -85,7 +95,7 @@ TABLE: Dict[str, Tuple[Row, ...]] = {
             " ".join(f"{home}.version:parse" for home in (*_PACKAGING, "torch._vendor.packaging")),
         ),
         Moved("pkg_resources:packaging", " ".join(_PACKAGING), with_submodules=True),
-        Gone("pkg_resources", '`pip install "setuptools<81"` brings all of it back'),
+        Gone("pkg_resources", 'pip install "setuptools<81"'),
     ),
     # While it is imported, torch's module takes only base classes, and `load` has no use for them.
     "setuptools": (
@@ -161,9 +171,30 @@ TABLE: Dict[str, Tuple[Row, ...]] = {
         *_moved("torch._six", "math", "inf nan"),
         Moved("torch._utils:_accumulate", "itertools:accumulate"),
         *_lost_keyword("use_cuda", "with_use_device", "torch.autograd.profiler:profile.__init__"),
+        Moved(
+            "torch.nn.modules.linear:_LinearWithBias",
+            "torch.nn.modules.linear:NonDynamicallyQuantizableLinear",
+        ),
         Gone("torch:_six", "take the name from Python's own library"),
         Gone("torch.utils:serialization.load_lua", "convert the file with torch 0.4.1"),
         *_gone("torch", "rfft irfft", "use torch.fft, which gives complex tensors"),
+    ),
+    "torchscript": (
+        *(
+            row
+            for module, names in _TORCHSCRIPT.items()
+            for row in _moved("torch.jit", f"torch.jit.{module}", names)
+        ),
+        *_gone(
+            "torch.jit",
+            " ".join(_TORCHSCRIPT.values()),
+            "install torch 2.14 or older, which has TorchScript, or move to torch.export",
+        ),
+    ),
+    "linalg": tuple(
+        Moved(f"torch:{owner}{name}", f"{__package__}.linalg:{name}", may_remain=True)
+        for name in ("cholesky", "eig", "lstsq", "matrix_rank", "qr", "solve", "symeig")
+        for owner in ("", "Tensor.")
     ),
     "sampler": (
         Changed(
@@ -184,7 +215,11 @@ TABLE: Dict[str, Tuple[Row, ...]] = {
     ),
     "torchvision": (
         Moved("torchvision.models:utils", "torchvision._internally_replaced_utils"),
-        Gone("torchvision.io:write_video", "use imageio or TorchCodec"),
+        *_gone(
+            "torchvision.io",
+            "read_video read_video_timestamps VideoReader write_video",
+            "use imageio or TorchCodec",
+        ),
     ),
     "functional-tensor": (
         Moved(

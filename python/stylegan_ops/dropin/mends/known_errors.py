@@ -9,12 +9,23 @@ import re
 import site
 import sys
 import traceback
-from typing import Callable, List, NamedTuple, Optional
+from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
-from .. import settings
-from .mends import removed
+from ... import settings
+from . import removed
 
 CHOOSE_TORCH = "https://pytorch.org/get-started/locally/"
+
+
+class Occurrence(NamedTuple):
+    message: str  # With that of the error's cause.
+    traceback: str  # With the message, which holds the traceback of a rank or a worker.
+    variables: Dict[str, object]  # Those of the frames, of which the innermost wins.
+
+
+def _has_any(texts: Sequence[str], whole: str) -> bool:
+    patterns = (".*".join(map(re.escape, text.split("..."))) for text in texts)
+    return any(re.search(pattern, whole) for pattern in patterns)
 
 
 class KnownError(NamedTuple):
@@ -22,12 +33,13 @@ class KnownError(NamedTuple):
     texts: List[str]
     cause: str
     remedy: str
-    #: Given the message, it says what can be found out about this occurrence.
-    details: Callable[[str], str] = lambda message: ""
+    #: Says what can be found out about one occurrence.
+    details: Callable[[Occurrence], str] = lambda occurrence: ""
+    #: For a message that has other causes too: the traceback must have one of these as well.
+    within: Sequence[str] = ("",)
 
-    def matches(self, message: str) -> bool:
-        patterns = (".*".join(map(re.escape, text.split("..."))) for text in self.texts)
-        return any(re.search(pattern, message) for pattern in patterns)
+    def matches(self, error: Occurrence) -> bool:
+        return _has_any(self.texts, error.message) and _has_any(self.within, error.traceback)
 
 
 class Torch(NamedTuple):
@@ -62,8 +74,8 @@ def hidden_torches() -> str:
     return f"{first} hides {' and '.join(map(str, hidden))}; if the first is a stray, {way}"
 
 
-def _mismatched_package(message: str) -> str:
-    match = re.search(r"Error: (.+?\.so[.\d]*): undefined symbol", message)
+def _mismatched_package(error: Occurrence) -> str:
+    match = re.search(r"Error: (.+?\.so[.\d]*): undefined symbol", error.message)
     package = path = os.path.realpath(match.group(1)) if match else "the extension"
     # The innermost entry, as site-packages lies within the standard library's folder.
     for folder in sorted(map(os.path.realpath, sys.path), key=len):
@@ -74,12 +86,30 @@ def _mismatched_package(message: str) -> str:
     return "; ".join(filter(None, [f"{package} does not fit {imported}", hidden_torches()]))
 
 
-def _refused_class(message: str) -> str:
-    match = re.search(r"GLOBAL ([\w.]+)", message)
+def _refused_class(error: Occurrence) -> str:
+    match = re.search(r"GLOBAL ([\w.]+)", error.message)
     return f"here {match.group(1)}" if match else ""
 
 
+def _unfit_tensor(error: Occurrence) -> str:
+    match = re.search(r"size mismatch for ([\w.]+)", error.message)
+    is_copy = "src_tensors" in error.variables
+    name = match.group(1) if match else error.variables.get("name") if is_copy else None
+    return f"first at {name}" if name else ""
+
+
+def _batch_and_group(error: Occurrence) -> str:
+    for names in (("N", "G"), ("batch", "group")):  # NVlabs' names, and rosinality's.
+        if all(name in error.variables for name in names):
+            return "here {} and {}".format(*map(error.variables.get, names))
+    return ""
+
+
 _ON_THE_CPU = "`stylegan-ops run --device cpu` runs it on the CPU"
+_UNPICKLING = ("load(", "loads(", "find_class(")
+_CONVERT_IT = "give the script a file made for it, or convert this one"
+_IF_TRUSTED = "only if you trust the file, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
+_LOAD_NETWORK = "stylegan_ops.load_network opens a .pkl by itself"
 _SEE_DOCTOR = "`stylegan-ops doctor PATH` names the extension and checks the tools"
 
 TABLE = {
@@ -129,15 +159,84 @@ TABLE = {
             "Unsupported operand 60",
             "failed finding central directory",
             "pickle data was truncated",
+            "unexpected EOF, expected",
+            "is no checkpoint",
+            "cut or inconsistent checkpoint",
         ],
         "the file is a Git LFS pointer, a web page or a cut download, and no checkpoint",
         "download it again, and check its size",
     ),
+    "saved-by-torch": KnownError(
+        ["A load persistent id instruction was encountered"],
+        "the file is a .pt, written by torch.save, and the script wants NVlabs' .pkl",
+        _CONVERT_IT,
+    ),
+    "plain-pickle": KnownError(
+        [
+            "is a plain pickle",
+            "Invalid magic number; corrupt file",
+            "Unsupported operand 149",
+            "GLOBAL torch_utils.persistence",
+        ],
+        "the file holds NVlabs' pickled networks or another plain pickle, and no weights alone",
+        f"{_CONVERT_IT}; {_LOAD_NETWORK}",
+    ),
+    "other-entries": KnownError(
+        ["KeyError: 'g_ema'", "KeyError: 'G_ema'", "KeyError: 'opts'"],
+        "the checkpoint is of another kind, such as an encoder's in place of a generator's",
+        _CONVERT_IT,
+    ),
+    "tensorflow-pickle": KnownError(
+        ["No module named 'dnnlib.tflib", "No module named 'tfutil'"],
+        "the file is of the TensorFlow StyleGAN",
+        "convert a .pkl with legacy.py of stylegan2-ada-pytorch",
+    ),
+    "pickle-without-repository": KnownError(
+        ["No module named 'torch_utils", "No module named 'dnnlib'"],
+        "a .pkl is being opened without the repository that wrote it",
+        _LOAD_NETWORK,
+        within=_UNPICKLING,
+    ),
+    "old-format": KnownError(
+        ["not in the zipfile format", "legacy .tar format"],
+        "torch refuses checkpoints in a format from before torch 1.6",
+        f"from torch 2.16, leave `weights_only` out of the call; or, {_IF_TRUSTED}",
+    ),
     "refused-checkpoint": KnownError(
-        ["Weights only load failed"],
+        ["Weights only load failed", "neither a tensor nor plain data"],
         "torch refuses a checkpoint that holds more than weights, as such a file can run code",
-        "only if you trust the file, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1",
+        _IF_TRUSTED,
         _refused_class,
+    ),
+    "other-size": KnownError(
+        ["must match the size of tensor", "match the broadcast shape", "loading state_dict"],
+        "the checkpoint and the network differ in size or configuration",
+        "load or resume with the resolution, labels and options with which it was made",
+        _unfit_tensor,
+        within=("copy_params_and_buffers", "loading state_dict"),
+    ),
+    "batch-and-groups": KnownError(
+        ["is invalid for input of size"],
+        "the batch size on one device is no multiple of the discriminator's minibatch group",
+        "use a batch size that is a multiple of the group, which is mostly 4",
+        _batch_and_group,
+        within=("mbstd", "stddev", ".reshape(G, -1"),
+    ),
+    "no-ffmpeg": KnownError(
+        [
+            "unexpected keyword argument 'fps'",
+            "Could not find a backend...mp4",
+            "No ffmpeg exe",
+            "install imageio-ffmpeg",
+        ],
+        "imageio has no ffmpeg for video",
+        "pip install imageio-ffmpeg",
+        within=("imageio",),
+    ),
+    "ragged-array": KnownError(
+        ["inhomogeneous shape", "only 0-dimensional arrays can be converted"],
+        "NumPy no longer makes ragged arrays, nor takes an array of one element for a number",
+        "call .item() on such elements, or pass dtype=object",
     ),
     "numpy-2-pickle": KnownError(
         ["No module named 'numpy._core"],
@@ -197,24 +296,31 @@ def _removed_name(message: str) -> Optional[str]:
             name = next((old for old in removed.GONE if old.endswith(f".{name}")), name)
         advice = removed.advice(name)
         if advice:
-            return f"{name} has been removed, and has no exact equivalent. Remedy: {advice}."
+            return f"{name} has been removed. Remedy: {advice}."
     return None
+
+
+def _occurrence(error: BaseException) -> Occurrence:
+    message, places = "", ""
+    variables: Dict[str, object] = {}
+    for each in filter(None, (error, error.__cause__)):
+        message += "".join(traceback.format_exception_only(type(each), each))
+        places += "".join(traceback.format_tb(each.__traceback__))
+        for frame, _ in traceback.walk_tb(each.__traceback__):
+            variables.update(frame.f_locals)
+    return Occurrence(message, places + message, variables)
 
 
 def explain(error: BaseException) -> Optional[str]:
     """One line with the cause and the remedy, if we know the error or the one that caused it."""
-    message = "".join(
-        line
-        for each in filter(None, (error, error.__cause__))
-        for line in traceback.format_exception_only(type(each), each)
-    )
+    occurrence = _occurrence(error)
     for name, known in TABLE.items():
-        if not known.matches(message):
+        if not known.matches(occurrence):
             continue
         if name in ("no-gpu", "torch-without-cuda") and settings.device() == "cpu":
             return (
                 "--device cpu does not cover this use of CUDA. Remedy: name the CPU in that call."
             )
-        details = known.details(message)
+        details = known.details(occurrence)
         return f"{known.cause}{details and f' ({details})'}. Remedy: {known.remedy}."
-    return _removed_name(message)
+    return _removed_name(occurrence.message)

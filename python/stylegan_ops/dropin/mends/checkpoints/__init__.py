@@ -1,0 +1,68 @@
+"""Lets `torch.load` read harmless checkpoints that it has come to refuse, with its protection on.
+
+torch 2.16 refuses every file in a format from before torch 1.6. Such a file is checked, rewritten
+in memory in today's format, and given to torch again, whose own restricted unpickler builds it.
+"""
+
+import contextlib
+import os
+import re
+import sys
+from types import ModuleType
+from typing import BinaryIO, Callable, Iterator
+
+from .... import settings
+from ... import patching
+from .. import lookups
+
+_MEND = "old-checkpoints"
+_REFUSES_THE_FORMAT = re.compile(r"Cannot use .*weights_only")
+
+
+@contextlib.contextmanager
+def _opened(f: object) -> Iterator[BinaryIO]:
+    if isinstance(f, (str, os.PathLike)):
+        with open(f, "rb") as file:
+            yield file
+    else:
+        yield f  # type: ignore[misc]
+
+
+def _load(original: Callable[..., object], f: object, *args: object, **kwargs: object) -> object:
+    import pickle
+
+    try:
+        return original(f, *args, **kwargs)
+    except pickle.UnpicklingError as refusal:
+        if not _REFUSES_THE_FORMAT.match(str(refusal)):
+            raise
+        from . import formats
+
+        with _opened(f) as file:
+            name = getattr(file, "name", "the file")
+            try:
+                convert = formats.converter(file)
+            except formats.OtherKindError as error:  # The refusal is the same for any file.
+                raise refusal from formats.OtherKindError(f"{name} {error}")
+            caller = sys._getframe(2)  # The frame between is the wrapper's.
+            is_insistent = kwargs.get("weights_only") is not None
+            if is_insistent or not lookups.may_mend(_MEND, "torch.load", caller, type(refusal)):
+                raise
+            try:
+                archive = convert(file, str(kwargs.pop("encoding", "utf-8")))
+            except pickle.UnpicklingError as error:
+                raise pickle.UnpicklingError(f"{name} {error}") from None
+    settings.report(f"mended '{_MEND}' in {caller.f_code.co_filename}")
+    return original(archive, *args, **kwargs)
+
+
+def mend(torch: ModuleType) -> None:
+    if not hasattr(torch.serialization, "add_safe_globals"):  # It refuses nothing by default.
+        return
+    import argparse
+
+    # rosinality's checkpoints hold their options, in an object that has no code to run.
+    if argparse.Namespace not in torch.serialization.get_safe_globals():
+        torch.serialization.add_safe_globals([argparse.Namespace])
+    for holder in (torch, torch.serialization):
+        patching.wrap(holder, "load", _load)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import sys
 import textwrap
@@ -9,6 +10,7 @@ from pathlib import Path
 from unittest import mock
 
 import pytest
+import torch
 
 from stylegan_ops import cli
 from stylegan_ops.doctor import toolchain
@@ -44,7 +46,7 @@ def copy(name, folder):
 
 
 def findings(folder, machine=WITH_A_GPU):
-    return Forecast(str(folder), machine).findings()
+    return Forecast(str(folder), machine).outlook().findings
 
 
 def places(folder, machine=WITH_A_GPU):
@@ -89,8 +91,8 @@ def test_each_outcome(tmp_path):
 
 def test_unrecognised_sources_are_named(tmp_path, capsys):
     lazy = write(copy("lazy", tmp_path / "lazy"), {"torch_utils/ops/common.h": "int changed;"})
-    assert cli.main(["doctor", str(lazy)]) == 1
-    listing, remedies = capsys.readouterr().out.split("Remedies:")
+    assert cli.main(["doctor", "--verbose", str(lazy)]) == 1
+    remedies, listing = capsys.readouterr().out.split("What will stop it:")
     assert "not recognised: torch_utils/ops/common.h" in listing and "--trust" in remedies
 
 
@@ -252,11 +254,134 @@ def test_links_odd_names_and_files_that_cannot_be_read(tmp_path):
 
 
 @pytest.mark.parametrize("main, status", [("import absent", 1), ("if 1:\n    import absent", 0)])
-def test_the_report_ends_with_the_remedies(tmp_path, capsys, main, status):
+def test_the_exit_status_and_json(tmp_path, capsys, main, status):
     write(tmp_path, {"main.py": main})
-    assert cli.main(["doctor", str(tmp_path)]) == status
-    text = capsys.readouterr().out
-    assert "No problems found" not in text and text.splitlines()[-2] == "Remedies:"
     assert cli.main(["doctor", "--json", str(tmp_path)]) == status
     report = json.loads(capsys.readouterr().out)
     assert report["ok"] == (status == 0) and report["forecast"][0]["kind"] == "import"
+    level = "stops" if status else "may stop"
+    assert report["scripts"] == [{"name": "main.py", "main": True, "level": level}]
+
+
+def test_one_script_is_judged_by_what_it_reaches(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    helper = """
+        import absent_and_needed, numpy
+        def called():
+            numpy.first
+        def unused():
+            numpy.second
+        if __name__ == "__main__":
+            import absent_in_a_demo
+        """
+    write(
+        tmp_path,
+        {
+            "draw.py": "import helper\nhelper.called()\nmake('nets.big.Net')",
+            "helper.py": helper,
+            "nets/big.py": "import absent_for_the_net",
+            "unrelated.py": "import absent_and_irrelevant",
+        },
+    )
+    assert {each["places"][0]["line"]: each["main_level"] for each in findings("helper.py")} == {
+        1: "stops",
+        3: None,
+        5: None,
+        7: "stops",
+    }
+    reached = {(f["places"][0]["file"], f["places"][0]["line"]): f for f in findings("draw.py")}
+    assert {place for place, finding in reached.items() if finding["main_level"]} == {
+        *(("helper.py", 1), ("helper.py", 3), ("nets/big.py", 1))
+    }
+    assert "unrelated.py" not in {file for file, _ in reached}
+
+
+def said(capsys, *arguments):
+    cli.main(["doctor", *map(str, arguments)])
+    return capsys.readouterr().out.splitlines()
+
+
+def test_the_verdict_comes_first_and_then_one_line_for_pip(tmp_path, capsys):
+    main = "import absent, dlib, basicsr\nif 1:\n    import optional"
+    write(tmp_path, {"main.py": main, "fine.py": "import os"})
+    lines = said(capsys, tmp_path / "main.py")
+    assert lines[:3] == ["Will stop here: main.py", "", "Remedies:"]
+    (pip,) = (line for line in lines if "pip install" in line)
+    needed, optional = (set(part.split()) for part in pip.split("#"))
+    assert needed == {"pip", "install", "absent", "dlib-bin", "basicsr", "--no-build-isolation"}
+    assert "optional" in optional
+    assert said(capsys, tmp_path / "fine.py")[0] == "Should run here: fine.py"
+
+
+def test_a_folder_is_judged_by_its_main_scripts(tmp_path, capsys):
+    script = "import absent_{}\nif __name__ == '__main__': pass"
+    write(tmp_path, {f"extra/{number}.py": script.format(number) for number in range(50)})
+    write(tmp_path, {"app.py": "", "README.md": "Run extra/7.py."})
+    lines = said(capsys, tmp_path)
+    assert lines[:2] == ["Will stop here: extra/7.py", "Should run here: app.py"]
+    assert len(lines) < 20 and "  pip install absent_7" in lines and "49 more" in lines[-1]
+    assert sum("no module named" in line for line in said(capsys, "--verbose", tmp_path)) == 50
+
+
+@pytest.mark.parametrize(
+    "edit, remedy",
+    [
+        ("import losses", "`stylegan-ops run -m tools.edit`, or set PYTHONPATH=."),
+        ("import sibling", "PYTHONPATH=."),
+        ("import sys, losses\nsys.path.append('.')", "PYTHONPATH=."),
+        ("from . import paths", "`stylegan-ops run -m tools.edit`"),
+        ("import sys\nsys.path.append('.')\nimport losses, sibling", None),
+        ("import paths\nimport losses", None),
+    ],
+)
+def test_a_script_in_a_subfolder(tmp_path, monkeypatch, edit, remedy):
+    monkeypatch.chdir(tmp_path)
+    others = {"sibling": "import losses", "paths": "import sys; sys.path.append('.')"}
+    write(tmp_path, {f"tools/{name}.py": text for name, text in others.items()})
+    write(tmp_path, {"tools/edit.py": edit + "\nif __name__ == '__main__': pass", "losses.py": ""})
+    found = findings("tools/edit.py")
+    assert [(each["kind"], each["level"]) for each in found] == [("path", "stops")] * bool(remedy)
+    assert all(each["remedy"].endswith(remedy) for each in found)
+    if "sibling" not in edit:
+        assert [each["scripts"] for each in findings(".")] == [["tools/edit.py"]] * bool(remedy)
+    monkeypatch.setattr(sys, "path", [*sys.path, str(tmp_path)])
+    assert len(findings("tools/edit.py")) == edit.startswith("from")
+
+
+def test_a_coding_line(tmp_path):
+    (tmp_path / "main.py").write_bytes('# coding: shift_jis\nname = "\u8868"'.encode("shift_jis"))
+    assert not findings(tmp_path) + findings(tmp_path / "main.py")
+
+
+def test_names_that_exist_only_to_raise(tmp_path):
+    main = """
+        import torch, scipy.interpolate
+        torch.symeig
+        scipy.interpolate.interp2d
+        torch.cuda.Event, torch.nn.Module, torch.utils.data.Dataset
+        """
+    write(tmp_path, {"main.py": main, "script.py": "import torch\ntorch.jit.load"})
+    assert places(tmp_path) == {"main.py:3": "stops"}
+    hidden = {} if hasattr(torch.jit, "load") else {"./script.py": ["torchscript"]}
+    assert files(tmp_path, "mends") == {"./main.py": ["linalg"], **hidden}
+
+
+class Gone:
+    __module__ = "torch.nn"
+
+
+@pytest.mark.parametrize("form", ["pickle", "zip", "old"])
+def test_names_inside_checkpoints(tmp_path, monkeypatch, form):
+    write(tmp_path, {"main.py": "open('net.pt')", "other.py": "", "page.pth": "<html>"})
+    (tmp_path / "kept.pkl").write_bytes(b"ctorch.nn.modules.linear\n_LinearWithBias\n.")
+    with monkeypatch.context() as patch, open(tmp_path / "net.pt", "wb") as file:
+        patch.setattr(torch.nn, "Gone", Gone, raising=False)
+        contents = ["torch.nn", torch.ones(999), Gone]
+        if form == "pickle":
+            pickle.dump(contents, file)
+        else:
+            torch.save(contents, file, _use_new_zipfile_serialization=form == "zip")
+    assert places(tmp_path) == {"net.pt:1": "may stop", "page.pth:1": "may stop"}
+    assert files(tmp_path, "mends") == {"./kept.pkl": ["torch"]}
+    (finding,) = findings(tmp_path / "main.py")
+    assert "torch.nn.Gone" in finding["cause"] and not findings(tmp_path / "other.py")

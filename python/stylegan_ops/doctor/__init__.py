@@ -65,7 +65,8 @@ def _check_repository(report: Json, path: str, device: Optional[str]) -> None:
         redirects_cuda=(device or settings.device()) == "cpu",
     )
     forecast = Forecast(path, machine)
-    report.update(repository=forecast.copies(), forecast=forecast.findings())
+    outlook = forecast.outlook()
+    report.update(repository=forecast.copies(), forecast=outlook.findings, scripts=outlook.scripts)
 
 
 def examine(path: Optional[str] = None, device: Optional[str] = None) -> Json:
@@ -73,9 +74,10 @@ def examine(path: Optional[str] = None, device: Optional[str] = None) -> Json:
 
     Raises OSError or ValueError if the path, or a user's table of fingerprints, can't be read.
     """
-    if path is not None and not os.path.isdir(path):
-        problem = "is not a folder" if os.path.exists(path) else "does not exist"
-        raise ValueError(f"{path} {problem}; give the folder of a repository")
+    is_script = path is not None and path.endswith(".py") and os.path.isfile(path)
+    if path is not None and not (is_script or os.path.isdir(path)):
+        problem = "is no Python file" if os.path.exists(path) else "does not exist"
+        raise ValueError(f"{path} {problem}; give a script, or the folder of a repository")
     report = _unchecked_report()
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # They are the libraries', and about our own probing.

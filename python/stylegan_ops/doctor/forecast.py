@@ -2,23 +2,24 @@
 
 import os
 import re
-from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Set, Tuple
+from pathlib import Path
+from typing import Any, Dict, List, NamedTuple, Optional, Set, Tuple
 
 from ..dropin import survey
 from ..dropin.mends import known_errors, removed
-from ..recognition.extensions import Verdict
-from . import imports, libraries, reach, toolchain, uses
+from . import checkpoints, libraries, reach, toolchain, uses
 from .libraries import Answer
+from .program import TRUST, Program
 from .reach import File
 from .uses import Use
 
 Json = Dict[str, Any]
 
-_NOT_IN_THE_REPOSITORY = (
-    "the copy may be incomplete: run `git submodule update --init`, and see its README for "
-    "what must be downloaded or built"
-)
-_TRUST = "if the sources compute what the usual ones do, `stylegan-ops run --trust` serves them"
+_WRITES_VIDEO = ("imageio.get_writer", "imageio.mimsave", "imageio.mimwrite")
+
+
+def _known(name: str) -> Answer:
+    return Answer(known_errors.TABLE[name].cause, known_errors.TABLE[name].remedy)
 
 
 class Machine(NamedTuple):
@@ -30,132 +31,74 @@ class Machine(NamedTuple):
 
 
 class Forecast:
-    """Reads a repository, and each installed package with operators that it imports."""
+    """Reads a repository, or one script and what it imports."""
 
-    def __init__(self, root: str, machine: Machine) -> None:
+    def __init__(self, path: str, machine: Machine) -> None:
         self._machine = machine
-        self._root = os.path.abspath(root)
-        self._files: Dict[str, File] = {}  # By real path.
-        self._pending: List[File] = []
-        self._packages: Dict[str, bool] = {}  # Whether each installed package holds operators.
-        self._add(survey.modules(root))
-        self._own = dict(self._files)
-        self._folders = imports.Folders(self._root, (file.module for file in self._own.values()))
-        self._assigned = {name for file in self._own.values() for name in file.needs.assigned}
-        with libraries.apart_from(root):
-            while self._pending:
-                self._examine(self._pending.pop())
+        self._program = program = Program(path, machine.has_torch)
+        self._script, self._root, self._files = program.script, program.root, program.files
+        with libraries.apart_from(self._root):
+            program.read()
+            own = [file for file in self._files.values() if file.is_own]
+            assigned = {name for file in own for name in file.needs.assigned}
+            for file in self._files.values():
+                self._examine(file, assigned)
+            self._scripts = [self._script] if self._script else reach.scripts_among(self._files)
+            self._examine_checkpoints(own)
 
     def copies(self) -> List[Json]:
         """What the drop-in will do, as `survey.records` gives it."""
         files = self._files.values()
         return survey.records(self._root, ((file.module, file.plan, file.mends) for file in files))
 
-    def findings(self) -> List[Json]:
-        return reach.records(self._files, self._own)
+    def outlook(self) -> reach.Outlook:
+        return reach.outlook(self._files, self._scripts, self._main_scripts())
 
-    def _examine(self, file: File) -> None:
-        inspected: Set[str] = set()
-        for use in file.needs.uses:
-            if use.kind == "import":
-                file.note("import", use, self._follow(file, use, inspected))
+    def _main_scripts(self) -> List[str]:
+        """Those nearest the top, and those that the README names."""
+        names = {path: self._files[path].module.name for path in self._scripts}
+        names = {path: name for path, name in names.items() if name != "setup.py"} or names
+        least = min((name.count("/") for name in names.values()), default=0)
+        readmes = (each for each in Path(self._root).glob("[Rr][Ee][Aa][Dd]*") if each.is_file())
+        text = "".join(each.read_text("utf-8", "replace") for each in readmes)
+        return [path for path, name in names.items() if name.count("/") == least or name in text]
+
+    def _examine(self, file: File, assigned: Set[str]) -> None:
         imported = {use.name for use in file.needs.uses if use.kind == "import"}
         for use in file.needs.uses:
             top = use.name.partition(".")[0]
-            if use.kind == "name" and top in inspected and use.name not in self._assigned:
+            if use.kind == "name" and top in file.libraries and use.name not in assigned:
                 file.note("name", use, libraries.check_name(use.name, use.details, imported))
+            elif use.kind == "name" and use.name in _WRITES_VIDEO and ".mp4" in file.code:
+                if not (libraries.find("imageio_ffmpeg") or libraries.find("av")):
+                    file.note("import", use._replace(when=uses.IN_A_BRANCH), [_known("no-ffmpeg")])
             elif use.kind == "cuda" and not (self._machine.has_gpu or self._machine.redirects_cuda):
-                known = known_errors.TABLE["no-gpu"]
-                file.note("cuda", use, [Answer(known.cause, known.remedy)])
-        code = re.sub("#.*", "", file.module.text)
+                file.note("cuda", use, [_known("no-gpu")])
         for mend, row in removed.CHANGED.values():
-            is_used = removed.home(row).partition(".")[0] in inspected
-            is_used = is_used and bool(re.search(row.sign, code))
+            is_used = removed.home(row).partition(".")[0] in file.libraries
+            is_used = is_used and bool(re.search(row.sign, file.code))
             if is_used and mend not in file.mends and libraries.refuses(row):
                 file.mends.append(mend)
         self._examine_extension(file)
 
-    def _follow(self, file: File, use: Use, inspected: Set[str]) -> Iterable[Answer]:
-        """Find what an import statement runs, in Python's order, and say what is wrong with it."""
-        importer, name, top = file.module.path, use.name, use.name.partition(".")[0]
-        if top:
-            paths = imports.first(self._folders.likely(importer), name)
-        else:
-            paths = imports.relative(importer, name)
-        # A folder without `__init__.py` yields to an installed module.
-        spec = libraries.find(top) if top and not (paths and os.path.isfile(paths[0])) else None
-        if spec and libraries.is_inspected(spec):
-            if top.startswith("torch") and not self._machine.has_torch:
-                return []  # The report says why.
-            inspected.add(top)
-            return libraries.check_import(name, use.details)
-        if spec and not paths:
-            folder = next(iter(spec.submodule_search_locations or ()), None)
-            if not folder or not self._holds_operators(folder):
-                return []
-            paths = imports.below(os.path.dirname(folder), name.split("."))
-        plugin = None if paths else survey.supplied(name, importer)
-        if plugin:
-            return [] if plugin.served else [Answer(self._unrecognised(plugin), _TRUST)]
-        others = self._folders.possible(importer, top) if top else []
-        paths = paths or imports.first(others, name)
-        if paths:
-            return self._enter(file, use, paths)
-        if top and (spec or not imports.first(others, top)):
-            return [libraries.missing_module(name, use.details)]
-        return [Answer(f"the repository has no module '{name}'", _NOT_IN_THE_REPOSITORY)]
-
-    def _enter(self, file: File, use: Use, paths: List[str]) -> Iterator[Answer]:
-        """Record the files that an import runs, and check the names that it takes from a package.
-
-        ``from package import name`` is how the product of a setup.py is imported.
-        """
-        file.imports += [(os.path.realpath(path), use.when) for path in paths]
-        package, name = os.path.split(paths[-1])
-        if name != "__init__.py":
-            return
-        init = self._files.get(os.path.realpath(paths[-1]))
-        text = init.module.text if init else ""
-        may_have_any = "import *" in text or "__getattr__" in text or "globals()" in text
-        for member in use.details:
-            below = imports.below(package, [member]) or []
-            file.imports += [(os.path.realpath(path), use.when) for path in below]
-            if below or may_have_any or member == "*" or member in text:
+    def _examine_checkpoints(self, own: List[File]) -> None:
+        """One script may open those that its code names, and a repository's scripts any."""
+        use = Use("checkpoint", "", 1, uses.IN_A_BRANCH)
+        for path in checkpoints.below(self._root) if self._machine.has_torch else ():
+            if self._script and not any(os.path.basename(path) in file.code for file in own):
                 continue
-            plugin = survey.supplied(member, file.module.path)
-            if plugin is None:
-                cause = f"the package '{os.path.basename(package)}' has no '{member}'"
-                yield Answer(cause, _NOT_IN_THE_REPOSITORY)
-            elif not plugin.served:
-                yield Answer(self._unrecognised(plugin), _TRUST)
-
-    def _holds_operators(self, folder: str) -> bool:
-        """Whether an installed package does. If so, its files are examined too."""
-        if folder not in self._packages:
-            names = (name for _, _, names in os.walk(folder) for name in names)
-            is_ours = os.path.basename(folder) == __name__.partition(".")[0]
-            self._packages[folder] = not is_ours and any(map(survey.is_operators_file, names))
-            if self._packages[folder]:
-                self._add(survey.modules(folder, is_installed=True))
-        return self._packages[folder]
-
-    def _add(self, modules: Iterable[survey.Module]) -> None:
-        for module in modules:
-            path = os.path.realpath(module.path)
-            if path not in self._files:
-                self._files[path] = File(module)
-                self._pending.append(self._files[path])
-
-    def _unrecognised(self, verdict: Verdict) -> str:
-        names = ", ".join(survey.relative(path, self._root) for path in verdict.unfamiliar)
-        return f"the plugin '{verdict.plugin}' has sources that we do not recognise ({names})"
+            file = File(survey.Module(path, survey.relative(path, self._root), ""), is_own=True)
+            file.note("checkpoint", use, checkpoints.examine(path))
+            self._files[path] = file
+            for script in self._scripts:
+                self._files[script].imports.append((path, use))
 
     def _examine_extension(self, file: File) -> None:
         verdict = file.plan.verdict
         by_kind = {use.kind: use for use in reversed(file.needs.uses)}
         use = by_kind.get("compile") or by_kind.get("source")
         if verdict and verdict.plugin and not verdict.served:
-            cause, remedies = self._unrecognised(verdict), [_TRUST]
+            cause, remedies = self._program.unrecognised(verdict), [TRUST]
             if use is None and any(each.answer.cause == cause for each in file.findings):
                 return  # It is imported, not compiled, and the import has been noted.
             use = use or Use("source", "", 1, uses.WHEN_CALLED)

@@ -1,9 +1,11 @@
 """Finds the files that an import statement would run, without running any."""
 
 import os
+import pathlib
 import re
+import sys
 from importlib.machinery import EXTENSION_SUFFIXES
-from typing import Dict, Iterable, List, Optional, Sequence
+from typing import Dict, Iterable, Iterator, List, Optional, Sequence, Set, Tuple
 
 from ..dropin import survey
 
@@ -39,21 +41,34 @@ def relative(importer: str, name: str) -> Optional[List[str]]:
     return below(folder, bare.split(".")) if bare else [os.path.join(folder, _INIT)]
 
 
+def root_of(script: str) -> str:
+    """The top folder of a script's repository, as far as it can be told."""
+    folder = os.path.dirname(script)
+    above = [folder, *map(str, pathlib.Path(folder).parents)]
+    clones = (each for each in above if os.path.exists(os.path.join(each, ".git")))
+    here = os.path.realpath(os.curdir)
+    return next(clones, here if here in above else folder)
+
+
 class Folders:
     """The folders of a repository that may be on the path when one of its files runs."""
 
-    def __init__(self, root: str, modules: Iterable[survey.Module]) -> None:
+    def __init__(self, root: str) -> None:
         self._root = root
-        self._holding: Dict[str, Dict[str, None]] = {}  # By module name, in the order found.
-        self._named_for_the_path = set()
-        for module in modules:
-            for line in module.text.splitlines():
-                if "sys.path" in line:
-                    self._named_for_the_path.update(re.findall(r"[\w-]+", line))
-            path = module.path[: -len(".py")]
-            while len(path) > len(root):
-                path, name = os.path.split(path)
-                self._holding.setdefault(name, {})[path] = None
+        self._named_for_the_path: Set[str] = set()
+        self._holding: Optional[Dict[str, Dict[str, None]]] = None  # By module name.
+        # Python has put the folder of its own script first.
+        self._on_the_path = set(map(os.path.realpath, sys.path[1:]))
+
+    def note(self, text: str) -> None:
+        """Learn from a file which folders it may add."""
+        for line in text.splitlines():
+            if "sys.path" in line:
+                self._named_for_the_path.update(re.findall(r"[\w-]+", line))
+
+    def is_on_the_path(self, folder: str) -> bool:
+        """Whether it is there before a script starts, as by PYTHONPATH."""
+        return os.path.realpath(folder) in self._on_the_path
 
     def _above(self, importer: str) -> List[str]:
         folders = [os.path.dirname(importer)] if importer.startswith(self._root) else []
@@ -65,14 +80,26 @@ class Folders:
         """Those from which a script is started. They come before what is installed."""
         return [f for f in self._above(importer) if f == self._root or not _is_package(f)]
 
-    def possible(self, importer: str, top: str) -> List[str]:
+    def possible(self, importer: str, top: str) -> Iterator[str]:
         """Those that a script may have added. They count only where nothing is installed."""
-        return self._above(importer) + [
-            folder
-            for folder in self._holding.get(top, ())
-            if os.path.basename(folder) in self._named_for_the_path
-        ]
+        yield from self._above(importer)
+        if self._named_for_the_path:
+            for folder in self._folders_holding(top):
+                if os.path.basename(folder) in self._named_for_the_path:
+                    yield folder
+
+    def _folders_holding(self, top: str) -> Iterable[str]:
+        if self._holding is None:
+            self._holding = {}
+            for module in survey.modules(self._root):
+                path = module.path[: -len(".py")]
+                while len(path) > len(self._root):
+                    path, name = os.path.split(path)
+                    self._holding.setdefault(name, {})[path] = None
+        return self._holding.get(top, ())
 
 
-def first(folders: Iterable[str], name: str) -> Optional[List[str]]:
-    return next(filter(None, (below(folder, name.split(".")) for folder in folders)), None)
+def first(folders: Iterable[str], name: str) -> Tuple[str, Optional[List[str]]]:
+    """The first folder in which a dotted name leads somewhere, and the paths that it passes."""
+    found = ((folder, below(folder, name.split("."))) for folder in folders)
+    return next((each for each in found if each[1]), ("", None))

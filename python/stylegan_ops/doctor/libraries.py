@@ -4,6 +4,7 @@ The libraries below are imported to find out. No other package is, and nothing o
 """
 
 import contextlib
+import dis
 import functools
 import importlib
 import importlib.util
@@ -13,7 +14,7 @@ import logging
 import os
 import sys
 from importlib.machinery import ModuleSpec
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence, Set
 
 from ..dropin.mends import known_errors, lookups, removed
@@ -24,9 +25,13 @@ _STANDARD_LIBRARY = os.path.dirname(inspect.__file__) + os.sep
 _ACTS_ON_IMPORT = ("antigravity", "this", "idlelib", "test", "__main__")
 # The packages that these repositories often need, and whose name on PyPI is not the module's.
 _PACKAGES = {
+    # BasicSR's build would fetch a torch of its own.
+    **{name: f"--no-build-isolation {name}" for name in ("basicsr", "gfpgan", "realesrgan")},
     "cv2": "opencv-python",
     "dlib": "dlib-bin",
+    "imageio": "imageio imageio-ffmpeg",
     "mmcv": "mmcv-lite",
+    "mpl_toolkits": "matplotlib",
     "OpenGL": "PyOpenGL",
     "PIL": "pillow",
     "skimage": "scikit-image",
@@ -34,11 +39,15 @@ _PACKAGES = {
     "yaml": "PyYAML",
 }
 _ELSEWHERE = {
+    **dict.fromkeys(
+        ("dnnlib", "legacy", "model", "models", "op", "torch_utils", "training", "utils"),
+        "put the repository that holds it on PYTHONPATH; it is not the one on PyPI",
+    ),
+    **dict.fromkeys(("kaolin", "nvdiffrast"), "install it from NVIDIA's repository"),
     "clip": "install OpenAI's CLIP from its repository; `clip` on PyPI is something else",
     "pytorch3d": "install a pytorch3d that was built for this torch, or build it from its source",
     "torch": f"install torch ({known_errors.CHOOSE_TORCH})",
 }
-INSTALL_IT = "install the missing modules; the repository's README or requirements name them"
 
 
 class Answer(NamedTuple):
@@ -96,6 +105,13 @@ def _mend_for(name: str) -> str:
     return mend if row and not row.only_for and lookups.equivalent(row) is not None else ""
 
 
+def _package(top: str) -> str:
+    torches = known_errors.installed_torches()
+    if top == "torchvision" and torches:  # Or pip would replace torch with the newest.
+        return f"torchvision torch=={torches[0].version.partition('+')[0]}"
+    return _PACKAGES.get(top, top)
+
+
 def missing_module(name: str, wanted: Sequence[str] = ()) -> Answer:
     """For a module that does not exist, of which an import statement wants some names."""
     mends = [_mend_for(f"{name}.{each}") for each in wanted]
@@ -106,9 +122,7 @@ def missing_module(name: str, wanted: Sequence[str] = ()) -> Answer:
     remedy = removed.advice(name) or ""
     if not remedy and find(top):
         return Answer(f"{name} is missing from the installed {top}", _older(top))
-    if top in _PACKAGES:
-        remedy = f"pip install {_PACKAGES[top]}"
-    remedy = remedy or _ELSEWHERE.get(top, INSTALL_IT)
+    remedy = remedy or _ELSEWHERE.get(top) or f"pip install {_package(top)}"
     return Answer(f"no module named '{name if find(top) else top}'", remedy)
 
 
@@ -141,9 +155,28 @@ def _missing_name(name: str, whole: str) -> Answer:
         return Answer(mend=mend)
     advice = removed.advice(whole)
     if advice:
-        return Answer(f"{whole} has been removed, and has no exact equivalent", advice)
+        return Answer(f"{whole} has been removed", advice)
     top = name.partition(".")[0]
     return Answer(f"{name} does not exist here", _older(top if top in INSPECTED else "Python"))
+
+
+def _only_raises(value: object) -> bool:
+    """Whether a function, or the constructor of a class, has no way out but an error."""
+    function = vars(value).get("__init__") if isinstance(value, type) else value
+    if isinstance(function, FunctionType):
+        function = inspect.unwrap(function)
+    if not isinstance(function, FunctionType):
+        return False
+    kinds = {each.opname.partition("_")[0] for each in dis.get_instructions(function)}
+    return "RAISE" in kinds and "RETURN" not in kinds and "YIELD" not in kinds
+
+
+def _stub(name: str, value: object) -> Iterator[Answer]:
+    top = name.partition(".")[0]
+    if top in INSPECTED and _only_raises(value):
+        mend = _mend_for(name)
+        cause = f"{name} exists only to raise an error"
+        yield Answer(mend=mend) if mend else Answer(cause, removed.advice(name) or _older(top))
 
 
 def check_import(name: str, wanted: Sequence[str]) -> Iterator[Answer]:
@@ -155,7 +188,7 @@ def check_import(name: str, wanted: Sequence[str]) -> Iterator[Answer]:
     else:
         for member in (f"{name}.{each}" for each in wanted if each != "*"):
             try:
-                _member(module, member)
+                yield from _stub(member, _member(module, member))
             except AttributeError:
                 yield _missing_name(member, member)
 
@@ -181,6 +214,7 @@ def check_name(whole: str, keywords: Sequence[str], imported: Set[str]) -> Itera
             if name not in imported:  # Or `check_import` has judged it.
                 yield _missing_name(name, whole)
             return
+    yield from _stub(whole, value)
     parameters = _parameters(value) if keywords else None
     if parameters is None or any(p.kind == p.VAR_KEYWORD for p in parameters.values()):
         return

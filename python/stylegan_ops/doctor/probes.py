@@ -29,7 +29,7 @@ def plain_tensors() -> Optional[bool]:
 
 
 def tracing() -> Optional[bool]:
-    trace = torch_internals.find("jit.trace")
+    trace = torch_internals.find("jit.trace") or torch_internals.find("jit._trace.trace")
     if trace is None:
         return None
     return _is_noticed(lambda function: trace(function, torch.ones(2), check_trace=False))

@@ -1,35 +1,41 @@
 """Which scripts reach each finding, and so how sure it is to stop them."""
 
 import ast
-from typing import Any, Dict, Iterable, List, NamedTuple, Set, Tuple
+import re
+from typing import Dict, Iterable, List, NamedTuple, Optional, Sequence, Set, Tuple
 
 from ..dropin import survey
 from . import uses
 from .libraries import Answer
+from .records import FindingRecord, ScriptRecord
 from .uses import Use
 
-Json = Dict[str, Any]
-
-_LEVELS = ("stops", "may stop", "note")
+LEVELS = ("stops", "may stop", "note")
+_STOPS, _MAY_STOP, _NOTE = range(len(LEVELS))
 
 
 class Finding(NamedTuple):
     kind: str
     answer: Answer  # With no remedy, it is only worth knowing.
-    line: int
-    when: int
+    use: Use
 
 
 class File:
-    """A Python file, and what has been found out about it."""
+    """A Python file or a checkpoint, and what has been found out about it."""
 
-    def __init__(self, module: survey.Module) -> None:
+    def __init__(self, module: survey.Module, is_own: bool) -> None:
         self.module = module
+        self.is_own = is_own  # Whether it is the repository's, and not an installed package's.
         self.plan = module.plan()
+        self.code = re.sub("#.*", "", module.text)
         self.findings: List[Finding] = []
-        self.imports: List[Tuple[str, int]] = []  # The real path of each file, and when it is run.
+        self.imports: List[Tuple[str, Use]] = []  # The real path of each file that it runs.
+        self.libraries: Set[str] = set()  # Those that it imports, of the ones that we can ask.
         self.mends: List[str] = []
-        self.needs = uses.Needs([], False, set())
+        self.needs = uses.Needs([], False, set(), {})
+        edit = re.search(r"\bsys\.path\b|addsitedir", self.code)
+        #: The first line that may add to Python's path.
+        self.edits_path_at = edit and self.code.count("\n", 0, edit.start()) + 1
         if module.error:
             self._fail(f"a file can't be read ({module.error})", "make it readable", 1)
             return
@@ -42,12 +48,12 @@ class File:
             self._fail(cause, remedy, getattr(error, "lineno", None) or 1)
 
     def _fail(self, cause: str, remedy: str, line: int) -> None:
-        self.findings.append(Finding("file", Answer(cause, remedy), line, uses.ON_IMPORT))
+        self.note("file", Use("file", "", line, uses.ON_IMPORT), [Answer(cause, remedy)])
 
     def note(self, kind: str, use: Use, answers: Iterable[Answer]) -> None:
         for answer in answers:
             if answer.cause:
-                self.findings.append(Finding(kind, answer, use.line, use.when))
+                self.findings.append(Finding(kind, answer, use))
             elif answer.mend and answer.mend not in self.mends:
                 self.mends.append(answer.mend)
 
@@ -55,9 +61,10 @@ class File:
 Files = Dict[str, File]  # By real path.
 
 
-def _scripts(files: Files, own: Files) -> List[str]:
+def scripts_among(files: Files) -> List[str]:
     """In a repository that has none, any file may be where a program starts."""
     imported = {path for file in files.values() for path, _ in file.imports}
+    own = {path: file for path, file in files.items() if file.is_own and path.endswith(".py")}
     return [
         path
         for path, file in own.items()
@@ -65,64 +72,121 @@ def _scripts(files: Files, own: Files) -> List[str]:
     ] or list(own)
 
 
-def _run_by(files: Files, script: str, latest: int) -> Set[str]:
-    """The files that a script imports, by statements that are at least as sure as `latest`."""
-    found, pending = {script}, [script]
-    for path in pending:
-        for target, when in files[path].imports:
-            is_run = when <= latest and (when != uses.AS_SCRIPT or path == script)
-            if is_run and target in files and target not in found:
-                found.add(target)
-                pending.append(target)
-    return found
+class _Run:
+    """The code that one script may run, by statements that are at least as sure as `latest`.
+
+    A function or a class at a file's top level counts once other such code has named it.
+    """
+
+    def __init__(self, files: Files, script: str, latest: int) -> None:
+        self._script, self._latest = script, latest
+        self._paths, self._words = {script}, {""}
+        size = 0
+        while size != len(self._paths) + len(self._words):
+            size = len(self._paths) + len(self._words)
+            for path in list(self._paths):
+                mentions = files[path].needs.mentions
+                self._words.update(*(mentions[owner] for owner in mentions if owner in self._words))
+                imports = files[path].imports
+                self._paths.update(to for to, use in imports if to in files and self.has(path, use))
+
+    def has(self, path: str, use: Use) -> bool:
+        is_run = use.when <= self._latest and (path == self._script or not use.is_for_script)
+        return is_run and path in self._paths and use.owner in self._words
 
 
-class _Occurrence(NamedTuple):
-    rank: int  # In `_LEVELS`.
+class _Script:
+    def __init__(self, files: Files, path: str) -> None:
+        self.name = files[path].module.name
+        self._files = files
+        self._start, self._sure, self._possible = (
+            _Run(files, path, latest)
+            for latest in (uses.AS_SCRIPT, uses.WHEN_CALLED, uses.IN_A_BRANCH)
+        )
+
+    def starts_with(self, path: str, finding: Finding) -> bool:
+        return self._start.has(path, finding.use)
+
+    def rank(self, path: str, finding: Finding) -> Optional[int]:
+        """Its place in `LEVELS`, if the script may reach a finding."""
+        use = finding.use
+        # Most of an installed package is never called.
+        if not (self._possible if self._files[path].is_own else self._start).has(path, use):
+            return None
+        if not finding.answer.remedy:
+            return _NOTE
+        # An import within a function is mostly there for an optional feature.
+        is_lazy = finding.kind in ("import", "path") and use.when == uses.WHEN_CALLED
+        return _STOPS if self._sure.has(path, use) and not is_lazy else _MAY_STOP
+
+
+def _level(ranks: Iterable[Optional[int]]) -> Optional[str]:
+    known = [rank for rank in ranks if rank is not None]
+    return LEVELS[min(known)] if known else None
+
+
+class _Place(NamedTuple):
+    order: Tuple[bool, int]  # What concerns the main scripts comes first, and then what is sure.
     file: str
     line: int
-    kind: str
-    scripts: List[str]  # Those that it stops at their start.
 
 
-def _rank(finding: Finding, is_in_use: bool) -> int:
-    # An import within a function is mostly there for an optional feature.
-    is_lazy = finding.kind == "import" and finding.when == uses.WHEN_CALLED
-    is_sure = is_in_use and finding.when != uses.IN_A_BRANCH and not is_lazy
-    level = "note" if not finding.answer.remedy else "stops" if is_sure else "may stop"
-    return _LEVELS.index(level)
+class _Cause:
+    """All findings with one answer."""
 
+    def __init__(self, finding: Finding) -> None:
+        self.kind, self.answer = finding.kind, finding.answer
+        self.places: List[_Place] = []
+        self.stopped_at_start: Set[str] = set()
 
-def _record(answer: Answer, occurrences: List[_Occurrence]) -> Json:
-    places = dict.fromkeys((each.file, each.line) for each in sorted(occurrences))
-    scripts = {script for each in occurrences for script in each.scripts if answer.remedy}
-    return {
-        "kind": occurrences[0].kind,
-        "level": _LEVELS[min(occurrences).rank],
-        "cause": answer.cause,
-        "remedy": answer.remedy or None,
-        "places": [{"file": file, "line": line} for file, line in places],
-        "scripts": sorted(scripts, key=lambda name: (name.count("/"), name)),
-    }
+    def order(self) -> Tuple[int, int]:
+        return min(place.order[1] for place in self.places), -len(self.stopped_at_start)
 
-
-def records(files: Files, own: Files) -> List[Json]:
-    """One record for each cause, the surest first. `own` leaves out the installed packages."""
-    at_start = {path: _run_by(files, path, uses.AS_SCRIPT) for path in _scripts(files, own)}
-    in_use = {path for script in at_start for path in _run_by(files, script, uses.WHEN_CALLED)}
-    found: Dict[Answer, List[_Occurrence]] = {}
-    for path, file in files.items():
-        stopped_by = {
-            uses.ON_IMPORT: [own[each].module.name for each in at_start if path in at_start[each]],
-            uses.AS_SCRIPT: [file.module.name] if path in at_start else [],
+    def record(self, main_level: Optional[str]) -> FindingRecord:
+        places = dict.fromkeys((each.file, each.line) for each in sorted(self.places))
+        return {
+            "kind": self.kind,
+            "level": LEVELS[self.order()[0]],
+            "main_level": main_level,
+            "cause": self.answer.cause,
+            "remedy": self.answer.remedy or None,
+            "places": [{"file": file, "line": line} for file, line in places],
+            "scripts": sorted(self.stopped_at_start, key=lambda name: (name.count("/"), name)),
         }
+
+
+class Outlook(NamedTuple):
+    findings: List[FindingRecord]  # One for each cause, the surest first.
+    scripts: List[ScriptRecord]
+
+
+def outlook(files: Files, script_paths: Sequence[str], main_paths: Sequence[str]) -> Outlook:
+    scripts = {path: _Script(files, path) for path in script_paths}
+    causes: Dict[Answer, _Cause] = {}
+    by_script: Dict[str, List[Optional[int]]] = {path: [] for path in scripts}
+    for_main: Dict[Answer, List[Optional[int]]] = {}
+    for path, file in files.items():
         for finding in file.findings:
-            scripts = stopped_by.get(finding.when, [])
-            if path in own or scripts:  # Most of an installed package is never called.
-                rank = _rank(finding, path in in_use)
-                here = _Occurrence(rank, file.module.name, finding.line, finding.kind, scripts)
-                found.setdefault(finding.answer, []).append(here)
-    return sorted(
-        (_record(*item) for item in found.items()),
-        key=lambda record: (_LEVELS.index(record["level"]), -len(record["scripts"])),
+            ranks = {each: script.rank(path, finding) for each, script in scripts.items()}
+            level, main_ranks = _level(ranks.values()), [ranks[each] for each in main_paths]
+            if not (level or file.is_own):
+                continue
+            rank = LEVELS.index(level) if level else _MAY_STOP if finding.answer.remedy else _NOTE
+            cause = causes.setdefault(finding.answer, _Cause(finding))
+            order = not _level(main_ranks), rank
+            cause.places.append(_Place(order, file.module.name, finding.use.line))
+            for_main.setdefault(finding.answer, []).extend(main_ranks)
+            for each, script in scripts.items():
+                by_script[each].append(ranks[each])
+                if finding.answer.remedy and script.starts_with(path, finding):
+                    cause.stopped_at_start.add(script.name)
+    return Outlook(
+        [
+            cause.record(_level(for_main[cause.answer]))
+            for cause in sorted(causes.values(), key=_Cause.order)
+        ],
+        [
+            {"name": script.name, "main": path in main_paths, "level": _level(by_script[path])}
+            for path, script in scripts.items()
+        ],
     )

@@ -4,12 +4,7 @@ from typing import Any, Dict, Iterator, List
 
 Json = Dict[str, Any]
 
-_SHOWN = 4  # Places or scripts for each finding. `--json` has them all.
-_HEADINGS = {
-    "stops": "What will stop the scripts here:",
-    "may stop": "What may stop them, depending on their options:",
-    "note": "Worth knowing:",
-}
+_MOST_LINES_ON_THE_DROP_IN = 20
 
 
 def _row(label: str, value: str) -> str:
@@ -54,52 +49,65 @@ def _device(device: Json) -> Iterator[str]:
         yield _row(operator, f"{code:<16}{verdict}")
 
 
-def _some(items: List[str]) -> str:
-    more = f" and {len(items) - _SHOWN} more" if len(items) > _SHOWN else ""
-    return ", ".join(items[:_SHOWN]) + more
-
-
-def _forecast(findings: List[Json]) -> Iterator[str]:
-    for number, finding in enumerate(findings, 1):
-        if number == 1 or finding["level"] != findings[number - 2]["level"]:
-            yield ""
-            yield _HEADINGS[finding["level"]]
-        yield f"{number:3}. {finding['cause']}"
-        yield "     at " + _some([f"{each['file']}:{each['line']}" for each in finding["places"]])
-        if finding["scripts"]:
-            yield f"     stops {_some(finding['scripts'])} at the start"
-
-
-def _remedies(findings: List[Json]) -> Iterator[str]:
-    numbers: Dict[str, List[str]] = {}
-    for number, finding in enumerate(findings, 1):
-        if finding["remedy"]:
-            numbers.setdefault(finding["remedy"], []).append(str(number))
-    if numbers:
+def _problems(report: Json) -> Iterator[str]:
+    for problem in report["problems"]:
         yield ""
-        yield "Remedies:"
-        yield from (f"  for {', '.join(each)}: {remedy}" for remedy, each in numbers.items())
+        yield f"Problem: {problem['cause']}"
+        yield f"Remedy:  {problem['remedy']}"
 
 
-def lines(report: Json) -> Iterator[str]:
-    findings = report.get("forecast", [])
+def _installation(report: Json) -> Iterator[str]:
     yield from _wheel(report["wheel"]) if report["wheel"]["version"] else ["stylegan-ops"]
     if report["torch"]["version"]:
         yield from _machine(report)
     for device in report["devices"]:
         yield ""
         yield from _device(device)
-    if "repository" in report:
-        from ..dropin import survey
 
+
+def _drop_in(copies: List[Json], is_verbose: bool) -> List[str]:
+    from ..dropin import survey
+
+    lines = survey.describe(copies)
+    if is_verbose or len(lines) <= _MOST_LINES_ON_THE_DROP_IN:
+        return lines
+    files = [file for copy in copies for file in copy["files"]]
+    rebound, kept = (sum(len(file[key]) for file in files) for key in ("rebound", "kept"))
+    mends = sorted({mend for file in files for mend in file["mends"]})
+    lines = [f"The drop-in rebinds {rebound} functions, and leaves {kept} their own code."]
+    return lines + [f"It mends, where needed: {', '.join(mends)}."] * bool(mends)
+
+
+def _forecast(report: Json, is_verbose: bool) -> Iterator[str]:
+    from . import verdict
+
+    listing = verdict.Listing(report["forecast"], is_verbose)
+    if report["problems"]:
+        yield "This installation has a problem, which comes first."
+        yield from _problems(report)
         yield ""
-        yield from survey.describe(report["repository"])
-    yield from _forecast(findings)
-    for problem in report["problems"]:
-        yield ""
-        yield f"Problem: {problem['cause']}"
-        yield f"Remedy:  {problem['remedy']}"
-    yield from _remedies(findings)
-    if report["ok"] and not any(finding["remedy"] for finding in findings):
+    yield from verdict.verdict(report["scripts"])
+    yield from listing.remedies()
+    yield from listing.reasons()
+    yield ""
+    yield from _drop_in(report["repository"], is_verbose)
+    yield ""
+    if is_verbose:
+        yield from _installation(report)
+        return
+    if not report["problems"]:
+        devices = ", ".join(device["device"] for device in report["devices"])
+        yield f"The operators are right on {devices}, with torch {report['torch']['version']}."
+    more = f", and {listing.left_out} more findings" if listing.left_out else ""
+    yield f"--verbose shows every file and device{more}."
+
+
+def lines(report: Json, is_verbose: bool = False) -> Iterator[str]:
+    if "forecast" in report:
+        yield from _forecast(report, is_verbose)
+    else:
+        yield from _installation(report)
+        yield from _problems(report)
+    if report["ok"] and not any(finding["remedy"] for finding in report.get("forecast", ())):
         yield ""
         yield "No problems found."

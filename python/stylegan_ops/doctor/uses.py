@@ -21,29 +21,38 @@ _CUDA_DEVICE = re.compile(r"cuda(:[\d{}%d]*)?$")
 _NEEDS_A_GPU = re.compile(r"torch\.cuda\.(\w+Tensor|Event|Stream|set_device|current_\w+)$")
 _SOURCE_SUFFIXES = (".cu", ".cpp", ".cc")
 _COMPILES = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
+_DOTTED_NAME = re.compile(r"[A-Za-z_]\w*(\.\w+){2,}$")
 _ERRORS = {"import": ModuleNotFoundError, "name": AttributeError}
 
 
 class Use(NamedTuple):
-    #: 'import'; 'name' for a dotted name in a module; 'cuda'; 'source' for the name of a C++ or
-    #: CUDA file; 'compile' for a call of torch's compiler.
+    #: 'import'; 'name' for a dotted name in a module, and 'assignment' for one that is set;
+    #: 'cuda'; 'source' for the name of a C++ or
+    #: CUDA file; 'compile' for a call of torch's compiler; 'mention' for a text that may name a
+    #: class, such as "training.networks.Generator".
     kind: str
     name: str  # A relative import keeps its leading dots.
     line: int
     when: int
     #: The names after ``from name import``, or the keywords with which a name is called.
     details: Tuple[str, ...] = ()
+    #: The function or class at the top level in which it lies, unless that runs in any case.
+    owner: str = ""
+    is_for_script: bool = False  # Whether it runs only when its file is the script.
 
 
 class Needs(NamedTuple):
     uses: List[Use]
     is_script: bool  # Whether it has a main block or function, or parses a command line.
     assigned: Set[str]  # The names that it supplies itself, as in ``np.float = float``.
+    mentions: Dict[str, Set[str]]  # The words in the code of each owner.
 
 
 class _Place(NamedTuple):
     when: int = ON_IMPORT
     knows_the_device: bool = False
+    owner: str = ""
+    is_for_script: bool = False
 
 
 def _text(node: Optional[ast.AST]) -> str:
@@ -72,8 +81,9 @@ def _branches(node: "ast.If | ast.IfExp", place: _Place) -> Iterator[Tuple[ast.A
     if any(map(_TESTS_THE_SURROUNDINGS.search, words)):
         return
     knows_the_device = place.knows_the_device or any(map(_TESTS_THE_DEVICE.search, words))
-    when = AS_SCRIPT if _is_main_test(node.test) else IN_A_BRANCH
-    inner = _Place(max(place.when, when), knows_the_device)
+    is_main = _is_main_test(node.test)
+    when = max(place.when, AS_SCRIPT if is_main else IN_A_BRANCH)
+    inner = _Place(when, knows_the_device, place.owner, place.is_for_script or is_main)
     yield from ((child, inner) for child in ast.iter_child_nodes(node) if child is not node.test)
 
 
@@ -86,9 +96,23 @@ def _entry_points(tree: ast.Module) -> Set[ast.AST]:
     return {each for each in tree.body if isinstance(each, ast.FunctionDef) and each.name in called}
 
 
+def _owners(tree: ast.Module) -> Dict[ast.AST, str]:
+    """The owner of each function that runs only if it, or its class, is named somewhere.
+
+    A decorator may register it under any name.
+    """
+    kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+    return {
+        function: each.name
+        for each in tree.body
+        if isinstance(each, kinds) and not each.decorator_list and not each.name.startswith("__")
+        for function in (each.body if isinstance(each, ast.ClassDef) else [each])
+    }
+
+
 def _walk(tree: ast.Module) -> Iterator[Tuple[ast.AST, _Place]]:
     """Each node that may run, once; of a chain of attributes, only the whole."""
-    entry_points = _entry_points(tree)
+    entry_points, owners = _entry_points(tree), _owners(tree)
     pending: List[Tuple[ast.AST, _Place]] = [(tree, _Place())]
     while pending:
         node, place = pending.pop()
@@ -101,8 +125,9 @@ def _walk(tree: ast.Module) -> Iterator[Tuple[ast.AST, _Place]]:
         for child in ast.iter_child_nodes(node):
             is_function = isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda))
             if is_function and not isinstance(child, ast.arguments):
-                when = AS_SCRIPT if node in entry_points else WHEN_CALLED
-                pending.append((child, place._replace(when=max(place.when, when))))
+                when = max(place.when, AS_SCRIPT if node in entry_points else WHEN_CALLED)
+                owner = owners.get(node, place.owner)
+                pending.append((child, place._replace(when=when, owner=owner)))
             elif not isinstance(child, ast.ExceptHandler):
                 pending.append((child, place))
 
@@ -162,35 +187,58 @@ def _cuda_uses(node: ast.AST, name: str, when: int) -> Iterator[Use]:
             yield Use("cuda", "", getattr(device, "lineno", 0), IN_A_BRANCH if is_default else when)
 
 
+def _uses(node: ast.AST, place: _Place, aliases: Dict[str, str]) -> Iterator[Use]:
+    line, when = getattr(node, "lineno", 0), place.when
+    name = _dotted(node, aliases) if isinstance(node, ast.Attribute) else ""
+    if isinstance(node, ast.Import):
+        yield from (Use("import", each.name, line, when) for each in node.names)
+    elif isinstance(node, ast.ImportFrom):
+        module = "." * node.level + (node.module or "")
+        yield Use("import", module, line, when, tuple(each.name for each in node.names))
+    elif name:
+        is_stored = isinstance(getattr(node, "ctx", None), ast.Store)
+        yield Use("assignment" if is_stored else "name", name, line, when)
+    elif isinstance(node, ast.Call):
+        called = _dotted(node.func, aliases)
+        keywords = tuple(each.arg for each in node.keywords if each.arg)
+        if called in _COMPILES:
+            yield Use("compile", called, line, when)
+        if called and keywords:
+            yield Use("name", called, line, when, keywords)
+    elif _text(node).endswith(_SOURCE_SUFFIXES):
+        yield Use("source", _text(node), line, when)
+    elif _DOTTED_NAME.match(_text(node)):
+        yield Use("mention", _text(node), line, max(when, WHEN_CALLED))
+    if not place.knows_the_device:
+        yield from _cuda_uses(node, name, when)
+
+
+def _mentions(tree: ast.Module) -> Dict[str, Set[str]]:
+    owners = _owners(tree)
+    found: Dict[str, Set[str]] = {}
+    pending: List[Tuple[ast.AST, str]] = [(tree, "")]
+    while pending:
+        node, owner = pending.pop()
+        owner = owners.get(node, owner)
+        word = node.name if isinstance(node, ast.alias) and node.asname else _word(node)
+        found.setdefault(owner, set()).add(word.rpartition(".")[2])
+        pending += [(child, owner) for child in ast.iter_child_nodes(node)]
+    return found
+
+
 def read(tree: ast.Module) -> Needs:
-    aliases, uses, assigned, is_script = _aliases(tree), [], set(), False
-    for node, (when, knows_the_device) in _walk(tree):
-        line = getattr(node, "lineno", 0)
-        name = _dotted(node, aliases) if isinstance(node, ast.Attribute) else ""
-        is_script |= when == AS_SCRIPT or (when == ON_IMPORT and _word(node) == "parse_args")
-        if isinstance(node, ast.Import):
-            uses += [Use("import", each.name, line, when) for each in node.names]
-        elif isinstance(node, ast.ImportFrom):
-            module = "." * node.level + (node.module or "")
-            uses.append(Use("import", module, line, when, tuple(each.name for each in node.names)))
-        elif name and isinstance(getattr(node, "ctx", None), ast.Store):
-            assigned.add(name)
-        elif name:
-            uses.append(Use("name", name, line, when))
-        elif isinstance(node, ast.Call):
-            called = _dotted(node.func, aliases)
-            keywords = tuple(each.arg for each in node.keywords if each.arg)
-            if called in _COMPILES:
-                uses.append(Use("compile", called, line, when))
-            if called and keywords:
-                uses.append(Use("name", called, line, when, keywords))
-        elif _text(node).endswith(_SOURCE_SUFFIXES):
-            uses.append(Use("source", _text(node), line, when))
-        if not knows_the_device:
-            uses += _cuda_uses(node, name, when)
+    aliases, uses, is_script = _aliases(tree), [], False
+    for node, place in _walk(tree):
+        parses_arguments = place.when == ON_IMPORT and _word(node) == "parse_args"
+        is_script |= place.when == AS_SCRIPT or parses_arguments
+        uses += [
+            each._replace(owner=place.owner, is_for_script=place.is_for_script)
+            for each in _uses(node, place, aliases)
+        ]
+    assigned = {use.name for use in uses if use.kind == "assignment"}
 
     caught = guards.caught_by_line(tree)
     catching = {kind: guards.aimed_at(error) | guards.CATCH_ALL for kind, error in _ERRORS.items()}
     others = guards.aimed_at(RuntimeError) | guards.CATCH_ALL
     unguarded = [u for u in uses if not catching.get(u.kind, others) & caught.get(u.line, set())]
-    return Needs(sorted(unguarded, key=lambda use: use.line), is_script, assigned)
+    return Needs(sorted(unguarded, key=lambda use: use.line), is_script, assigned, _mentions(tree))

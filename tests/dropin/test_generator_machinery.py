@@ -7,6 +7,7 @@ import sys
 import pytest
 import torch
 from dropin_kit import enter, isolated, make_unknown, output
+from harness import torchscript
 
 
 def needs(*modules):
@@ -59,11 +60,11 @@ def test_compile_with_the_numpy_gains_of_nvlabs_networks(lazy):
 @isolated
 def test_a_trace_runs_without_stylegan_ops(eager):
     model, z = generator(eager), torch.randn(3, 8)
-    torch.jit.trace(model, torch.randn(2, 8)).save(str(eager / "traced.pt"))
+    torchscript.trace(model, torch.randn(2, 8)).save(str(eager / "traced.pt"))
     torch.save(z, str(eager / "z.pt"))
     program = (
         "import sys; sys.modules['stylegan_ops'] = None; import torch\n"
-        "torch.save(torch.jit.load('traced.pt')(torch.load('z.pt')), 'y.pt')"
+        f"torch.save({torchscript.LOAD}('traced.pt')(torch.load('z.pt')), 'y.pt')"
     )
     output(sys.executable, "-c", program, cwd=eager)
     assert_close(torch.load(str(eager / "y.pt")), model(z))

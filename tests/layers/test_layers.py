@@ -7,6 +7,7 @@ import pickle
 import layers_kit as kit
 import pytest
 import torch
+from harness import torchscript
 from layers_kit import FAMILIES, assert_close, latents
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
@@ -290,8 +291,8 @@ def test_a_trace_takes_another_batch(family):
             return self.inner(w, noise_mode="const")
 
     G, file = Drawing(kit.generator(family)), io.BytesIO()
-    torch.jit.save(torch.jit.trace(G, latents(2)), file)
-    assert_close(torch.jit.load(io.BytesIO(file.getvalue()))(latents(3)), G(latents(3)))
+    torchscript.save(torchscript.trace(G, latents(2)), file)
+    assert_close(torchscript.load(io.BytesIO(file.getvalue()))(latents(3)), G(latents(3)))
 
 
 @needs_torch_2

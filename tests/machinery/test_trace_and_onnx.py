@@ -4,24 +4,24 @@ import warnings
 
 import pytest
 import torch
-from harness import oracle, processes
+from harness import oracle, processes, torchscript
 from harness.calls import close, noise
 from harness.networks import NETWORKS
 
 import stylegan_ops
 
-LOAD = """
+LOAD = f"""
 import sys
 sys.modules["stylegan_ops"] = None
 import torch
-torch.save(torch.jit.load("traced.pt")(torch.load("x.pt")), "y.pt")
+torch.save({torchscript.LOAD}("traced.pt")(torch.load("x.pt")), "y.pt")
 """
 
 
 def test_a_trace_runs_without_this_package(network, device, tmp_path):
     with warnings.catch_warnings():
         warnings.simplefilter("error", torch.jit.TracerWarning)
-        traced = torch.jit.trace(network, noise(2, 3, 9, 11, device=device))
+        traced = torchscript.trace(network, noise(2, 3, 9, 11, device=device))
     traced.save(str(tmp_path / "traced.pt"))
     x = noise(4, 3, 12, 7, device=device, seed=1)
     torch.save(x, tmp_path / "x.pt")

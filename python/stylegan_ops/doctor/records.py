@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, List, Optional
 
 if TYPE_CHECKING:
-    from typing import TypedDict
+    from typing import TypedDict  # novermin
 else:  # Before Python 3.8 there is none.
     TypedDict = dict
 

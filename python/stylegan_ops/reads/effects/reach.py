@@ -85,7 +85,7 @@ class _Walk:
         for other in (Tensor, *others):
             self._add(other, "an argument", True)
         self._add_inlined()
-        self._parts.names = {*self._parts.lines, *self._replaced}
+        self._parts.names.update(self._parts.lines, self._replaced)
         for ran in self._ran:
             if ran.home.startswith(purity.IMPURE_CODE):
                 raise Unproven(f"it runs {ran.home}")
@@ -275,7 +275,9 @@ class _Walk:
         """Watch all that a function would read, whichever branches ran."""
         for read in walk.follow([function]):
             names = bytecode.names_in(read.reader)
-            self._replaced.update(names.own_attributes, names.other_attributes, [read.key])
+            attributes = names.own_attributes | names.other_attributes
+            self._replaced |= attributes - purity.IMPURE_ATTRIBUTES
+            self._parts.names.add(read.key)
             if (read.home, read.key) not in purity.UNWATCHED:
                 self._parts.places.append(read)
                 if isinstance(read.value, Tensor) and isinstance(read.holder, dict):

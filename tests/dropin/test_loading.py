@@ -337,3 +337,30 @@ def test_a_finder_that_asks_all_the_others(tmp_path):
     sys.meta_path.insert(0, Curious())
     enter(tmp_path)
     assert type(importlib.util.find_spec("plain").loader) is importlib.machinery.SourceFileLoader
+
+
+UNRELATED = """
+def get_plugin(module_name, sources):
+    return list(sources)
+"""
+
+
+@isolated
+def test_an_unrelated_get_plugin_gets_its_iterator_whole(tmp_path):
+    write(tmp_path, {"registry.py": UNRELATED})
+    enter(tmp_path)
+    from registry import get_plugin
+
+    assert get_plugin("fused", iter(["a.cu", "b.cu"])) == ["a.cu", "b.cu"]
+
+
+@isolated
+def test_an_error_of_ours_is_reported_and_nothing_goes_to_the_compiler(eager):
+    from stylegan_ops.dropin import plugins
+
+    compiled = fake_compiler()
+    enter(eager)
+    plugins.build = lambda plugin, name: {}[plugin]
+    with messages() as said, pytest.raises(KeyError):
+        __import__("op")
+    assert said == ["stylegan-ops: could not serve a plugin (KeyError: 'fused')"] and not compiled

@@ -1,5 +1,7 @@
 """Random habits, done to each family's network with and without rebinding, have the same effect."""
 
+from unittest import mock
+
 import habits
 import layers_kit as kit
 import pytest
@@ -157,3 +159,20 @@ def test_an_affine_layers_gradient_overflows_no_sooner(device):
 def test_torch_fx_traces_what_it_traced():
     D, x = kit.discriminator("rosinality"), torch.randn(2, 3, 8, 8)
     assert_close(torch.fx.symbolic_trace(D)(x), D(x))
+
+
+@pytest.mark.skipif(not hasattr(torch, "compiler"), reason="needs torch.compile")
+@pytest.mark.parametrize("place", ["upfirdn2d", "Blur.forward", "torch.cat"])
+def test_a_patch_after_torch_compile_is_seen(place):
+    G = kit.generator("rosinality")
+    layer, (*path, name) = G.convs[0], place.split(".")
+    operands = torch.randn(2, 6, 4, 4), kit.latents(2)[:, 0], torch.randn(1, 1, 8, 8)
+    torch._dynamo.reset()
+    compiled = torch.compile(layer, backend="eager")
+    with kit.importing(), habits.Scene(G, 0) as scene:
+        before, holder = compiled(*operands), kit.source_of(G)
+        holder = getattr(holder, path[0]) if path else holder
+        function = torch.vstack if name == "cat" else getattr(holder, name)
+        scene.enter_context(mock.patch.object(holder, name, lambda *a, **k: function(*a, **k) * 2))
+        assert_close(compiled(*operands), layer(*operands))
+        assert not torch.allclose(before, layer(*operands))

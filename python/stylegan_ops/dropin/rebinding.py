@@ -69,6 +69,8 @@ def _why_not(first: object, *others: object) -> str:
 
 
 def _redirect(module: ModuleType, known: Known, assumptions: "Assumptions") -> None:
+    from ..ops.torch_internals import is_compiling
+
     meaning, original, hold = known.meaning, known.original, assumptions.hold
     count = counts.counter(known.function) if settings.verbose() else None
     fallback = counts.falling_back(original, _why_not) if count else original
@@ -76,12 +78,18 @@ def _redirect(module: ModuleType, known: Known, assumptions: "Assumptions") -> N
     ours = _or_original(built, fallback) if meaning.is_operator else built
 
     @constant_when_compiled
-    def applies(kind: Optional[type] = None) -> bool:
+    def decide(kind: Optional[type] = None) -> bool:
         if hold(kind):
             return True
         if count is not None:
             count(assumptions.objection or "a subclass or a mode of torch's changes what it does")
         return False
+
+    def applies(kind: Optional[type] = None) -> bool:
+        answer = decide(kind)
+        if is_compiling():
+            assumptions.show_to_compiler()
+        return answer
 
     ours = counts.counting(ours, count) if count else ours
     code = Redirect(known.function, original, ours, applies, is_method=known.owner is not None).code

@@ -7,12 +7,16 @@ the places that were read with what they held, and a difference has it judged an
 """
 
 import builtins
+import inspect
+import sys
 from types import CodeType, FunctionType, ModuleType
-from typing import Callable, Dict, Iterator, List, Optional, Sequence
+from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple, Type
 
 import torch
+from torch.nn import Module
 
 from ...ops.compiling import constant_when_compiled
+from ...ops.torch_internals import is_compiling
 from ...reads import MISSING, Read, Reads, bytecode, follow, libraries, modes, walk
 from ...reads.modules import MACHINERY
 from ...recognition.replacement import Replacement
@@ -74,7 +78,7 @@ class _Judgement:
                 yield from walk.attribute(owner, name, f"{owner.__name__}.{name}", code)
                 functions += walk.functions_in(vars(owner)[name])
             for name in sorted(MACHINERY):
-                yield from walk.attribute(torch.nn.Module, name, f"torch.nn.Module.{name}", code)
+                yield from walk.attribute(Module, name, f"torch.nn.Module.{name}", code)
         yield from follow(functions, self._ignores, self._enters)
         for name in sorted(self._attributes):
             if callable(getattr(torch.Tensor, name, None)):
@@ -155,6 +159,16 @@ class _Judgement:
         return function
 
 
+def _functions_among(reads: Sequence[Read]) -> Tuple[Tuple[ModuleType, str], ...]:
+    """Those that a module holds, each as that module and a name."""
+    places = {(read.home, read.key): read for read in reads if inspect.isroutine(read.value)}
+    return tuple(
+        (sys.modules[home], key)
+        for (home, key), read in places.items()
+        if getattr(sys.modules.get(home), "__dict__", None) is read.holder
+    )
+
+
 def _never() -> bool:
     return False
 
@@ -174,16 +188,24 @@ class Assumptions:
         # With one of these a class would compute what the method reads, as a parametrization does.
         self._not_in_subclass = names | (MACHINERY - {"__call__"})
         self._not_in_owner = self._not_in_subclass - (names & set(written))
-        _assumptions[known] = self
+        self._functions: Tuple[Tuple[ModuleType, str], ...] = ()
+        _places[known] = len(_every)
+        _every.append(self)
 
     def judge(self) -> bool:
         judgement = _Judgement(self._known, self._find_home)
         self.objection, holds = judgement.objection, Reads(judgement.reads).holds
         if self.objection is None:
             self._are_as_when_met = holds
+            self._functions = self._functions or _functions_among(judgement.reads)
         else:
             self._are_as_when_broken = holds
         return self.objection is None
+
+    def show_to_compiler(self) -> None:
+        """torch.compile asks `hold` only once, but compiles anew when what it has seen changes."""
+        for module, name in self._functions:
+            callable(getattr(module, name))
 
     def hold(self, kind: Optional[type] = None) -> bool:
         """`kind` is the class of `self`, for a method."""
@@ -197,26 +219,33 @@ class Assumptions:
         return not modes.is_foreign_mode_on() or MODES in self._known.meaning.ignores
 
 
-_assumptions: Dict[Known, Assumptions] = {}
+# All that have been made. The compiler can follow an index into a list, but not a key of ours.
+_every: List[Assumptions] = []
+_places: Dict[Optional[Known], int] = {}
 
 
 @constant_when_compiled
 def is_unchanged(function: object) -> bool:
     """Whether a call of this function would do what we recognised. Ours always do."""
-    known = running.known_as(function)
-    if known is None:
+    place = _places.get(running.known_as(function))
+    if place is None:
         return type(function) is FunctionType and function in OURS
-    return known in _assumptions and _assumptions[known].hold()
+    return _every[place].hold()
 
 
 @constant_when_compiled
-def runs_as(kind: type, meaning: str) -> bool:
-    """Whether a call of an instance of this class, hooks aside, would do what that meaning says."""
+def _place_if_held(kind: type, meaning: str) -> Optional[int]:
     known = running.known_as(getattr(kind, "forward", None))
-    return (
-        known is not None
-        and known.meaning.name == meaning
-        and kind.__call__ is torch.nn.Module.__call__
-        and known in _assumptions
-        and _assumptions[known].hold(kind)
-    )
+    if known is None or known.meaning.name != meaning or kind.__call__ is not Module.__call__:
+        return None
+    place = _places.get(known)
+    return place if place is not None and _every[place].hold(kind) else None
+
+
+def runs_as(kind: Type[Module], meaning: str) -> bool:
+    """Whether a call of an instance of this class, hooks aside, would do what that meaning says."""
+    place = _place_if_held(kind, meaning)
+    if place is not None and is_compiling():
+        callable(kind.forward)
+        _every[place].show_to_compiler()
+    return place is not None

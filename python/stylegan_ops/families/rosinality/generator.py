@@ -6,7 +6,19 @@ where graphs are sought, style mixing draws its index on the host first, so that
 
 import random
 from types import FunctionType, ModuleType
-from typing import Callable, Dict, List, NamedTuple, Optional, Sequence, Set, Tuple, Union, cast
+from typing import (
+    Callable,
+    Dict,
+    List,
+    NamedTuple,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+    Type,
+    Union,
+    cast,
+)
 
 import torch
 from torch import Tensor
@@ -58,7 +70,7 @@ def _steps(generator: Generator) -> Optional[List[_Step]]:
     """None unless every layer, its convolution and the affine layer in that can be skipped."""
     if {type(generator.convs), type(generator.to_rgbs)} != {torch.nn.ModuleList}:
         return None
-    checked: Set[Tuple[type, str]] = set()
+    checked: Set[Tuple[Type[torch.nn.Module], str]] = set()
 
     def can_skip(layer: torch.nn.Module, meaning: str) -> bool:
         """The layers share a few classes, so each is asked about once."""

@@ -1,89 +1,168 @@
-// The pass after a transposed convolution: a 4x4 filter, from channels-last to planar, with the
-// scale and the epilogue. A thread has four channels of four columns, and walks down a strip of
-// rows. Each row that it reads adds to the four rows of results that are open.
+// The passes beside a convolution with a stride: a 4x4 filter with the scale, from channels-last to
+// planar or back. A thread has four channels of four columns, and walks down a strip of rows. Each
+// row that it reads adds to the four rows of results that are open.
 #pragma once
 
 #include "modulated_conv2d/passes.cuh"
 
 namespace sgo {
 
-template <class T>
-SGO_INLINE void blur_pass(const BlurPassParams& p) {
-  constexpr int kChannels = kBlurChannels, kPixels = kPixelsPerThread, kSize = kBlurTaps;
-  using Channels = Vector<T, kChannels>;
-  const BlurPassCall& call = p.call;
-  const Tensor &x = call.source, &y = call.result;
-  const i32 lane = threadIdx.x % kWarpSize;
-  u64 image = thread_index(kPassThreads) / kWarpSize;
-  const i32 channel =
-      (i32(peel(image, p.channel_groups)) * kChannelLanes + lane % kChannelLanes) * kChannels;
-  const i32 left =
-      (i32(peel(image, p.column_groups)) * kPixelLanes + lane / kChannelLanes) * kPixels;
-  const i32 top = i32(peel(image, p.strips)) * p.strip_rows,
-            bottom = min(top + p.strip_rows, y.height);
-  const i32 real = i32(y.channels) - channel;
-  if (image >= u64(y.batch) || real <= 0 || left >= y.width) return;
+struct BlurStrip {
+  static constexpr int kChannels = kBlurChannels, kPixels = kPixelsPerThread, kSize = kBlurTaps;
+  static constexpr int kRead = kPixels + kSize - 1;
 
-  float taps[kSize][kSize], scales[kChannels] = {}, biases[kChannels] = {};
-  SGO_UNROLL
-  for (int i = 0; i < kSize * kSize; i++)
-    taps[i / kSize][i % kSize] = tap_at<float>(call.filter, i / kSize, i % kSize);
-  SGO_UNROLL
-  for (int c = 0; c < kChannels; c++) {
-    if (c >= real) break;
-    scales[c] = float(call.filter_gain) *
-                value_or<float>(call.factors, image * y.channels + channel + c, 1);
-    biases[c] = value_or<float>(call.epilogue.bias, channel + c, 0);
-  }
-  const float noise_gain = value_or<float>(call.epilogue.noise_gain, 0, 1);
-  const u32 columns = inside_bits(left - call.pad_x, kPixels + kSize - 1, x.width);
-  const Cursor<const T> source = Cursor<const T>(x, u32(image), channel).right(left - call.pad_x);
-
-  Channels coming[kPixels + kSize - 1];
-  const auto fetch = [&](i32 row) {
-    const u32 wanted =
-        is_inside(row - call.pad_y, x.height) && row < bottom + kSize - 1 ? columns : 0;
-    SGO_UNROLL
-    for (int i = 0; i < kPixels + kSize - 1; i++)
-      coming[i] = load_if(wanted >> i & 1,
-                          source.down(row - call.pad_y).right(i).template as<const Channels>());
-  };
-
+  u64 image;
+  i32 channel, left, top, bottom;
+  i32 real;  // how many of its channels are not padding
+  float taps[kSize][kSize], scales[kChannels] = {};
   float open[kSize][kChannels][kPixels] = {};  // the first is the row that will be finished next
-  fetch(top);
-  SGO_NO_UNROLL
-  for (i32 row = top; row < bottom + kSize - 1; row++) {
-    float v[kPixels + kSize - 1][kChannels], noise[kPixels];
+
+  // False if this thread has nothing to do.
+  SGO_INLINE bool start(const BlurPassParams& p, i64 channels) {
+    const BlurPassCall& call = p.call;
+    const i32 lane = threadIdx.x % kWarpSize;
+    image = thread_index(kPassThreads) / kWarpSize;
+    channel =
+        (i32(peel(image, p.channel_groups)) * kChannelLanes + lane % kChannelLanes) * kChannels;
+    image = image * kPixelLanes + lane / kChannelLanes;
+    left = i32(peel(image, p.columns)) * kPixels + first_blurred_column(call);
+    top = i32(peel(image, p.strips)) * p.strip_rows;
+    bottom = min(top + p.strip_rows, call.result.height);
+    real = i32(channels) - channel;
+    if (image >= u64(call.result.batch) || channel >= call.result.channels) return false;
     SGO_UNROLL
-    for (int i = 0; i < kPixels + kSize - 1; i++) widen_all(v[i], coming[i]);
-    fetch(row + 1);
-    const i32 finished = row - (kSize - 1), pixel = finished * y.width + left;
-    load_wide(noise, call.epilogue.noise && finished >= top,
-              noise_of<float>(call.epilogue, i32(image)) + pixel);
+    for (int i = 0; i < kSize * kSize; i++)
+      taps[i / kSize][i % kSize] = tap_at<float>(call.filter, i / kSize, i % kSize);
+    const i64 first = call.scales_offset + image * channels + channel;
+    SGO_UNROLL
+    for (int c = 0; c < kChannels; c++)
+      if (c < real)
+        scales[c] = float(call.filter_gain) * value_or<float>(call.factors, first + c, 1);
+    return true;
+  }
+
+  // Whether the source has this row, counted with its padding, and the strip needs it.
+  SGO_INLINE bool reads(const BlurPassCall& call, i32 row) const {
+    return is_inside(row - call.pad_y, call.source.height) && row < bottom + kSize - 1;
+  }
+
+  // value(column, channel) gives the next row.
+  template <class Value>
+  SGO_INLINE void add_row(Value value) {
     SGO_UNROLL
     for (int i = 0; i < kSize * kChannels * kPixels; i++) {
       const int r = i / (kChannels * kPixels), c = i / kPixels % kChannels, column = i % kPixels;
       float sum = r + 1 < kSize ? open[(r + 1) % kSize][c][column] : 0;
       SGO_UNROLL
-      for (int k = 0; k < kSize; k++) sum += taps[kSize - 1 - r][k] * v[column + k][c];
+      for (int k = 0; k < kSize; k++) sum += taps[kSize - 1 - r][k] * value(column + k, c);
       open[r][c][column] = sum;
     }
-    if (finished < top) continue;
+  }
+};
+
+// With the epilogue.
+template <class T>
+SGO_INLINE void blur_to_planes(const BlurPassParams& p) {
+  using S = BlurStrip;
+  using Channels = Vector<T, S::kChannels>;
+  const BlurPassCall& call = p.call;
+  const Tensor &x = call.source, &y = call.result;
+  S strip;
+  if (!strip.start(p, y.channels)) return;
+  float biases[S::kChannels] = {};
+  SGO_UNROLL
+  for (int c = 0; c < S::kChannels; c++)
+    if (c < strip.real) biases[c] = value_or<float>(call.epilogue.bias, strip.channel + c, 0);
+  const float noise_gain = value_or<float>(call.epilogue.noise_gain, 0, 1);
+  const u32 columns = inside_bits(strip.left - call.pad_x, S::kRead, x.width);
+  const auto source =
+      Cursor<const T>(x, u32(strip.image), strip.channel).right(strip.left - call.pad_x);
+
+  Channels coming[S::kRead];
+  const auto fetch = [&](i32 row) {
+    const u32 wanted = strip.reads(call, row) ? columns : 0;
     SGO_UNROLL
-    for (int c = 0; c < kChannels; c++) {
-      float results[kPixels];
+    for (int i = 0; i < S::kRead; i++)
+      coming[i] = load_if(wanted >> i & 1,
+                          source.down(row - call.pad_y).right(i).template as<const Channels>());
+  };
+
+  fetch(strip.top);
+  SGO_NO_UNROLL
+  for (i32 row = strip.top; row < strip.bottom + S::kSize - 1; row++) {
+    float v[S::kRead][S::kChannels], noise[S::kPixels];
+    SGO_UNROLL
+    for (int i = 0; i < S::kRead; i++) widen_all(v[i], coming[i]);
+    fetch(row + 1);
+    const i32 finished = row - (S::kSize - 1), pixel = finished * y.width + strip.left;
+    load_wide(noise, call.epilogue.noise && finished >= strip.top,
+              noise_of<float>(call.epilogue, i32(strip.image)) + pixel);
+    strip.add_row([&](int column, int c) { return v[column][c]; });
+    if (finished < strip.top) continue;
+    SGO_UNROLL
+    for (int c = 0; c < S::kChannels; c++) {
+      float results[S::kPixels];
       SGO_UNROLL
-      for (int i = 0; i < kPixels; i++)
+      for (int i = 0; i < S::kPixels; i++)
         results[i] = p.activation.forward(
-            kLrelu, open[0][c][i] * scales[c] + (noise[i] * noise_gain + biases[c]));
-      store_if(c < real,
-               reinterpret_cast<Vector<T, kPixels>*>(plane_of<T>(y, image, channel + c) + pixel),
+            kLrelu, strip.open[0][c][i] * strip.scales[c] + (noise[i] * noise_gain + biases[c]));
+      const i64 at = (strip.image * y.channels + strip.channel + c) * y.channel_stride + pixel;
+      store_if(c < strip.real,
+               reinterpret_cast<Vector<T, S::kPixels>*>(reinterpret_cast<T*>(y.data) + at),
                narrow_all<T>(results));
       if (call.bare_result)
-        store_scaled(c < real,
-                     reinterpret_cast<T*>(call.bare_result) +
-                         (image * y.channels + channel + c) * y.channel_stride + pixel,
-                     open[0][c], scales[c]);
+        store_scaled(c < strip.real, reinterpret_cast<T*>(call.bare_result) + at, strip.open[0][c],
+                     strip.scales[c]);
+    }
+  }
+}
+
+template <class T>
+SGO_INLINE void blur_to_pixels(const BlurPassParams& p) {
+  using S = BlurStrip;
+  using Pixels = Vector<T, S::kPixels>;
+  const BlurPassCall& call = p.call;
+  const Tensor &x = call.source, &y = call.result;
+  S strip;
+  if (!strip.start(p, x.channels)) return;
+  const i32 left = strip.left - call.pad_x;
+  const T* const source = plane_of<T>(x, strip.image, strip.channel) + left;
+  const auto result = Cursor<T>(y, u32(strip.image), strip.channel).right(strip.left);
+  const u32 columns = inside_bits(strip.left, S::kPixels, y.width);
+
+  Pixels coming[S::kChannels][2];
+  const auto fetch = [&](i32 row) {
+    const i32 channels = strip.reads(call, row) ? strip.real : 0;
+    const T* const first = ptx::advance(source, row - call.pad_y, x.width * sizeof(T));
+    SGO_UNROLL
+    for (int i = 0; i < 2 * S::kChannels; i++)
+      coming[i / 2][i % 2] =
+          load_if(i / 2 < channels && is_inside(left + i % 2 * S::kPixels, x.width),
+                  reinterpret_cast<const Pixels*>(first + i / 2 * x.channel_stride) + i % 2);
+  };
+
+  fetch(strip.top);
+  SGO_NO_UNROLL
+  for (i32 row = strip.top; row < strip.bottom + S::kSize - 1; row++) {
+    float v[S::kChannels][2][S::kPixels];
+    SGO_UNROLL
+    for (int i = 0; i < 2 * S::kChannels; i++) widen_all(v[i / 2][i % 2], coming[i / 2][i % 2]);
+    fetch(row + 1);
+    strip.add_row(
+        [&](int column, int c) { return v[c][column / S::kPixels][column % S::kPixels]; });
+    const i32 finished = row - (S::kSize - 1);
+    if (finished < strip.top) continue;
+    SGO_UNROLL
+    for (int i = 0; i < S::kPixels; i++) {
+      float results[S::kChannels];
+      SGO_UNROLL
+      for (int c = 0; c < S::kChannels; c++) {
+        results[c] = strip.open[0][c][i] * strip.scales[c];
+        if (sizeof(T) == 4 && call.rounds_to_tf32) results[c] = round_to_tf32(results[c]);
+      }
+      store_if(columns >> i & 1,
+               result.down(finished).right(i).template as<Vector<T, S::kChannels>>(),
+               narrow_all<T>(results));
     }
   }
 }

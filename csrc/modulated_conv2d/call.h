@@ -138,19 +138,22 @@ struct PassCall {
              rounds_to_tf32)
 };
 
-// A kScaleAndFinish pass from channels-last to planar, with a filter first. On a GPU only. It
-// declines all but 4x4 taps and a result whose width is a multiple of 4.
+// A kScaleAndFinish pass from channels-last to planar or back, with a filter. On a GPU only. It
+// declines all but 4x4 taps and planar images whose width is a multiple of 4. On the way to
+// channels-last there is no epilogue.
 struct BlurPassCall {
   Target target;
-  Tensor source, result;  // the source's channels may be padded
+  Tensor source, result;  // channels that are last may be padded
   u64 bare_result;        // as for a PassCall
   Filter filter;
-  u64 factors;  // may be 0; the scales are its first [images, channels]
+  u64 factors;  // likewise
   Epilogue epilogue;
   double filter_gain;
+  i64 scales_offset;
   i32 pad_x, pad_y;
-  SGO_FIELDS(target, source, result, bare_result, filter, factors, epilogue, filter_gain, pad_x,
-             pad_y)
+  i32 is_to_pixels, rounds_to_tf32;
+  SGO_FIELDS(target, source, result, bare_result, filter, factors, epilogue, filter_gain,
+             scales_offset, is_to_pixels, rounds_to_tf32, pad_x, pad_y)
 };
 
 // The sizes of a convolution with stride 1, on planar images.

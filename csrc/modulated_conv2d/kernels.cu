@@ -4,6 +4,9 @@
 #include "modulated_conv2d/passes.cuh"
 #include "modulated_conv2d/team.cuh"
 #include "modulated_conv2d/thin.cuh"
+#if __CUDA_ARCH__ >= 800
+#include "modulated_conv2d/split.cuh"
+#endif
 #if __CUDA_ARCH__ >= 750
 #include "modulated_conv2d/tiled_weight_gradient.cuh"
 #endif
@@ -34,13 +37,15 @@ SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 
 #define SGO_TRANSPOSING(name, ...) \
   SGO_DEFINE(name, PassParams<float>, (kPassThreads, 3), transposing_pass<__VA_ARGS__>(p))
-#define SGO_CHANNELS_LAST(T, suffix)                                                 \
-  SGO_TRANSPOSING(pass_to_pixels_##suffix, T, true, kScaleAndFinish)                 \
-  SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, true, kThroughActivation)     \
-  SGO_TRANSPOSING(pass_to_planes_##suffix, T, false, kScaleAndFinish)                \
-  SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, false, kScaleAndDot)          \
-  SGO_DEFINE(pass_blur_##suffix, BlurPassParams, (kPassThreads, resident_blocks(3)), \
-             blur_pass<T>(p))
+#define SGO_CHANNELS_LAST(T, suffix)                                                           \
+  SGO_TRANSPOSING(pass_to_pixels_##suffix, T, true, kScaleAndFinish)                           \
+  SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, true, kThroughActivation)               \
+  SGO_TRANSPOSING(pass_to_planes_##suffix, T, false, kScaleAndFinish)                          \
+  SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, false, kScaleAndDot)                    \
+  SGO_DEFINE(pass_blur_to_planes_##suffix, BlurPassParams, (kPassThreads, resident_blocks(3)), \
+             blur_to_planes<T>(p))                                                             \
+  SGO_DEFINE(pass_blur_to_pixels_##suffix, BlurPassParams, (kPassThreads, resident_blocks(3)), \
+             blur_to_pixels<T>(p))
 SGO_FOR_TENSOR_CORE_TYPES(SGO_CHANNELS_LAST)
 
 #define SGO_GRADIENT(name, ...)                                               \
@@ -50,5 +55,15 @@ SGO_FOR_TENSOR_CORE_TYPES(SGO_CHANNELS_LAST)
   SGO_GRADIENT(tiles_weight_gradient_aligned_##suffix, T, true) \
   SGO_GRADIENT(tiles_weight_gradient_even_##suffix, T, false)
 SGO_FOR_16_BIT_MATRICES(SGO_GRADIENTS)
+
+#if __CUDA_ARCH__ >= 800
+SGO_GRADIENT(tiles_weight_gradient_aligned_f32, float, true)
+
+SGO_DEFINE(split_convolution_f32, SplitParams, (kSplitThreads, 1),
+           split_product<SplitConvolution>(p))
+SGO_DEFINE(split_weight_gradient_f32, SplitParams, (kSplitThreads, 1),
+           split_product<SplitWeightGradient>(p))
+SGO_DEFINE(split_sum_f32, SplitParams, (kSplitThreads, 2), add_split_parts(p))
+#endif
 
 }  // namespace sgo

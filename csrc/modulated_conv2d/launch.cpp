@@ -99,22 +99,27 @@ SGO_ENTRY(modulated_pass, PassCall) {
 }
 
 SGO_ENTRY(modulated_blur_pass, BlurPassCall) {
-  const Tensor& y = call.result;
+  const Tensor &x = call.source, &y = call.result;
   if (call.filter.height != kBlurTaps || call.filter.width != kBlurTaps ||
-      y.width % kPixelsPerThread || !has_short_strides(call.source))
+      (call.is_to_pixels ? x : y).width % kPixelsPerThread || !has_short_strides(x) ||
+      !has_short_strides(y))
     return kDeclined;
   const i32 channel_groups = divide_up(i32(y.channels), kChannelLanes * kBlurChannels);
-  const i32 column_groups = divide_up(y.width, kPixelLanes * kPixelsPerThread);
-  const i64 across = y.batch * channel_groups * column_groups;
-  const i64 wanted = facts_of(call.target).multiprocessors * kBlurWarpsPerMultiprocessor;
+  const i32 columns = divide_up(y.width - first_blurred_column(call), kPixelsPerThread);
+  const i64 across = y.batch * channel_groups * columns;
+  const i64 wanted =
+      facts_of(call.target).multiprocessors * kBlurWarpsPerMultiprocessor * kPixelLanes;
   i32 rows = kMaxBlurRows;
   while (rows > kMinBlurRows && across * y.height / rows < wanted) rows /= 2;
-  const BlurPassParams p{call,
-                         activation_of<float>(call.epilogue.activation, kForward, false),
-                         channel_groups,
-                         column_groups,
-                         divide_up(y.height, rows),
-                         rows};
-  return launch(call.target, {"modulated_pass_blur"},
-                {divide_up<i64>(across * p.strips, kPassWarps), kPassThreads}, &p);
+  // A few rows left over at the end get no strip of their own.
+  const i32 strips = max(y.height / rows, 1);
+  const BlurPassParams p{
+      call,           activation_of<float>(call.epilogue.activation, kForward, false),
+      channel_groups, columns,
+      strips,         divide_up(y.height, strips)};
+  const i64 warps = divide_up<i64>(y.batch * strips * columns, kPixelLanes) * channel_groups;
+  return launch(
+      call.target,
+      {call.is_to_pixels ? "modulated_pass_blur_to_pixels" : "modulated_pass_blur_to_planes"},
+      {divide_up<i64>(warps, kPassWarps), kPassThreads}, &p);
 }

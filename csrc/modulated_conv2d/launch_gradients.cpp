@@ -32,11 +32,11 @@ GradientGrid thin_gradient_grid(const WeightGradientCall& call) {
           {divide_up<i64>(strips * parts, kPassWarps), kPassThreads}};
 }
 
-template <bool kIsAligned>
+template <class T, bool kIsAligned>
 GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* stem) {
-  using G = GradientTile<Float16, kIsAligned>;
+  using G = GradientTile<T, kIsAligned>;
   const ConvolutionSizes& sizes = call.sizes;
-  const i32 columns = divide_up(result_side(sizes.width, sizes), kTileColumns);
+  const i32 columns = divide_up(result_side(sizes.width, sizes), G::kColumns);
   const i32 tiles = columns * divide_up(result_side(sizes.height, sizes), G::kRows);
   const i32 inputs = divide_up(sizes.inputs, G::kChannels),
             outputs = divide_up(sizes.outputs, G::kChannels);
@@ -55,9 +55,12 @@ GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* ste
 
 GradientGrid grid_for(const WeightGradientCall& call) {
   if (call.taps == 1) return thin_gradient_grid(call);
-  return is_aligned(call.sizes)
-             ? tiled_gradient_grid<true>(call, "modulated_tiles_weight_gradient_aligned")
-             : tiled_gradient_grid<false>(call, "modulated_tiles_weight_gradient_even");
+  // The two 16-bit types have the same sizes.
+  if (!is_aligned(call.sizes))
+    return tiled_gradient_grid<Float16, false>(call, "modulated_tiles_weight_gradient_even");
+  const char* const stem = "modulated_tiles_weight_gradient_aligned";
+  return call.target.dtype == kFloat32 ? tiled_gradient_grid<float, true>(call, stem)
+                                       : tiled_gradient_grid<Float16, true>(call, stem);
 }
 
 }  // namespace
@@ -70,8 +73,7 @@ SGO_EXPORT i64 sgo_image_weight_gradient_parts(const WeightGradientCall& call) {
 }
 
 SGO_ENTRY(image_weight_gradient, WeightGradientCall) {
-  if (call.taps != 1 && (size_of(call.target.dtype) != 2 || !suits_tiles(call.target, call.sizes)))
-    return kDeclined;
+  if (call.taps != 1 && !suits_tiles(call.target, call.sizes)) return kDeclined;
   const GradientGrid found = grid_for(call);
   if (found.grid.shared_bytes > facts_of(call.target).most_shared_bytes) return kDeclined;
   return launch(call.target, {found.stem}, found.grid, &found.params);

@@ -22,10 +22,16 @@ struct PassParams {
 
 constexpr int kBlurTaps = 4, kBlurChannels = 4;
 
+// Where a blur's first thread starts, so that all take whole vectors of the planar images.
+SGO_INLINE i32 first_blurred_column(const BlurPassCall& call) {
+  return call.is_to_pixels ? -modulo(-call.pad_x, kPixelsPerThread) : 0;
+}
+
 struct BlurPassParams {
   BlurPassCall call;
   Activation<float> activation;
-  i32 channel_groups, column_groups, strips;  // of warps, from the fastest-running index
+  i32 channel_groups;   // of warps
+  i32 columns, strips;  // of a warp's lanes along the pixels, which go on from warp to warp
   i32 strip_rows;
 };
 

@@ -1,15 +1,21 @@
-// The gradient of each image's 3x3 weights, for 16-bit planar images on tensor cores (sm_75 and
-// up).
+// The gradient of each image's 3x3 weights, for planar images on tensor cores: in 16 bits from
+// sm_75, and in TF32 from sm_80.
 //
 // For each tap it is a product of dy and a shifted x, summed over the pixels. A block keeps the
 // sums of 32 x 32 channels in registers, and walks through its share of an image's tiles. Lane t of
-// a group takes columns 8t to 8t + 7 of a row, so the shifts are among its own registers.
+// a group takes words 4t to 4t + 3 of a row, so the shifts are among its own registers.
 #pragma once
 
 #include "modulated_conv2d/gradient_tiles.h"
-#include "modulated_conv2d/tile_copies.cuh"
+#include "modulated_conv2d/tile_products.cuh"
 
 namespace sgo {
+
+template <class T>
+SGO_INLINE u32 as_operand(u32 word) {
+  if constexpr (sizeof(T) == 4) word = ptx::round_to_tf32(word);
+  return word;
+}
 
 template <class T, bool kIsAligned>
 SGO_INLINE void add_products(float (&sums)[2][2][kTaps][4],
@@ -23,7 +29,8 @@ SGO_INLINE void add_products(float (&sums)[2][2][kTaps][4],
       const auto words = words_at<4>(
           &stage.dy[8 * k + lane_g()][(first_row + row) * G::kDyRowWords + 4 * lane_t()]);
       SGO_UNROLL
-      for (int i = 0; i < 4; i++) dy[row][k / 2][i / 2][i % 2 * 2 + k % 2] = words.at[i];
+      for (int i = 0; i < 4; i++)
+        dy[row][k / 2][i / 2][i % 2 * 2 + k % 2] = as_operand<T>(words.at[i]);
     }
     SGO_UNROLL
     for (int eight = 0; eight < 2; eight++) {
@@ -31,10 +38,13 @@ SGO_INLINE void add_products(float (&sums)[2][2][kTaps][4],
           &stage.x[first_input + 8 * eight + lane_g()]
                   [(first_row + row) * G::kRowWords + 4 * kIsAligned + 4 * lane_t()];
       const auto middle = words_at<4>(at);
-      const u32 words[6] = {
+      u32 words[6] = {
           kIsAligned ? at[-1] : 0, middle.at[0], middle.at[1], middle.at[2], middle.at[3], at[4]};
-      // Pair i of the lane's columns, as a horizontal tap sees it.
-      const auto pair = [&](int i, int across) {
+      SGO_UNROLL
+      for (int i = 0; i < 6; i++) words[i] = as_operand<T>(words[i]);
+      // Word i of the lane's columns, as a horizontal tap sees it.
+      const auto word = [&](int i, int across) {
+        if (sizeof(T) == 4) return words[i + across];
         const int value = 2 * i + across + (kIsAligned ? 1 : 2);
         return value % 2 ? middle_halves(words[value / 2], words[value / 2 + 1]) : words[value / 2];
       };
@@ -42,9 +52,9 @@ SGO_INLINE void add_products(float (&sums)[2][2][kTaps][4],
       for (int i = 0; i < 2 * kTaps * 2; i++) {
         const int half = i / (2 * kTaps), tap = i / 2 % kTaps, sixteen = i % 2,
                   dy_row = row - tap / 3;
-        if (is_inside(dy_row, kRowsPerWarp))
-          Pairs<T>::mma(sums[sixteen][eight][tap], dy[dy_row][sixteen][half],
-                        pair(2 * half, tap % 3), pair(2 * half + 1, tap % 3));
+        if (!is_inside(dy_row, kRowsPerWarp)) continue;
+        const u32 right[2] = {word(2 * half, tap % 3), word(2 * half + 1, tap % 3)};
+        add_product<T>(sums[sixteen][eight][tap], dy[dy_row][sixteen][half], right);
       }
     }
   }
@@ -77,10 +87,10 @@ SGO_INLINE void tiled_weight_gradient(const WeightGradientParams& p) {
   const auto fetch_next = [&](typename G::Stage& stage) {
     if (coming >= p.tiles) return;
     u32 index = coming;
-    const i32 left = peel(index, p.columns) * kTileColumns, top = index * G::kRows;
+    const i32 left = peel(index, p.columns) * G::kColumns, top = index * G::kRows;
     copy_inputs<G>(stage.x, x, top, left, sizes.padding);
-    copy_patch<G::kRows, kTileColumns / G::kCopyColumns, G::kCopyBytes, G::kDyRowWords>(
-        stage.dy, dy, top, left);
+    copy_patch<G::kRows, G::kColumns / G::kCopyColumns, G::kCopyBytes, G::kDyRowWords>(stage.dy, dy,
+                                                                                       top, left);
     coming += shares;
   };
   Pipeline pipeline(stages, fetch_next);

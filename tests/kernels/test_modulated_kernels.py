@@ -61,7 +61,7 @@ def test_tiles_with_one_weight_for_all_images(gpu):
 def test_tiles_in_tf32(gpu, outputs, block):
     options = {"noise": (17, 36), "b": (outputs,), **LAYER}
     check(gpu, "float32", (2, 11, 17, 36), outputs, 3, tf32=True, padding=1, **options)
-    gpu.assert_kernels(f"modulated_tiles_aligned_{block}_f32", "modulated_pass_to_planes_gradient")
+    gpu.assert_kernels(f"modulated_tiles_aligned_{block}_f32", "modulated_tiles_weight_gradient_al")
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """The history of a fused modulated_conv2d, and its first derivatives by the kernels.
 
 Programs step an optimiser, refill the noise or freeze a layer between the two passes. So the
-backward pass reads only x, the result, and `kept`: one array with copies of all other operands.
+backward pass reads only images, and `kept`: one array with copies of all other operands.
 The copies of those that require grad are further results of the autograd node. A gradient with a
 history is a function of them, and so leads back through this node to the operands as they were.
 """
@@ -39,15 +39,20 @@ class History:
     """Both passes, for one kind of call. `needs` says which operands require grad."""
 
     def __init__(
-        self, kernels: Kernels, spec: Spec, needs: Sequence[bool], given: Descriptions
+        self,
+        fused: second_order.Fused,
+        kernels: Kernels,
+        spec: Spec,
+        needs: Sequence[bool],
+        given: Descriptions,
     ) -> None:
-        self._kernels, self._spec = kernels, spec
+        self._fused, self._kernels, self._spec = fused, kernels, spec
         self._operands = operands = forms.as_kernels_read(given)
         self._y = forms.result_of(spec, operands)
         # A linear result is never kept itself, so that callers may change it in place.
         self._keeps_result = not has_one_slope(spec.activation)
-        convolve = rules.forward_for_backward(
-            kernels, spec, operands, needs[_WEIGHT] or needs[_STYLES]
+        convolve, self._intermediate = rules.forward_for_backward(
+            kernels, spec, operands, needs[_WEIGHT], needs[_STYLES]
         )
         keep, self._kept, self._parts = launches.keep_operands(kernels, operands)
         self._trained = [position for position in self._parts if needs[position]]
@@ -60,9 +65,9 @@ class History:
         return y
 
     def forward(self, ctx: Context, tensors: Sequence[Operand]) -> Tuple[Tensor, ...]:
-        y, convolved, kept = self._run(*tensors)
+        y, intermediate, kept = self._run(*tensors)
         copies = [_part_of(kept, part) for part in self._trained_parts]
-        saved = y if self._keeps_result else None, convolved, tensors[0], kept
+        saved = y if self._keeps_result else None, intermediate, tensors[0], kept
         ctx.save_for_backward(*saved, *copies)
         return (y, *copies)
 
@@ -86,7 +91,7 @@ class History:
         asked: Sequence[bool],
         dy: Operand,
         y: Operand,
-        convolved: Operand,
+        intermediate: Operand,
         x: Tensor,
         kept: Tensor,
         *copies: Tensor,
@@ -95,7 +100,7 @@ class History:
             dy = x.new_zeros(self._y.shape)
         elif dy.is_sparse:
             dy = dy.to_dense()
-        tensors = dy, y, convolved, x, kept
+        tensors = dy, y, intermediate, x, kept
         facts = None if torch.is_grad_enabled() else routing.signature(tensors)
         if facts is None:
             operands: List[Operand] = [x, *[None] * len(self._operands[1:])]
@@ -103,7 +108,9 @@ class History:
                 operands[position] = _part_of(kept.contiguous(), part)
             for position, copy in zip(self._trained, copies):
                 operands[position] = copy
-            return second_order.gradients(self._spec, asked, dy, y, Operands._make(operands))
+            return second_order.gradients(
+                self._fused, self._spec, asked, dy, y, Operands._make(operands)
+            )
         key = (facts, *asked)
         if key not in self._plans:
             self._plans[key] = self._prepare(asked, *map(description_of, tensors))
@@ -111,14 +118,14 @@ class History:
         return gradients
 
     def _prepare(self, asked: Sequence[bool], *given: Optional[Description]) -> Run:
-        """(dy, y, convolved, x, kept) -> a gradient or None for each operand."""
+        """(dy, y, intermediate, x, kept) -> a gradient or None for each operand."""
         spec, operands, parts = self._spec, self._operands, self._parts
         size = torch.finfo(self._kept.dtype).bits // 8
         offsets = [
             (position, part[2] * size) for position, part in parts.items() if position != _WEIGHT
         ]
-        y, convolved = given[1] and self._y, given[2] and self._y
-        needed = self._y, y, convolved, operands.x, self._kept
+        y, intermediate = given[1] and self._y, self._intermediate
+        needed = self._y, y, intermediate, operands.x, self._kept
         for have, need in zip(given, needed):
             if have and need and (have.shape, have.device) != (need.shape, need.device):
                 raise RuntimeError(
@@ -128,21 +135,21 @@ class History:
         named = dict(zip(Operands._fields, asked))
         wanted = Wanted(*map(named.__getitem__, Wanted._fields))
         differentiate: Run = (
-            rules.backward(self._kernels, spec, operands, wanted, y, convolved)
+            rules.backward(self._kernels, spec, operands, wanted, y, intermediate)
             if any(wanted)
             else lambda *_: [None] * len(wanted)
         )
 
-        def run(dy: Tensor, y: Operand, convolved: Operand, x: Tensor, kept: Tensor) -> object:
+        def run(dy: Tensor, y: Operand, intermediate: Operand, x: Tensor, kept: Tensor) -> object:
             if torch_internals.is_autocast_on(dy):
                 with torch_internals.no_autocast(dy):
-                    return run(dy, y, convolved, x, kept)
+                    return run(dy, y, intermediate, x, kept)
             tensors: List[object] = [x, None, None, None, None, None, None, None]
             start = kept.data_ptr()
             for position, offset in offsets:
                 tensors[position] = Address(start + offset)
             tensors[_WEIGHT] = _part_of(kept, parts[_WEIGHT])  # Launches allocate results like it.
-            dx, dw, ds, db, by_noise_gain = differentiate(dy, y, convolved, *tensors)
+            dx, dw, ds, db, by_noise_gain = differentiate(dy, y, intermediate, *tensors)
             by_noise = None
             if operands.noise and asked[_NOISE]:
                 g = second_order.through_activation(spec, dy, y)

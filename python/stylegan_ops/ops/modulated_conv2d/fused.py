@@ -114,7 +114,7 @@ def _prepare(kernels: Kernels, spec: Spec, *given: Description) -> Run:
 def _prepare_history(
     kernels: Kernels, spec: Spec, needs: Sequence[bool], *given: Description
 ) -> Run:
-    return derivatives.History(kernels, spec, needs, Descriptions(*given)).apply
+    return derivatives.History(in_steps, kernels, spec, needs, Descriptions(*given)).apply
 
 
 FUSED: Primitive = Primitive(

@@ -99,7 +99,7 @@ def backward(convolver: Convolver, wanted: Wanted, y: Optional[Description]) -> 
     axes = (0, 1) if operands.styles is None else (1,)
 
     def run(
-        dy: Tensor, y: Operand, convolved: Operand, x: Tensor, weight: Tensor, *others: Operand
+        dy: Tensor, y: Operand, intermediate: Operand, x: Tensor, weight: Tensor, *others: Operand
     ) -> Tuple[Operand, ...]:
         styles, b, noise, input_gain, noise_gain, _ = others
         g, totals = aligned(dy), None

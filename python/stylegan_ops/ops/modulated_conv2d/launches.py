@@ -144,16 +144,21 @@ def image_pass(
 
 def blur_pass(
     kernels: Kernels,
-    resampling: upfirdn2d.Spec,
+    f: Optional[Description],
+    resampling: Optional[upfirdn2d.Spec],
     source: Description,
     result: Description,
-    f: Optional[Description],
     factors: Optional[Description],
-    epilogue: Epilogue,
-    leaves_bare_result: bool,
+    scales_offset: int,
+    epilogue: Epilogue = forms.NO_EPILOGUE,
+    leaves_bare_result: bool = False,
+    rounds_to_tf32: bool = False,
 ) -> Optional[Run]:
-    """A filter and the last pass in one, of (source, f, factors, b, noise, noise_gain), or None."""
-    if (resampling.up_x, resampling.down_x) != (1, 1):
+    """A filter and a change of layout in one pass, or None.
+
+    It takes (source, f, factors, b, noise, noise_gain).
+    """
+    if resampling is None or (resampling.up_x, resampling.down_x) != (1, 1):
         return None
     launch = Launch(
         kernels,
@@ -167,6 +172,9 @@ def blur_pass(
             "filter": as_filter(f, resampling.flip),
             "epilogue": epilogue.fields(),
             "filter_gain": resampling.gain,
+            "scales_offset": scales_offset,
+            "is_to_pixels": source.stride(3) == 1,
+            "rounds_to_tf32": rounds_to_tf32,
             "pad_x": resampling.pad_x0,
             "pad_y": resampling.pad_y0,
         },

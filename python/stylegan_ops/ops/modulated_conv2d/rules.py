@@ -10,7 +10,7 @@ from ...native.descriptions import Description
 from ...native.devices import Kernels
 from ..bias_act.spec import IDENTITY, has_one_slope
 from ..routing import Operand
-from . import forms, image_weights, library_convolvers, own_rules
+from . import forms, image_weights, library_convolvers, own_rules, products
 from .forms import Descriptions
 from .image_weights import Convolver
 from .launches import Run, Wanted
@@ -19,6 +19,8 @@ from .spec import Spec
 
 # The limits of `own_rules.convolvers`.
 TILES_FORWARD, TILES_BACKWARD = 64, 32
+# Blocks of the split products have 128 channels on each side, and must be mostly full.
+SPLIT_CHANNELS = 96
 # For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a
 # whole generator is as accurate here, its layers on up to this many pixels stay in float32.
 _EXACT_PIXELS = 16
@@ -30,9 +32,11 @@ def forward(
     """A function of the operands. The bare result is y before an epilogue, and follows y."""
     is_tiny = operands.x.shape[2] * operands.x.shape[3] <= _EXACT_PIXELS
     if spec.allows_tf32 and spec.demodulate and is_tiny:
-        return SharedWeights(kernels, spec, operands, False, True).forward(True, leaves_bare_result)
+        return SharedWeights(kernels, spec, operands, products.ProductsWithoutTf32).forward(
+            leaves_bare_result
+        )
     if leaves_bare_result:
-        return _shared(kernels, spec, operands).forward(False, True)
+        return _shared(kernels, spec, operands).forward(leaves_bare_result)
     for convolver in _convolvers(kernels, spec, operands, TILES_FORWARD):
         run = image_weights.forward(convolver(kernels, spec, operands))
         if run is not None:
@@ -42,22 +46,26 @@ def forward(
 
 
 def forward_for_backward(
-    kernels: Kernels, spec: Spec, operands: Descriptions, trains_modulation: bool
-) -> Run:
-    """The same, which gives y and then the bare result, or None if `backward` can do without.
+    kernels: Kernels, spec: Spec, operands: Descriptions, trains_weight: bool, trains_styles: bool
+) -> Tuple[Run, Optional[Description]]:
+    """The same, which gives y and an intermediate for `backward`, or None; and what that is like.
 
-    `trains_modulation` says whether the weight or the styles require grad.
+    It is the bare result, or without styles the blurred x, which upstream's code keeps too.
     """
-    keeps = trains_modulation and _keeps_bare_result(kernels, spec, operands)
+    if trains_weight and spec.down > 1 and not operands.styles:
+        shared = _shared(kernels, spec, operands)
+        return shared.forward(leaves_input=True), shared.convolved_in
+    keeps = (trains_weight or trains_styles) and _keeps_bare_result(kernels, spec, operands)
+    bare_result = forms.result_of(spec, operands) if keeps else None
     if keeps and not forms.epilogue_of(spec, operands).does_nothing():
-        return forward(kernels, spec, operands, leaves_bare_result=True)
+        return forward(kernels, spec, operands, leaves_bare_result=True), bare_result
     run = forward(kernels, spec, operands)
 
     def with_bare_result(*tensors: Operand) -> Tuple[Tensor, Operand]:
         y = run(*tensors)
         return y, y.clone() if keeps else None
 
-    return with_bare_result
+    return with_bare_result, bare_result
 
 
 def backward(
@@ -66,11 +74,13 @@ def backward(
     operands: Descriptions,
     wanted: Wanted,
     y: Optional[Description],
-    convolved: Optional[Description],
+    intermediate: Optional[Description],
 ) -> Run:
-    """A function of dy, y, the bare result and the operands. It gives `wanted`'s gradients."""
+    """A function of dy, y, the intermediate and the operands. It gives `wanted`'s gradients."""
+    if intermediate and not operands.styles:
+        return _shared(kernels, spec, operands).backward(wanted, y, None, has_input=True)
     lacks_result = (
-        (wanted.weight or wanted.styles) and _needs_bare_result(spec, operands) and not convolved
+        (wanted.weight or wanted.styles) and _needs_bare_result(spec, operands) and not intermediate
     )
     for convolver in _convolvers(kernels, spec, operands, None if lacks_result else TILES_BACKWARD):
         run = image_weights.backward(convolver(kernels, spec, operands), wanted, y)
@@ -78,7 +88,7 @@ def backward(
             return run
     shared = _shared(kernels, spec, operands)
     if not lacks_result or forms.modulated_images(operands) == 1:
-        return shared.backward(wanted, y, convolved, lacks_result)
+        return shared.backward(wanted, y, intermediate, lacks_result)
     bare = operands._replace(b=None, noise=None, noise_gain=None)
     again = forward(kernels, spec._replace(activation=IDENTITY), bare)
     with_result = shared.backward(wanted, y, forms.result_of(spec, operands))
@@ -134,10 +144,15 @@ def _convolvers(
 def _shared(kernels: Kernels, spec: Spec, operands: Descriptions) -> SharedWeights:
     x, y = operands.x, forms.result_of(spec, operands)
     has_whole_vectors = x.shape[2] * x.shape[3] % 4 == 0 and y.shape[2] * y.shape[3] % 4 == 0
-    is_channels_last = has_whole_vectors and _has_tensor_cores(kernels, spec, x)
-    # GPUs before TF32 keep cuDNN's own choice.
-    may_fold = tensor_cores.serve_libraries(kernels, torch.float32)
-    return SharedWeights(kernels, spec, operands, is_channels_last, may_fold)
+    is_wide = x.dtype is torch.float32 and min(operands.weight.shape[:2]) >= SPLIT_CHANNELS
+    kind = products.Products
+    if has_whole_vectors and _has_tensor_cores(kernels, spec, x):
+        kind = products.TensorCoreProducts
+    elif has_whole_vectors and is_wide and tensor_cores.have_fast_tf32(kernels):
+        kind = products.SplitProducts
+    elif tensor_cores.serve_libraries(kernels, torch.float32):  # Older GPUs keep cuDNN's choice.
+        kind = products.FoldedProducts
+    return SharedWeights(kernels, spec, operands, kind)
 
 
 def _has_tensor_cores(kernels: Kernels, spec: Spec, x: Description) -> bool:

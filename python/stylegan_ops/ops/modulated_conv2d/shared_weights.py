@@ -1,10 +1,11 @@
-"""The way with one set of weights: torch's convolution, between two passes of ours.
+"""The way with one set of weights: a convolution between two passes of ours.
 
-The first pass scales by the styles; the second demodulates and applies the epilogue. On tensor
-cores they also go to channels-last and back, which cuDNN would otherwise do in passes of its own.
+The first pass scales by the styles; the second demodulates and applies the epilogue. For tensor
+cores they also go to channels-last and back, and take in any 4x4 filter beside them.
 """
 
-from typing import Callable, Optional, Tuple
+from functools import partial
+from typing import Callable, Optional, Tuple, Type
 
 import torch
 from torch import Tensor
@@ -12,13 +13,14 @@ from torch import Tensor
 from ...native import devices
 from ...native.descriptions import Description
 from ...native.devices import Kernels
-from .. import convolution, filters, torch_internals, upfirdn2d
+from .. import convolution, filters, upfirdn2d
 from ..routing import Operand
 from ..upfirdn2d import launches as filter_launches
 from ..upfirdn2d import spec as filter_spec
-from . import folding, forms, launches
-from .forms import Descriptions, WeightLayout, aligned
+from . import forms, launches
+from .forms import Descriptions, aligned
 from .launches import SCALE_AND_DOT, SCALE_AND_FINISH, THROUGH_ACTIVATION, Run, Wanted
+from .products import Products
 from .spec import Spec
 
 
@@ -26,65 +28,58 @@ class SharedWeights:
     """Images go from x by `scaled`, `convolved_in`, `convolved_out` and `filtered` to y."""
 
     def __init__(
-        self,
-        kernels: Kernels,
-        spec: Spec,
-        operands: Descriptions,
-        is_channels_last: bool,
-        may_fold: bool,
+        self, kernels: Kernels, spec: Spec, operands: Descriptions, products: Type[Products]
     ) -> None:
+        is_channels_last = products.is_channels_last
         self._kernels, self._spec, self._operands = kernels, spec, operands
-        self._format = torch.channels_last if is_channels_last else torch.contiguous_format
+        memory_format = torch.channels_last if is_channels_last else torch.contiguous_format
         x, weight = operands.x, operands.weight
         self._y = forms.result_of(spec, operands)
         outputs, inputs = (_padded(n) if is_channels_last else n for n in weight.shape[:2])
         self._input_pitch = inputs if is_channels_last else 0
         self._output_pitch = outputs if is_channels_last else 0
-        self._may_fold = may_fold and not is_channels_last
-        self._before, self._geometry, self._after = _steps(spec, weight, operands.f)
+        self._before, geometry, self._after = _steps(spec, weight, operands.f)
+        self._blur_pass = partial(launches.blur_pass, kernels, operands.f)
 
         def images(channels: int, size: Tuple[int, ...]) -> Description:
-            return self._y.new((x.shape[0], channels, *size), memory_format=self._format)
+            return self._y.new((x.shape[0], channels, *size), memory_format=memory_format)
 
-        self._scaled = self._convolved_in = images(inputs, x.shape[2:])
+        self._scaled = self.convolved_in = images(inputs, x.shape[2:])
         if self._before:
-            self._convolved_in = images(
+            self.convolved_in = images(
                 inputs, filter_spec.result_size(self._before, x.shape, operands.f)
             )
         self._filtered = self._convolved_out = images(outputs, self._y.shape[2:])
-        is_transposed = self._geometry[3]
+        is_transposed = geometry[3]
         if self._after:
             sides = zip(x.shape[2:], weight.shape[2:])
             self._convolved_out = images(
                 outputs, tuple((n - 1) * spec.up + k if is_transposed else n for n, k in sides)
             )
 
-        shape = (inputs, outputs) if is_transposed else (outputs, inputs)
-        self._packed = x.new((*shape, *weight.shape[2:]), memory_format=self._format)
-        first, second, _, tap_stride = self._packed.strides
-        strides = (second, first) if is_transposed else (first, second)
-        # A transposed convolution is a true convolution, and the other kind a correlation.
-        self._layout = WeightLayout(
-            0, *strides, tap_stride, outputs, inputs, spec.flip_weight == is_transposed
-        )
+        ends = self.convolved_in, self._convolved_out
+        self._products = products(kernels, *ends, weight, geometry, spec.flip_weight)
 
-    def forward(self, avoids_tf32: bool = False, leaves_bare_result: bool = False) -> Run:
+    def forward(self, leaves_bare_result: bool = False, leaves_input: bool = False) -> Run:
+        """A function of the operands. It gives y, and then one of the two if it leaves that."""
         kernels, spec, operands = self._kernels, self._spec, self._operands
         # A single image takes its styles in the weights, which saves a rounding and often a pass.
         are_shared = forms.modulated_images(operands) > 1
         factors = launches.factors_of(spec, operands, True) if are_shared else None
-        packed, layout, convolve = self._convolution(avoids_tf32)
+        packed, layout, convolve = self._products.convolution()
         pack = launches.pack_weights(kernels, spec, operands, packed, layout, are_shared)
         to_convolution = self._to_convolution(factors)
         to_result = self._to_result(factors, leaves_bare_result)
-        memory_format = self._format
 
         def run(x: Tensor, weight: Tensor, *others: Operand) -> object:
             styles, b, noise, input_gain, noise_gain, f = others
             packed, factors = pack(weight, styles, input_gain)
-            v = convolve(to_convolution(x, factors, f), packed)
-            v = v.contiguous(memory_format=memory_format)
-            return to_result(v, f, factors, b, aligned(noise), noise_gain)
+            source = to_convolution(x, factors, f)
+            v = convolve(source, packed)
+            if not leaves_input:
+                del source
+            y = to_result(v, f, factors, b, aligned(noise), noise_gain)
+            return (y, source) if leaves_input else y
 
         return run
 
@@ -94,12 +89,16 @@ class SharedWeights:
         y: Optional[Description],
         convolved: Optional[Description],
         lacks_result: bool = False,
+        has_input: bool = False,
     ) -> Run:
-        """With `lacks_result`, for one image only, the weight's gradient stands in for that."""
+        """A function of dy, y, what `forward` left and the operands.
+
+        That is the bare result if `convolved` describes it, and `convolved_in` if `has_input`.
+        With `lacks_result`, for one image only, the weight's gradient stands in for the first.
+        """
         kernels, spec, operands = self._kernels, self._spec, self._operands
-        x, geometry, memory_format = operands.x, self._geometry, self._format
         factors = launches.factors_of(spec, operands, True)
-        packed, layout, input_gradient = self._input_gradient()
+        packed, layout, input_gradient = self._products.input_gradient()
         pack = launches.pack_weights(kernels, spec, operands, packed, layout, True, True)
         needs_weights = wanted.weight or lacks_result
         through_activation, output_sums = launches.image_pass(
@@ -116,63 +115,46 @@ class SharedWeights:
             or wanted.noise_gain
             or (spec.demodulate and (wanted.weight or wanted.styles)),
             pitches=(0, self._output_pitch),
-            rounds_to_tf32=self._after is None,
+            rounds_to_tf32=self._products.rounds_to_tf32 and not self._after,
         )
-        undo_after = self._adjoint(self._after, self._convolved_out, self._filtered)
-        undo_before = self._adjoint(self._before, self._scaled, self._convolved_in)
+        backwards = _adjoint(self._after, self._convolved_out, self._filtered, operands.f)
+        undo_after = self._filter(backwards, self._filtered, self._convolved_out)
         to_convolution = self._to_convolution(factors)
-        to_x, input_sums = None, None
-        if factors or self._input_pitch:
-            to_x, input_sums = launches.image_pass(
-                kernels,
-                SCALE_AND_DOT,
-                self._scaled,
-                x,
-                x.shape[1],
-                factors=factors,
-                scales_offset=self._input_scales,
-                other=x if wanted.styles else None,
-                leaves_sums=wanted.styles,
-                pitches=(self._input_pitch, 0),
-            )
+        to_x, input_sums = self._to_x(factors, wanted.styles)
+        weight_gradient = self._products.weight_gradient()
         to_parameters = launches.parameter_gradients(
             kernels,
             spec,
             operands,
             wanted,
-            self._layout,
-            self._packed if needs_weights else None,
+            self._products.layout,
+            self._products.packed if needs_weights else None,
             output_sums,
             True,
             lacks_result,
             input_sums,
         )
-        weight_shape = self._packed.shape
 
         def run(
-            dy: Tensor, y: Operand, convolved: Operand, x: Tensor, weight: Tensor, *others: Operand
+            dy: Tensor, y: Operand, left: Operand, x: Tensor, weight: Tensor, *others: Operand
         ) -> Tuple[Operand, ...]:
             styles, b, noise, input_gain, noise_gain, f = others
             packed, factors = pack(weight, styles, input_gain)
+            left = aligned(left)
             g = through_activation(
-                aligned(dy), factors, b, aligned(noise), noise_gain, aligned(y), aligned(convolved)
+                aligned(dy), factors, b, aligned(noise), noise_gain, aligned(y), left
             )
             g, sums = g if output_sums else (g, None)
             g, x = undo_after(g, f), aligned(x)
             dx = packed_gradient = dots = None
             if needs_weights:
-                model = packed if packed.shape == weight_shape else packed.view(weight_shape)
-                packed_gradient = convolution.weight_gradient(
-                    g, to_convolution(x, factors, f), model, geometry
-                )
-                packed_gradient = packed_gradient.contiguous(memory_format=memory_format)
+                source = left if has_input else to_convolution(x, factors, f)
+                packed_gradient = weight_gradient(g, source, packed)
+                del source
             if wanted.x or wanted.styles:
                 dx = input_gradient(g, packed)
                 del g
-                dx = undo_before(dx.contiguous(memory_format=memory_format), f)
-                if to_x:
-                    dx = to_x(dx, factors, None, None, None, x, None)
-                    dx, dots = dx if input_sums else (dx, None)
+                dx, dots = to_x(dx, f, factors, x)
             return (
                 dx,
                 *to_parameters(weight, styles, input_gain, packed_gradient, factors, sums, dots),
@@ -180,38 +162,20 @@ class SharedWeights:
 
         return run
 
-    def _convolution(self, avoids_tf32: bool) -> Tuple[Description, WeightLayout, Run]:
-        """The packed weights, and a function of `convolved_in` and those."""
-        convolve = torch_internals.convolve_without_tf32 if avoids_tf32 else convolution.forward
-        geometry, weight, result = self._geometry, self._operands.weight, self._convolved_out
-        if geometry[3] and self._may_fold and folding.suits(self._convolved_in, result, weight):
-            weights = folding.weights_for(weight, self._layout.reverses_taps, is_gradient=False)
-            return (*weights, folding.prepare(convolve, result, weight, self._spec.up))
-        return self._packed, self._layout, lambda v, packed: convolve(v, packed, None, geometry)
-
-    def _input_gradient(self) -> Tuple[Description, WeightLayout, Run]:
-        """The same, from the gradient of `convolved_out` to that of `convolved_in`."""
-        down, weight, result = self._spec.down, self._operands.weight, self._convolved_in
-        if down > 1 and self._may_fold and folding.suits(self._convolved_out, result, weight):
-            weights = folding.weights_for(weight, self._layout.reverses_taps, is_gradient=True)
-            return (*weights, folding.prepare(convolution.forward, result, weight, down))
-        shape, strides, dtype, device = result
-
-        def run(g: Tensor, packed: Tensor) -> Tensor:
-            model = torch.empty_strided(shape, strides, dtype=dtype, device=device)
-            return convolution.input_gradient(g, model, packed, self._geometry)
-
-        return self._packed, self._layout, run
-
     @property
     def _input_scales(self) -> int:
         """Where they start among the factors."""
         return self._y.shape[0] * self._y.shape[1]
 
     def _to_convolution(self, factors: Optional[Description]) -> Run:
-        """(x, factors, f) -> what torch convolves."""
-        x = self._operands.x
-        filter_before = self._filter(self._before, self._scaled, self._convolved_in)
+        """(x, factors, f) -> `convolved_in`."""
+        x, rounds = self._operands.x, self._products.rounds_to_tf32
+        both = self._input_pitch and self._blur_pass(
+            self._before, x, self.convolved_in, factors, self._input_scales, rounds_to_tf32=rounds
+        )
+        if both:
+            return lambda x, factors, f: both(aligned(x), f, factors, None, None, None)
+        filter_before = self._filter(self._before, self._scaled, self.convolved_in)
         if not (factors or self._input_pitch):
             return lambda x, factors, f: filter_before(x, f)
         scale, _ = launches.image_pass(
@@ -223,23 +187,53 @@ class SharedWeights:
             factors=factors,
             scales_offset=self._input_scales,
             pitches=(0, self._input_pitch),
-            rounds_to_tf32=self._before is None,
+            rounds_to_tf32=rounds and not self._before,
         )
         return lambda x, factors, f: filter_before(
             scale(aligned(x), factors, None, None, None, None, None), f
         )
 
+    def _to_x(
+        self, factors: Optional[Description], wants_dots: bool
+    ) -> Tuple[Run, Optional[Description]]:
+        """(`convolved_in`'s gradient, f, factors, x) -> x's, and sums or None; and those sums."""
+        x, f = self._operands.x, self._operands.f
+        backwards = _adjoint(self._before, self._scaled, self.convolved_in, f)
+        if self._input_pitch and not wants_dots:
+            both = self._blur_pass(backwards, self.convolved_in, x, factors, self._input_scales)
+            if both:
+                return lambda v, f, factors, x: (both(v, f, factors, None, None, None), None), None
+        unfilter = self._filter(backwards, self.convolved_in, self._scaled)
+        if not (factors or self._input_pitch):
+            return lambda v, f, *_: (unfilter(v, f), None), None
+        scale, sums = launches.image_pass(
+            self._kernels,
+            SCALE_AND_DOT,
+            self._scaled,
+            x,
+            x.shape[1],
+            factors=factors,
+            scales_offset=self._input_scales,
+            other=x if wants_dots else None,
+            leaves_sums=wants_dots,
+            pitches=(self._input_pitch, 0),
+        )
+
+        def run(v: Tensor, f: Operand, factors: Operand, x: Tensor) -> object:
+            found = scale(unfilter(v, f), factors, None, None, None, x, None)
+            return found if sums else (found, None)
+
+        return run, sums
+
     def _to_result(self, factors: Optional[Description], leaves_bare_result: bool) -> Run:
         """(`convolved_out`, f, factors, b, noise, noise_gain) -> y, and any bare result."""
-        kernels, y, f = self._kernels, self._y, self._operands.f
+        kernels, y = self._kernels, self._y
         epilogue = forms.epilogue_of(self._spec, self._operands)
-        if self._after and self._output_pitch:
-            source = self._convolved_out
-            both = launches.blur_pass(
-                kernels, self._after, source, y, f, factors, epilogue, leaves_bare_result
-            )
-            if both is not None:
-                return both
+        both = self._output_pitch and self._blur_pass(
+            self._after, self._convolved_out, y, factors, 0, epilogue, leaves_bare_result
+        )
+        if both:
+            return both
         filter_after = self._filter(self._after, self._convolved_out, self._filtered)
         if not (factors or self._output_pitch) and epilogue.does_nothing():
             return lambda v, f, *_: filter_after(v, f)
@@ -265,12 +259,15 @@ class SharedWeights:
         assert kernels is not None  # `fused` has seen to that
         return filter_launches.prepare_with_result(kernels, spec, source, self._operands.f, result)
 
-    def _adjoint(
-        self, spec: Optional[upfirdn2d.Spec], source: Description, result: Description
-    ) -> Callable[[Tensor, Operand], Tensor]:
-        """From the gradient of that filter's result to its source's."""
-        backwards = spec and filter_spec.adjoint(spec, source.shape, result.shape, self._operands.f)
-        return self._filter(backwards, result, source)
+
+def _adjoint(
+    spec: Optional[upfirdn2d.Spec],
+    source: Description,
+    result: Description,
+    f: Optional[Description],
+) -> Optional[upfirdn2d.Spec]:
+    """From the gradient of that filter's result to its source's."""
+    return spec and filter_spec.adjoint(spec, source.shape, result.shape, f)
 
 
 def _padded(channels: int) -> int:

@@ -1,6 +1,6 @@
-"""Draws whole jobs' speed-ups from reports of `benchmarks/jobs.py`. Needs matplotlib.
+"""Draws the speed-ups in a report of `benchmarks/jobs.py`. Needs matplotlib.
 
-python benchmarks/chart.py CHART.svg REPORT.json...
+python benchmarks/chart.py CHART.svg REPORT.json
 """
 
 import argparse
@@ -11,52 +11,42 @@ from pathlib import Path
 from matplotlib import rcParams
 from matplotlib.figure import Figure
 
-# The task, batch and mode of each group of bars, at 1024 pixels.
-GROUPS = {
-    "draw,\nbatch 8": ("draw", 8, "default"),
-    "draw,\nbatch 1": ("draw", 1, "default"),
-    "project": ("project", 1, "default"),
-    "train,\nbatch 4": ("train", 4, "default"),
-    "draw, batch 1,\n--graphs": ("draw", 1, "graphs"),
-    "project,\n--graphs": ("project", 1, "graphs"),
-}
-NETWORKS = {
-    "ada": ("StyleGAN2-ADA", "#1f6feb"),
-    "rosinality": ("rosinality's StyleGAN2", "#9ec5fe"),
-    "sg3t": ("StyleGAN3-T", "#bc4c00"),
-    "sg3r": ("StyleGAN3-R", "#ffb77c"),
-}
-BAR = 0.21
+MODES = {"run": ("run", "#9ec5fe"), "graphs": ("run --graphs", "#1f6feb")}
+GROUP = 0.8  # The height of one job's bars.
 
 
-def main(target: str, sources: list[str]) -> None:
-    reports = [json.loads(Path(source).read_text()) for source in sources]
-    jobs = {name: modes for report in reports for name, modes in report["jobs"].items()}
-    if not any("own" in modes and len(modes) > 1 for modes in jobs.values()):
+def main(target: str, source: str) -> None:
+    report = json.loads(Path(source).read_text())
+    jobs = {name: rows for name, rows in report["jobs"].items() if "own" in rows and len(rows) > 1}
+    if not jobs:
         sys.exit("No job has a time in the mode `own` and in another. See jobs.py --modes.")
+    modes = [mode for mode in MODES if any(mode in rows for rows in jobs.values())]
+    bar = GROUP / len(modes)
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 10})
-    figure = Figure(figsize=(8.5, 3.8), layout="constrained")
+    figure = Figure(figsize=(8.5, 1 + 0.3 * len(jobs)), layout="constrained")
     axes = figure.subplots()
-    for order, (network, (title, colour)) in enumerate(NETWORKS.items()):
-        speed_ups = {}
-        for place, (task, batch, mode) in enumerate(GROUPS.values()):
-            modes = jobs.get(f"{task}/{network}/1024/{batch}", {})
-            if "own" in modes and mode in modes:
-                speed_ups[place + BAR * (order - 1.5)] = modes["own"]["ms"] / modes[mode]["ms"]
-        bars = axes.bar(list(speed_ups), list(speed_ups.values()), BAR, color=colour, label=title)
-        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=7)
-    axes.axhline(1, color="#57606a", linewidth=1, linestyle="--")
-    axes.set_xticks(range(len(GROUPS)), list(GROUPS))
-    axes.set_ylabel("times as fast as on its own kernels")
-    axes.set_title(f"Unmodified repositories at 1024 pixels, {reports[0]['gpu']}", fontsize=10)
+    for order, mode in enumerate(modes):
+        speed_ups = {
+            place + bar * (order + 0.5) - GROUP / 2: rows["own"]["ms"] / rows[mode]["ms"]
+            for place, rows in enumerate(jobs.values())
+            if mode in rows
+        }
+        label, colour = MODES[mode]
+        bars = axes.barh(list(speed_ups), list(speed_ups.values()), bar, color=colour, label=label)
+        axes.bar_label(bars, fmt="%.1f", padding=2, fontsize=8)
+    axes.axvline(1, color="#57606a", linewidth=1, linestyle="--")
+    axes.set_yticks(range(len(jobs)), list(jobs))
+    axes.invert_yaxis()
+    axes.set_xlabel("times as fast as on its own kernels")
+    axes.set_title(f"Unmodified repositories, {report['gpu']}", fontsize=10)
     axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False, loc="upper left")
+    axes.legend(frameon=False, loc="upper right")
     figure.savefig(target, metadata={"Date": None, "Creator": None})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("target")
-    parser.add_argument("sources", nargs="+")
+    parser.add_argument("source")
     main(**vars(parser.parse_args()))

@@ -51,11 +51,14 @@ class Clock:
         self._timed = 16 if self._is_training else 20
         self._turn, self._turn_file = 0, os.open(turn_file, os.O_RDONLY)
         self._times: List[float] = []
+        fcntl.flock(self._turn_file, fcntl.LOCK_SH)  # Jobs may start together.
 
     def tick(self) -> None:
-        if self._turn == 0:  # Jobs may start side by side, but only one has the GPU.
+        if self._turn == 1:  # From here on it has the GPU to itself.
+            torch.cuda.synchronize()
+            torch.cuda.empty_cache()
+            fcntl.flock(self._turn_file, fcntl.LOCK_UN)
             fcntl.flock(self._turn_file, fcntl.LOCK_EX)
-            self._began = time.perf_counter()
         turn, self._turn = self._turn - self._warm, self._turn + 1
         if turn in (0, self._timed) or (not self._is_training and 0 < turn < self._timed):
             torch.cuda.synchronize()
@@ -81,7 +84,6 @@ class Clock:
         seconds = statistics.median(spans) / (self._timed if self._is_training else 1)
         self.row["ms"] = round(seconds * 1e3, 2)
         self.row["reserved MiB"] = torch.cuda.max_memory_reserved() >> 20
-        self.row["warm-up s"] = round(self._times[0] - self._began, 1)
 
     def _note_kernels(self) -> None:
         events = [

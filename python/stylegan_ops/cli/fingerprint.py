@@ -48,11 +48,12 @@ def handler(args: argparse.Namespace) -> int:
     origin = args.origin or os.path.basename(os.path.abspath(args.path))
     named = settings.extra_tables()
     path = args.table or next(iter(named), _DEFAULT_TABLE)
-    lines = []
+    in_use = (*named, *families.catalogue().tables)
+    is_in_use, lines = os.path.abspath(path) in map(os.path.abspath, in_use), []
     try:
         is_new = not os.path.exists(path)
         table = fingerprints.Table({}, {}, {}) if is_new else fingerprints.read(path)
-        if is_new and path in named:  # It is about to be read with the others.
+        if is_new and is_in_use:  # It is about to be read with the others.
             fingerprints.write(path, table)
         for addition in learning.additions(args.path, args.plugins_only, args.meaning):
             known = getattr(table, addition.section).setdefault(addition.name, {})
@@ -64,8 +65,7 @@ def handler(args: argparse.Namespace) -> int:
     except (OSError, SyntaxError, ValueError) as error:
         print(f"stylegan-ops fingerprint: {error}", file=sys.stderr)
         return 1
-    in_use = map(os.path.abspath, (*named, *families.catalogue().tables))
-    if lines and os.path.abspath(path) not in in_use:
+    if lines and not is_in_use:
         lines.append(f"To use this table, set {settings.FINGERPRINTS}={os.path.abspath(path)}")
     print("\n".join(lines) or "Nothing to add; `stylegan-ops doctor PATH` lists what is there.")
     return 0

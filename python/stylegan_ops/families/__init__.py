@@ -1,24 +1,17 @@
 """The families of repositories that we know, each whole in one folder. See docs/layers.md.
 
 A folder's `table.py` lists its replacements, `digests.json` the texts that have their meanings, and
-`__init__.py` the builder of each. Only the builders import torch. `common` is what they share.
+`__init__.py` the builder of each. Only the builders import torch. `common` is what they share,
+and `traced` serves the forks that no family knows.
 """
 
 import functools
 
 from ..recognition.replacement import Catalogue, Replacement
-from . import alias_free, mmcv, nvlabs, rosinality, stylegan2, stylegan3
-from .common.family import Builder
+from . import alias_free, mmcv, nvlabs, rosinality, stylegan2, stylegan3  # noqa: F401
+from .common.family import FAMILIES, Builder
 
-#: Each after those that it needs.
-FAMILIES = (
-    nvlabs.FAMILY,
-    rosinality.FAMILY,
-    alias_free.FAMILY,
-    mmcv.FAMILY,
-    stylegan2.FAMILY,
-    stylegan3.FAMILY,
-)
+__all__ = ["FAMILIES", "builder_of", "catalogue"]
 
 
 @functools.lru_cache(maxsize=None)

@@ -2,7 +2,7 @@
 
 import os
 from types import FunctionType, ModuleType
-from typing import TYPE_CHECKING, Callable, Mapping
+from typing import TYPE_CHECKING, Callable, List, Mapping
 
 from ...recognition.replacement import Replacement
 
@@ -31,6 +31,11 @@ class Family:
         self.replacements = [each for each in vars(table).values() if isinstance(each, Replacement)]
         self.digests = os.path.join(os.path.dirname(str(table.__file__)), "digests.json")
         self.builders = builders
+        FAMILIES.append(self)
+
+
+#: Each comes after those that it needs, since its table has imported them.
+FAMILIES: List[Family] = []
 
 
 def always(function: Function) -> Builder:

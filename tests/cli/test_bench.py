@@ -20,13 +20,20 @@ def quick(monkeypatch):
     monkeypatch.setitem(measure.COPY_BYTES, "cpu", 2**14)
 
 
+def has_peer(row):
+    """Whether NVlabs' repositories have this row's operator."""
+    return any(name in row["case"] for name in ("bias_act", "upfirdn2d", "filtered_lrelu"))
+
+
 def test_json_has_a_checked_time_for_each_contender(capsys):
     assert cli.main([*TINY, "--json", "--peer", "stylegan_ops.compat.nvlabs"]) == 0
     rows = json.loads(capsys.readouterr().out)["cases"]
     assert len(rows) == 2 * len(registry.OPERATORS)
     for row in rows:
-        rival = "grouped" if "modulated" in row["case"] else "stylegan_ops.compat.nvlabs"
-        for name in "ours", "plain", rival:
+        rivals = ["stylegan_ops.compat.nvlabs"] * has_peer(row) + ["grouped"] * (
+            "modulated" in row["case"]
+        )
+        for name in "ours", "plain", *rivals:
             assert row[name]["us"] > 0
             assert row[name]["error"] < 1e-5
 
@@ -47,8 +54,8 @@ def test_a_wrong_peer_gets_no_time(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "wrong", peer)
     assert cli.main([*TINY, "--json", "--peer", "wrong"]) == 0
     for row in json.loads(capsys.readouterr().out)["cases"]:
-        if "modulated" in row["case"]:
-            assert "wrong" not in row  # it lacks that operator
+        if not has_peer(row):
+            assert "wrong" not in row
             continue
         is_wrong = "bias_act" in row["case"]
         assert ("us" not in row["wrong"]) == is_wrong

@@ -144,11 +144,6 @@ SGO_INLINE u16 float_to_bfloat16(float value) {
 SGO_PAIRS(Float16Pairs, "f16")
 SGO_PAIRS(BFloat16Pairs, "bf16")
 
-SGO_INLINE u32 round_to_tf32(u32 bits) {
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(bit_cast<float>(bits)));
-  return bits;
-}
-
 // sum[16 x 8] += a[16 x 8] * b[8 x 8], spread over the warp. The operands' last 13 bits are
 // dropped.
 SGO_INLINE void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
@@ -165,18 +160,20 @@ SGO_INLINE void copy_async(u32* to, i32 index, const void* from) {
   asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(address), "l"(from) : "memory");
 }
 
-// The same for kBytes, which become zeros, with nothing read, unless `is_wanted`.
+// The same for kBytes, which become zeros, with nothing read, unless `is_wanted`. Unless `is_made`,
+// it does nothing at all, and that takes no branch.
 template <int kBytes>
-SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {
+SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted,
+                              i32 is_made = true) {
   const u32 address = u32(__cvta_generic_to_shared(to)) + index * i32(sizeof(u32));
   const u32 bytes = is_wanted ? kBytes : 0;
   if constexpr (kBytes == 16)
-    asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(address), "l"(from),
-                 "r"(bytes)
+    asm volatile(SGO_IF "cp.async.cg.shared.global [%1], [%2], 16, %3;}" ::"r"(is_made),
+                 "r"(address), "l"(from), "r"(bytes)
                  : "memory");
   else
-    asm volatile("cp.async.ca.shared.global [%0], [%1], 4, %2;" ::"r"(address), "l"(from),
-                 "r"(bytes)
+    asm volatile(SGO_IF "cp.async.ca.shared.global [%1], [%2], 4, %3;}" ::"r"(is_made),
+                 "r"(address), "l"(from), "r"(bytes)
                  : "memory");
 }
 
@@ -238,20 +235,20 @@ struct Float16Pairs {
 
 // Templates name these in branches that are not compiled for Turing.
 void copy_async(u32* to, i32 index, const void* from);
-u32 round_to_tf32(u32 bits);
 void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1);
 
 // Its copies pass through registers, and are complete at once.
 template <int kBytes>
-SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {
+SGO_INLINE void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted,
+                              i32 is_made = true) {
   if constexpr (kBytes == 16) {
     uint4 words = {};
-    load_if(is_wanted, words, from);
-    *reinterpret_cast<uint4*>(to + index) = words;
+    load_if(is_made && is_wanted, words, from);
+    if (is_made) *reinterpret_cast<uint4*>(to + index) = words;
   } else {
     u32 word = 0;
-    load_if(is_wanted, word, from);
-    to[index] = word;
+    load_if(is_made && is_wanted, word, from);
+    if (is_made) to[index] = word;
   }
 }
 SGO_INLINE void wait_for_copies() {}

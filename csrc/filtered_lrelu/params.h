@@ -121,9 +121,10 @@ struct MatrixTile : S {
   static constexpr int kInPitch = round_up(kInColumns, 16) / 2 | 4;
   static constexpr int kMiddlePitch = (S::kDownFull ? 8 * kSquares : round_up(kWidth, 16) / 2) | 4;
   // Rows are dealt out among parts, so that those which one access takes are neighbours. A full
-  // filter's last outputs, which are thrown away, read a few rows past the samples.
+  // filter's last outputs, which are thrown away, read three rows past the samples, and with six
+  // the even parts lie in different banks.
   static constexpr int kParts = S::kDownFull ? 4 : 2;
-  static constexpr int kMiddleRows = kBands * 16 / kParts + (S::kDownFull ? 4 : 0);
+  static constexpr int kMiddleRows = kBands * 16 / kParts + (S::kDownFull ? 6 : 0);
   // The zeros before a filter's taps, and its length with those and the ones after.
   static constexpr int kMargin = S::kDown == 4 ? 64 : 40, kPaddedTaps = 128;
 

@@ -5,14 +5,8 @@
 
 namespace sgo {
 
-// A piecewise linear activation with a positive gain, in the form that takes fewest instructions.
-struct Rectifier {
-  float gain, slope;
-  float lowest, clamp;
-  float nan_result;
-};
-
-// A 3x3 convolution on tensor cores. tiles.h says which sizes it takes; it declines the others.
+// A 3x3 convolution on tensor cores. tiles.h says which sizes it takes; it declines the others,
+// and all activations but linear and lrelu with 0 < alpha <= 1.
 struct TiledConvolutionCall {
   Target target;
   u64 x, fragments, y;
@@ -25,7 +19,7 @@ struct TiledConvolutionCall {
 
 struct TiledConvolutionParams {
   TiledConvolutionCall call;
-  Rectifier rectifier;
+  Activation<float> activation;
   i32 has_epilogue;
   Divisor output_blocks, columns, rows;  // in tiles, from the fastest-running index
   u32 tiles;
@@ -45,7 +39,7 @@ struct UpsamplingConvolutionCall {
 
 struct UpsamplingConvolutionParams {
   UpsamplingConvolutionCall call;
-  Rectifier rectifier;
+  Activation<float> activation;
   Divisor output_blocks, columns;  // of the grid, from the fastest-running index
   Divisor image_steps;
   u32 steps, block_steps;  // down all images, and a block's share of them

@@ -13,14 +13,14 @@ Activation<float> activation_for(const Epilogue& epilogue) {
   return activation_of<float>(epilogue.activation, kForward, false);
 }
 
-bool can_rectify(const Epilogue& epilogue) {
-  const Activation<float> a = activation_for(epilogue);
-  return a.gain > 0 && a.alpha >= 0;
-}
-
-Rectifier rectifier_for(const Epilogue& epilogue) {
-  const Activation<float> a = activation_for(epilogue);
-  return {a.gain, a.alpha, a.act == kRelu ? 0 : -a.clamp, a.clamp, a.nan_result};
+template <class Call>
+bool is_served(const Call& call) {
+  const Activation<float> a = activation_for(call.epilogue);
+  // The kernels count the vectors of the weights and of the noise in 32 bits.
+  const i64 image_bytes = max(call.fragments_image_stride * size_of(call.target.dtype),
+                              call.epilogue.noise_image_stride * 4);
+  return suits_tiles(call.target, call.sizes) && a.gain > 0 && 0 < a.alpha && a.alpha <= 1 &&
+         call.sizes.images * image_bytes / 16 < 1ll << 32;
 }
 
 // The shared memory of Tile<T, kIsAsync> on the target. The two 16-bit types have the same sizes.
@@ -51,7 +51,7 @@ struct Tiles {
     const bool has_epilogue = epilogue.noise || epilogue.bias || activation.act != kLinear ||
                               activation.gain != 1 || activation.has_clamp;
     const TiledConvolutionParams p{call,
-                                   rectifier_for(epilogue),
+                                   activation,
                                    has_epilogue,
                                    make_divisor(blocks),
                                    make_divisor(columns),
@@ -68,7 +68,7 @@ struct Tiles {
 using namespace sgo;
 
 SGO_ENTRY(tiled_convolution, TiledConvolutionCall) {
-  if (!suits_tiles(call.target, call.sizes) || !can_rectify(call.epilogue)) return kDeclined;
+  if (!is_served(call)) return kDeclined;
   if (is_aligned(call.sizes))
     return call.fragment_block == 32 ? Tiles<32, true>::run(call, "modulated_tiles_aligned_32")
                                      : Tiles<64, true>::run(call, "modulated_tiles_aligned_64");
@@ -84,16 +84,15 @@ SGO_ENTRY(upsampling_convolution, UpsamplingConvolutionCall) {
   const i32 bytes = shared_bytes<UpsamplingTile>(call.target);
   const i32 image_steps = divide_up(sizes.height, G::kRows) + 1;
   const i64 steps = i64(sizes.images) * image_steps;
-  if (!is_aligned(sizes) || !suits_tiles(call.target, sizes) || !can_rectify(call.epilogue) ||
-      call.filter.height != kBlurTaps || call.filter.width != kBlurTaps ||
-      bytes > gpu.most_shared_bytes || steps > kMaxTiles / 2)
+  if (!is_aligned(sizes) || !is_served(call) || call.filter.height != kBlurTaps ||
+      call.filter.width != kBlurTaps || bytes > gpu.most_shared_bytes || steps > kMaxTiles / 2)
     return kDeclined;
   const i32 blocks = divide_up(sizes.outputs, G::kOutputs),
             columns = divide_up(sizes.width, G::kColumns);
   const i64 across = i64(blocks) * columns;
   const i64 block_steps = divide_up(steps, max<i64>(1, places_for_tiles(gpu, bytes) / across));
   const UpsamplingConvolutionParams p{call,
-                                      rectifier_for(call.epilogue),
+                                      activation_for(call.epilogue),
                                       make_divisor(blocks),
                                       make_divisor(columns),
                                       make_divisor(image_steps),

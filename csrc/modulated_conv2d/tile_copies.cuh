@@ -1,4 +1,4 @@
-// Brings a patch of planar images into shared memory, without passing through registers.
+// Brings a patch of planar images into shared memory.
 #pragma once
 
 #include "common/fragments.cuh"
@@ -32,9 +32,8 @@ struct Planes {
 
 // Starts to copy kRows rows of kCopies times kBytes, from (top, left), for kChannels channels.
 // What lies outside the planes becomes zero. A thread keeps to the same places in every channel.
-// The third and fourth of each four channels start kSkewWords later.
-template <int kRows, int kCopies, int kBytes, int kRowWords, int kSkewWords = 0, class T,
-          int kChannels, int kChannelWords>
+template <int kRows, int kCopies, int kBytes, int kRowWords, class T, int kChannels,
+          int kChannelWords>
 SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>& from, i32 top,
                            i32 left) {
   constexpr int kPlaces = kRows * kCopies;
@@ -56,8 +55,8 @@ SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>&
     u32* const target = &to[channel][place / kCopies * kRowWords + place % kCopies * (kBytes / 4)];
     SGO_UNROLL_BY(kAtOnce)
     for (int k = 0; k < kEach; k++)
-      ptx::copy_or_clear<kBytes>(target, k * kChannelWords + k / 2 % 2 * kSkewWords,
-                                 ptx::advance(source, k, plane_bytes), k < real);
+      ptx::copy_or_clear<kBytes>(target, k * kChannelWords, ptx::advance(source, k, plane_bytes),
+                                 k < real);
   }
 }
 
@@ -66,18 +65,6 @@ template <class G, class T, class Array>
 SGO_INLINE void copy_inputs(Array& to, const Planes<T>& x, i32 top, i32 left, i32 padding) {
   copy_patch<G::kRows + 2, G::kCopies, G::kCopyBytes, G::kRowWords>(to, x, top - padding,
                                                                     left - G::margin(padding));
-}
-
-// Starts to copy the weights with this index, among an image's blocks of outputs and their chunks.
-template <int kCount>
-SGO_INLINE void copy_fragments(u32 (&to)[kCount][kWarpSize][4], const void* fragments, i32 index) {
-  constexpr int kVectors = kCount * kWarpSize;
-  const uint4* const from =
-      static_cast<const uint4*>(fragments) + i64(index) * kVectors + threadIdx.x;
-  SGO_UNROLL
-  for (int i = 0; i < kVectors; i += kTileThreads)
-    if (i + kTileThreads <= kVectors || i + threadIdx.x < kVectors)
-      ptx::copy_or_clear<16>(to[0][0] + 4 * threadIdx.x, 4 * i, from + i, true);
 }
 
 // A ring of stages in shared memory. fetch(stage) starts the block's next copies, if any are left.
@@ -113,6 +100,12 @@ class Pipeline {
 template <int kCount>
 SGO_INLINE Vector<u32, kCount> words_at(const u32* address) {
   return *reinterpret_cast<const Vector<u32, kCount>*>(address);
+}
+
+// Adds half a unit of the last place that tensor cores read. This takes fewer instructions than
+// cvt.rna, and keeps NaN, which an integer sum would not.
+SGO_INLINE u32 rounding_for_tf32(u32 bits) {
+  return bit_cast<u32>(bit_cast<float>(bits & 0xff800000u) * 0x1p-11f + bit_cast<float>(bits));
 }
 
 // Two 16-bit values from two words: the low halves, the high halves, or the two that meet.

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "modulated_conv2d/convolutions.h"
-#include "modulated_conv2d/tile_copies.cuh"
+#include "modulated_conv2d/feed.cuh"
 
 namespace sgo {
 
@@ -39,7 +39,7 @@ SGO_INLINE void read_columns(u32 (&columns)[kCount][2], const u32* at) {
       const int value = kPerWord + kFirst + i;
       const u32 a = words[0][value / kPerWord], b = words[kPerWord - 1][value / kPerWord];
       if constexpr (sizeof(T) == 4)
-        columns[i][half] = ptx::round_to_tf32(a);
+        columns[i][half] = rounding_for_tf32(a);
       else
         columns[i][half] = value % 2 ? high_halves(a, b) : low_halves(a, b);
     }
@@ -54,9 +54,10 @@ SGO_INLINE void add_product(float (&sum)[4], const u32 (&weights)[4], const u32 
     Pairs<T>::mma(sum, weights, pixels[0], pixels[1]);
 }
 
-// For a value that has the gain already. No result is below `nan_result`, unless that is NaN.
-SGO_INLINE float rectify(const Rectifier& r, float value) {
-  return fmaxf(value < 0 ? fmaxf(value * r.slope, r.lowest) : limit(value, r.clamp), r.nan_result);
+// The activation of a value that has the gain already, for 0 < alpha <= 1. No result is below
+// `nan_result`, unless that is NaN.
+SGO_INLINE float rectify(const Activation<float>& a, float value) {
+  return fmaxf(limit(fmaxf(value, value * a.alpha), a.clamp), a.nan_result);
 }
 
 // Stores a lane's run of results in a row of whole vectors, of which `room` columns are left.

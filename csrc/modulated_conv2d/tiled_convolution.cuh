@@ -9,7 +9,6 @@
 // products of a row and its three horizontal taps, and ends up with eight neighbouring results.
 #pragma once
 
-#include "modulated_conv2d/pass.h"
 #include "modulated_conv2d/tile_products.cuh"
 
 namespace sgo {
@@ -17,6 +16,7 @@ namespace sgo {
 template <class T, int kBlockOutputs, bool kIsAligned>
 class TiledConvolution {
   using G = ConvolutionTile<T, kBlockOutputs, kIsAligned, kHasAsyncCopies>;
+  using Stage = typename G::Stage;
   static constexpr int kProducts = 4;     // along a row
   static constexpr int kColumnsRead = 6;  // by a lane
   static constexpr int kColumnsMade = 8;
@@ -34,23 +34,30 @@ class TiledConvolution {
         chunks(divide_up(sizes.inputs, kChunk<T>)) {}
 
   SGO_INLINE void run() {
-    u32 coming_index = blockIdx.x;  // these three say what is fetched next
-    Tile coming = locate(coming_index);
-    i32 coming_chunk = 0;
-    const auto fetch_next = [&](typename G::Stage& stage) {
-      if (coming_index >= p.tiles) return;
-      fetch(stage, coming, coming_chunk);
-      if (++coming_chunk < chunks) return;
-      coming_chunk = 0, coming_index += gridDim.x;
-      coming = locate(coming_index);
-    };
-    Pipeline pipeline(shared.stages, fetch_next);
+    u32 coming = blockIdx.x - gridDim.x;
+    auto feed = make_feed<T, G>(p.call, shared, [&] {
+      const Tile tile = locate(coming += gridDim.x);
+      return Patch{coming < p.tiles,
+                   tile.image,
+                   tile.block,
+                   tile.top - sizes.padding,
+                   tile.left - G::margin(sizes.padding),
+                   tile.top,
+                   tile.left};
+    });
     SGO_NO_UNROLL
     for (u32 index = blockIdx.x; index < p.tiles; index += gridDim.x) {
       Sums sums = {};
+      const Stage* last;
+      i32 chunk = 0;
       SGO_NO_UNROLL
-      for (i32 chunk = 0; chunk < chunks; chunk++) multiply(sums, pipeline.next(fetch_next));
-      finish(sums, locate(index));
+      do
+        last = &feed.use_next(
+            [&](const Stage& stage, auto copy_part) { multiply(sums, stage, copy_part); });
+      while (++chunk < chunks);
+      const Tile tile = locate(index);
+      if (p.has_epilogue) activate(sums, *last, tile);
+      store(sums, tile);
     }
   }
 
@@ -66,108 +73,109 @@ class TiledConvolution {
     return tile;
   }
 
-  SGO_INLINE void fetch(typename G::Stage& stage, const Tile tile, i32 chunk) const {
-    const i32 channel = chunk * kChunk<T>;
-    const T* const x = reinterpret_cast<const T*>(p.call.x) +
-                       (i64(tile.image) * sizes.inputs + channel) * sizes.height * sizes.width;
-    copy_inputs<G>(stage.x, Planes<T>{x, sizes.inputs - channel, sizes.height, sizes.width},
-                   tile.top, tile.left, sizes.padding);
-    copy_fragments(
-        stage.fragments,
-        reinterpret_cast<const T*>(p.call.fragments) + tile.image * p.call.fragments_image_stride,
-        tile.block * chunks + chunk);
-  }
-
-  SGO_INLINE void multiply(Sums& sums, const typename G::Stage& stage) const {
+  template <class CopyPart>
+  SGO_INLINE void multiply(Sums& sums, const Stage& stage, CopyPart copy_part) const {
     // A vector's margin is skipped. A word's is read, and holds one column more than is needed.
     constexpr int kSkipped = G::kCopyBytes == 16 ? 4 : 0, kFirst = kSkipped ? -1 : kIsAligned;
-    const u32* const first = stage.x[lane_t()] +
-                             warp / G::kWarpsAcross * kRowsPerWarp * G::kRowWords + kSkipped +
-                             i32(sizeof(T)) * lane_g();
-    u32 weights[kTaps][2][4];
-    SGO_FOR_INPUT_ROWS(row) {
+    const u32* const first =
+        stage.x[lane_t()] + first_row() * G::kRowWords + kSkipped + i32(sizeof(T)) * lane_g();
+    u32 columns[kRowsPerWarp + 2][kColumnsRead][2];
+    repeat_while<kTaps>([&](auto turn) {
+      constexpr int tap = decltype(turn)::kIs, down = tap / 3, across = tap % 3;
+      u32 weights[2][4];
       SGO_UNROLL
-      for (int i = 0; i < 6 && row < 3; i++) {  // each row of taps, when it is first needed
-        const int tap = 3 * row + i / 2;
-        read_fragment(
-            weights[tap][i % 2],
-            stage.fragments[(tap * G::kWarpsAcross + warp % G::kWarpsAcross) * 2 + i % 2]);
-      }
-      u32 columns[kColumnsRead][2];
-      read_columns<T, G::kChannelWords, kFirst>(columns, first + row * G::kRowWords);
+      for (int half = 0; half < 2; half++)
+        read_fragment(weights[half],
+                      stage.fragments[(tap * G::kWarpsAcross + warp % G::kWarpsAcross) * 2 + half]);
       SGO_UNROLL
-      for (int i = 0; i < kTaps * 2 * kProducts; i++) {
-        const int across = i / (6 * kProducts), down = 2 - i / (2 * kProducts) % 3;
-        const int half = i / kProducts % 2, j = i % kProducts;
-        if (is_inside(row - down, kRowsPerWarp))
-          add_product<T>(sums[row - down][half][j], weights[3 * down + across][half],
-                         columns[j + across]);
+      for (int row = 0; row < kRowsPerWarp; row++)  // each, when it is first needed
+        if (tap == 0 || (across == 0 && row == kRowsPerWarp - 1))
+          read_columns<T, G::kChannelWords, kFirst>(columns[row + down],
+                                                    first + (row + down) * G::kRowWords);
+      if constexpr (tap < G::kParts) copy_part(turn);
+      SGO_UNROLL
+      for (int i = 0; i < kRowsPerWarp * 2 * kProducts; i++) {
+        const int row = i / (2 * kProducts), half = i / kProducts % 2, j = i % kProducts;
+        add_product<T>(sums[row][half][j], weights[half], columns[row + down][j + across]);
       }
-    }
-    SGO_END_FOR
+      return true;
+    });
   }
 
-  SGO_INLINE void finish(const Sums& sums, const Tile& tile) const {
-    const Epilogue& epilogue = p.call.epilogue;
-    const i32 height = sizes.height + 2 * sizes.padding - 2,
-              width = sizes.width + 2 * sizes.padding - 2;
-    const i32 first_channel = tile.block * kBlockOutputs + warp % G::kWarpsAcross * kOutputsPerWarp;
-    const i32 top = tile.top + warp / G::kWarpsAcross * kRowsPerWarp,
-              column = tile.left + kColumnsMade * lane_t();
-    T* const y = reinterpret_cast<T*>(p.call.y) +
-                 (i64(tile.image) * sizes.outputs + first_channel) * height * width;
-    const i32 real = sizes.outputs - first_channel, plane_bytes = height * width * sizeof(T);
+  SGO_INLINE i32 first_row() const { return warp / G::kWarpsAcross * kRowsPerWarp; }
+  SGO_INLINE i32 first_channel(const Tile& tile) const {
+    return tile.block * kBlockOutputs + warp % G::kWarpsAcross * kOutputsPerWarp;
+  }
+  // Column j of the lane's results for channel 8k + g.
+  static SGO_INLINE float& result(Sums& sums, int row, int k, int j) {
+    return sums[row][k / 2][j % kProducts][k % 2 * 2 + j / kProducts];
+  }
+  static SGO_INLINE void copy_results(float (&to)[kColumnsMade], Sums& sums, int row, int k) {
+    SGO_UNROLL
+    for (int j = 0; j < kColumnsMade; j++) to[j] = result(sums, row, k, j);
+  }
 
-    const float gain = p.rectifier.gain,
+  SGO_INLINE void activate(Sums& sums, const Stage& stage, const Tile& tile) const {
+    const Epilogue& epilogue = p.call.epilogue;
+    const float gain = p.activation.gain,
                 noise_gain = gain * value_or<float>(epilogue.noise_gain, 0, 1);
     float biases[4];
     SGO_UNROLL
-    for (int k = 0; k < 4; k++)
-      biases[k] = gain * load_if(epilogue.bias && 8 * k + lane_g() < real,
-                                 reinterpret_cast<const float*>(epilogue.bias) + first_channel +
-                                     8 * k + lane_g());
-    Vector<float, 4> noise[kRowsPerWarp][2] = {};
-    SGO_UNROLL
-    for (int i = 0; i < 2 * kRowsPerWarp && kIsAligned; i++) {
-      const float* const at =
-          noise_of<float>(epilogue, tile.image) + (top + i / 2) * width + column + i % 2 * 4;
-      noise[i / 2][i % 2] =
-          load_if(epilogue.noise && top + i / 2 < height && column + i % 2 * 4 < width,
-                  reinterpret_cast<const Vector<float, 4>*>(at));
+    for (int k = 0; k < 4; k++) {
+      const i32 channel = first_channel(tile) + 8 * k + lane_g();
+      biases[k] = gain * load_if(epilogue.bias && channel < sizes.outputs,
+                                 reinterpret_cast<const float*>(epilogue.bias) + channel);
     }
-
     SGO_UNROLL
-    for (int i = 0; i < 4 * kRowsPerWarp; i++) {
-      const int row = i / 4, k = i % 4;  // channels 8k and up
-      float v[kColumnsMade];
+    for (int row = 0; row < kRowsPerWarp; row++) {
+      float noise[kColumnsMade];
+      if constexpr (G::kHasNoise)
+        read_shared<4>(noise, stage.noise[first_row() + row] + kColumnsMade * lane_t());
       SGO_UNROLL
-      for (int j = 0; j < kColumnsMade; j++)
-        v[j] = sums[row][k / 2][j % kProducts][k % 2 * 2 + j / kProducts];
-      if (p.has_epilogue) {
-        SGO_UNROLL
-        for (int j = 0; j < kColumnsMade; j++)
-          v[j] = rectify(p.rectifier,
-                         v[j] * gain + (noise[row][j / 4].at[j % 4] * noise_gain + biases[k]));
+      for (int i = 0; i < 4 * kColumnsMade; i++) {
+        const int k = i / kColumnsMade, j = i % kColumnsMade;
+        float& value = result(sums, row, k, j);
+        value =
+            rectify(p.activation,
+                    value * gain + (G::kHasNoise ? noise[j] * noise_gain + biases[k] : biases[k]));
       }
-      T* const line = y + (top + row) * width;
-      if constexpr (kIsAligned) {
-        store_run(ptx::advance(line + column, 8 * k + lane_g(), plane_bytes),
-                  8 * k + lane_g() < real && top + row < height ? width - column : 0, v);
-      } else {
-        // Rows start on any word. By way of shared memory, a store still covers whole rows.
-        auto& results = shared.results[warp];
-        *reinterpret_cast<Vector<T, kColumnsMade>*>(&results[lane_g()][4 * lane_t()]) =
-            narrow_all<T>(v);
-        __syncwarp();
-        const i32 pair = lane() % 16, channel = 8 * k + lane() / 16;
-        const i32 count = top + row < height && tile.left + 2 * pair < width ? real - channel : 0;
-        T* const to = ptx::advance(line + tile.left + 2 * pair, channel, plane_bytes);
-        SGO_UNROLL
-        for (int c = 0; c < 8; c += 2)
-          store_if(c < count, reinterpret_cast<u32*>(ptx::advance(to, c, plane_bytes)),
-                   results[c + lane() / 16][pair]);
-        __syncwarp();
+    }
+  }
+
+  SGO_INLINE void store(Sums& sums, const Tile& tile) const {
+    const i32 height = sizes.height + 2 * sizes.padding - 2,
+              width = sizes.width + 2 * sizes.padding - 2;
+    const i32 top = tile.top + first_row(), plane_bytes = height * width * sizeof(T);
+    // Rows that start on any word go by way of shared memory, so that a store covers whole ones.
+    const i32 channel = first_channel(tile) + (kIsAligned ? lane_g() : lane() / 16);
+    const i32 column = tile.left + (kIsAligned ? kColumnsMade * lane_t() : lane() % 16 * 2);
+    T* const y = ptx::advance(reinterpret_cast<T*>(p.call.y) + (top * width + column),
+                              tile.image * sizes.outputs + channel, plane_bytes);
+    SGO_UNROLL
+    for (int row = 0; row < kRowsPerWarp; row++) {
+      const i32 real = top + row < height && column < width ? sizes.outputs - channel : 0;
+      T* const line = ptx::advance(y, row, width * sizeof(T));
+      u32 pairs[kOutputsPerWarp / 2];
+      SGO_UNROLL
+      for (int k = 0; k < 4; k++) {
+        float v[kColumnsMade];
+        copy_results(v, sums, row, k);
+        if constexpr (kIsAligned) {
+          store_run(ptx::advance(line, 8 * k, plane_bytes), 8 * k < real ? width - column : 0, v);
+        } else {
+          auto& results = shared.results[warp];
+          *reinterpret_cast<Vector<T, kColumnsMade>*>(&results[lane_g()][4 * lane_t()]) =
+              narrow_all<T>(v);
+          __syncwarp();
+          SGO_UNROLL
+          for (int i = 0; i < 4; i++) pairs[4 * k + i] = results[2 * i + lane() / 16][lane() % 16];
+          __syncwarp();
+        }
       }
+      SGO_UNROLL
+      for (int i = 0; i < kOutputsPerWarp / 2 && !kIsAligned; i++)
+        store_if(2 * i < real, reinterpret_cast<u32*>(ptx::advance(line, 2 * i, plane_bytes)),
+                 pairs[i]);
     }
   }
 

@@ -13,7 +13,7 @@ namespace sgo {
 
 template <class T>
 SGO_INLINE u32 as_operand(u32 word) {
-  if constexpr (sizeof(T) == 4) word = ptx::round_to_tf32(word);
+  if constexpr (sizeof(T) == 4) word = rounding_for_tf32(word);
   return word;
 }
 

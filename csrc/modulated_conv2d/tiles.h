@@ -50,11 +50,16 @@ struct ConvolutionTile : Rows<T, kIsAligned, kIsAligned && kIsAsync> {
   static constexpr int kRows = kRowsPerWarp * kTileWarps / kWarpsAcross;
   static constexpr int kRowWords = round_up(Base::kCopies * Base::kCopyBytes / 4, 2);
   // An odd multiple of 8 words, so that the four channels of a load lie in different banks.
-  static constexpr int kChannelWords = round_up((kRows + 2) * kRowWords - 8, 16) + 8;
+  static constexpr int kInputRows = kRows + 2,
+                       kChannelWords = round_up(kInputRows * kRowWords - 8, 16) + 8, kSkewWords = 0;
+  static constexpr int kParts = 3;  // of the copies, one for each tap of the first row
+  static constexpr bool kHasNoise = kIsAligned;
+  static constexpr int kUp = 1, kNoiseRows = kHasNoise ? kRows : 1, kNoiseColumns = kTileColumns;
 
   struct Stage {
     u32 x[kChunk<T>][kChannelWords];
     Fragments<kBlockOutputs> fragments;
+    float noise[kNoiseRows][kNoiseColumns];
   };
   struct Shared {
     Stage stages[stages_for(kIsAsync)];
@@ -67,22 +72,27 @@ template <class T, bool kIsAsync>
 struct UpsamplingTile {
   static constexpr int kOutputs = 32, kRows = 2, kWarpColumns = 28, kColumns = 2 * kWarpColumns;
   static constexpr int kRun = 8;  // neighbouring results of a lane
-  static constexpr int kCopyColumns = 16 / sizeof(T);
+  static constexpr int kInputRows = kRows + 1, kCopyBytes = 16,
+                       kCopyColumns = kCopyBytes / sizeof(T);
   static constexpr int kCopies = 1 + divide_up(kWarpColumns + kTileColumns, kCopyColumns);
   static constexpr int kRowWords = 4 * kCopies;
   // With these, the four channels and the runs of a load lie in different banks.
   static constexpr int kSkewWords = sizeof(T) == 2 ? 4 : 0,
-                       kChannelWords = (kRows + 1) * kRowWords + 4;
+                       kChannelWords = kInputRows * kRowWords + 4;
+  static constexpr int kParts = kInputRows;  // of the copies
+  static constexpr bool kHasNoise = true;
+  static constexpr int kUp = 2, kNoiseRows = kUp * kRows, kNoiseColumns = kUp * kColumns;
 
   struct Stage {
     u32 x[kChunk<T>][kChannelWords];
     Fragments<kOutputs> fragments;
-    u32 noise[2 * kRows][2 * kColumns];  // comes with a step's last chunk
+    float noise[kNoiseRows][kNoiseColumns];
   };
   struct Shared {
     Stage stages[kIsAsync ? 3 : 1];  // a chunk's products take less time than its copies
     // The sums that a step leaves unfinished: by row, channel, run and part of it, and thread.
     u32 open[3][2][2][kRun / kCopyColumns][kTileThreads][4];
+    float taps[4][4], column_taps[4];
   };
 };
 

@@ -11,7 +11,6 @@
 #pragma once
 
 #include "common/fir.cuh"
-#include "modulated_conv2d/pass.h"
 #include "modulated_conv2d/tile_products.cuh"
 
 namespace sgo {
@@ -40,33 +39,32 @@ class UpsamplingConvolution {
 
   SGO_INLINE void run() {
     const u32 first = max(begin, 1u) - 1;
-    u32 coming_step = first;  // these two say what is fetched next
-    i32 coming_chunk = 0;
-    const auto fetch_next = [&](Stage& stage) {
-      if (coming_step >= end) return;
-      fetch(stage, coming_step, coming_chunk);
-      if (++coming_chunk == chunks) coming_chunk = 0, coming_step++;
-    };
-    Pipeline pipeline(shared.stages, fetch_next);
-    const bool is_busy = left + warp / 2 * G::kWarpColumns < sizes.width;
-    SGO_UNROLL
-    for (int i = 0; i < kSize * kSize; i++)  // 4 makes up for the zeros between the pixels
-      taps[i / kSize][i % kSize] =
-          4 * p.rectifier.gain * tap_at<float>(p.call.filter, i / kSize, i % kSize);
+    u32 coming = first;
+    auto feed = make_feed<T, G>(p.call, shared, [&] {
+      u32 image = coming++;
+      const i32 top = peel(image, p.image_steps) * G::kRows;
+      return Patch{coming <= end,          i32(image),       block,   top - 1,
+                   left - G::kCopyColumns, 2 * top - kReach, 2 * left};
+    });
+    const bool is_separable = share_taps();
 
     SGO_NO_UNROLL
     for (u32 step = first; step < end; step++) {
       Samples samples = {};
-      const Stage* stage;
+      const Stage* last;
       i32 chunk = 0;
       SGO_NO_UNROLL
-      do {
-        stage = &pipeline.next(fetch_next);
-        if (is_busy) multiply(samples, *stage);
-      } while (++chunk < chunks);
+      do
+        last = &feed.use_next(
+            [&](const Stage& stage, auto copy_part) { multiply(samples, stage, copy_part); });
+      while (++chunk < chunks);
+      if (left + warp / 2 * G::kWarpColumns >= sizes.width) continue;
       SGO_NO_UNROLL
-      for (i32 half = 0; half < 2 && is_busy; half++) {
-        finish(samples, *stage, step, half);
+      for (i32 half = 0; half < 2; half++) {
+        if (is_separable)
+          finish<true>(samples, *last, step, half);
+        else
+          finish<false>(samples, *last, step, half);
         SGO_UNROLL
         for (int i = 0; i < kSampleRows * kRun; i++) {
           float (&four)[4] = samples[i / kRun][i % kRun];
@@ -77,29 +75,24 @@ class UpsamplingConvolution {
   }
 
  private:
-  SGO_INLINE void fetch(Stage& stage, u32 step, i32 chunk) const {
-    u32 image = step;
-    const i32 top = peel(image, p.image_steps) * G::kRows, channel = chunk * kChunk<T>;
-    const T* const x = reinterpret_cast<const T*>(p.call.x) +
-                       (i64(image) * sizes.inputs + channel) * sizes.height * sizes.width;
-    copy_patch<G::kRows + 1, G::kCopies, 16, G::kRowWords, G::kSkewWords>(
-        stage.x, Planes<T>{x, sizes.inputs - channel, sizes.height, sizes.width}, top - 1,
-        left - G::kCopyColumns);
-    copy_fragments(
-        stage.fragments,
-        reinterpret_cast<const T*>(p.call.fragments) + image * p.call.fragments_image_stride,
-        block * chunks + chunk);
-
-    // A warp copies a row of the noise.
-    if (chunk + 1 < chunks || 4 * lane() >= 2 * G::kColumns) return;
-    const i32 row = 2 * top - kReach + warp, column = 2 * left + 4 * lane();
-    ptx::copy_or_clear<16>(
-        stage.noise[warp] + 4 * lane(), 0,
-        noise_of<float>(p.call.epilogue, image) + (row * 2 * sizes.width + column),
-        p.call.epilogue.noise && is_inside(row, 2 * sizes.height) && column < 2 * sizes.width);
+  // Returns whether the filter is, to rounding, its second row times `column_taps`. StyleGAN2's is,
+  // though it is stored whole, and that halves the arithmetic.
+  SGO_INLINE bool share_taps() const {
+    const i32 row = lane() / kSize % kSize, column = lane() % kSize;
+    // 4 makes up for the zeros between the pixels.
+    const float tap = 4 * p.activation.gain * tap_at<float>(p.call.filter, row, column);
+    const auto other = [&](i32 i, i32 j) { return __shfl_sync(kAllLanes, tap, i * kSize + j); };
+    const float factor = __fdividef(other(row, 1), other(1, 1));
+    if (threadIdx.x < kSize * kSize) {
+      shared.taps[row][column] = tap;
+      if (column == 0) shared.column_taps[row] = factor;
+    }
+    return !__any_sync(kAllLanes,
+                       !(magnitude(factor * other(1, column) - tap) <= 1e-6f * magnitude(tap)));
   }
 
-  SGO_INLINE void multiply(Samples& samples, const Stage& stage) const {
+  template <class CopyPart>
+  SGO_INLINE void multiply(Samples& samples, const Stage& stage, CopyPart copy_part) const {
     const i32 slot = warp / 2 * G::kWarpColumns + 4 * (lane_g() / 2 + lane_g() % 2 * 4);
     const u32* const first =
         stage.x[lane_t()] + lane_t() / 2 * G::kSkewWords + 4 + slot * i32(sizeof(T)) / 4;
@@ -107,10 +100,11 @@ class UpsamplingConvolution {
     SGO_UNROLL
     for (int tap = 0; tap < kTaps; tap++)
       read_fragment(weights[tap], stage.fragments[2 * tap + warp % 2]);
-    repeat_while<G::kRows + 1>([&](auto turn) {
+    repeat_while<G::kInputRows>([&](auto turn) {
       constexpr int row = decltype(turn)::kIs;
       u32 columns[kRun / 2 + 1][2];
       read_columns<T, G::kChannelWords, -1>(columns, first + row * G::kRowWords);
+      copy_part(turn);
       SGO_UNROLL
       for (int i = 0; i < kTaps * kRun / 2; i++) {
         const int j = i % 4, down = i / 4 % 3, across = i / 12, slot_row = row - (down == 0);
@@ -123,6 +117,7 @@ class UpsamplingConvolution {
   }
 
   // Filters one of the lane's two channels, which is the first in `samples`.
+  template <bool kIsSeparable>
   SGO_INLINE void finish(const Samples& samples, const Stage& stage, u32 step, i32 half) const {
     float lines[2][kSampleRows][kRun + kReach];
     const i32 neighbour = lane() - lane_t() + (lane_t() + 1) % 4;
@@ -135,6 +130,13 @@ class UpsamplingConvolution {
       lines[1][row][kRun + j] = __shfl_sync(kAllLanes, lines[1][row][j], neighbour);
       if (lane_t() == 3) lines[0][row][kRun + j] = lines[1][row][kRun + j];
     }
+    float taps[kSize][kSize], column_taps[kSize], filtered[2][kSampleRows][kRun] = {};
+    read_shared<kSize>(column_taps, shared.column_taps);
+    SGO_UNROLL
+    for (int k = 0; k < kSize; k++) read_shared<kSize>(taps[k], shared.taps[k]);
+    SGO_UNROLL
+    for (int i = 0; i < 2 * kSampleRows && kIsSeparable; i++)
+      fir<1, 1>(filtered[i % 2][i / 2], lines[i % 2][i / 2], taps[1]);
 
     const Epilogue& epilogue = p.call.epilogue;
     u32 image = step;
@@ -148,9 +150,9 @@ class UpsamplingConvolution {
                  (i64(image) * sizes.outputs + channel) * (2 * sizes.height * width) +
                  (top * width + 2 * left + column);
     const float bias =
-        p.rectifier.gain *
+        p.activation.gain *
         load_if(epilogue.bias && is_real, reinterpret_cast<const float*>(epilogue.bias) + channel);
-    const float noise_gain = p.rectifier.gain * value_or<float>(epilogue.noise_gain, 0, 1);
+    const float noise_gain = p.activation.gain * value_or<float>(epilogue.noise_gain, 0, 1);
 
     repeat_while<2 * (kSampleRows + kReach)>([&](auto turn) {
       constexpr int row = decltype(turn)::kIs / 2, run = decltype(turn)::kIs % 2;
@@ -166,17 +168,21 @@ class UpsamplingConvolution {
       for (int j = 0; j < kRun && row < kReach; j += kLanes)
         widen_all(reinterpret_cast<float (&)[kLanes]>(v[j]), *open(j));
       SGO_UNROLL
-      for (int k = 0; k < kSize; k++)
-        if (is_inside(row + k - kReach, kSampleRows))
-          fir<1, 1>(v, lines[run][(row + k + 1) % kSampleRows], taps[k]);
+      for (int k = max(kReach - row, 0); k < min(kSampleRows + kReach - row, int(kSize)); k++) {
+        const int sample_row = row + k - kReach;
+        if constexpr (kIsSeparable)
+          fir<1, 1>(v, filtered[run][sample_row], {column_taps[k]});
+        else
+          fir<1, 1>(v, lines[run][sample_row], taps[k]);
+      }
 
       if constexpr (row < kSampleRows) {
         float noise[kRun];
         // The last run, which is thrown away, has no noise to read.
-        read_shared<4>(noise, reinterpret_cast<const float*>(stage.noise[row]) +
-                                  min(column + 4 * kRun * run, 2 * G::kColumns - kRun));
+        read_shared<4>(noise,
+                       stage.noise[row] + min(column + 4 * kRun * run, 2 * G::kColumns - kRun));
         SGO_UNROLL
-        for (int j = 0; j < kRun; j++) v[j] = rectify(p.rectifier, noise[j] * noise_gain + v[j]);
+        for (int j = 0; j < kRun; j++) v[j] = rectify(p.activation, noise[j] * noise_gain + v[j]);
         store_run(y + row * width + 4 * kRun * run,
                   is_inside(top + row, height) ? room - 4 * kRun * run : 0, v);
       } else {
@@ -194,7 +200,6 @@ class UpsamplingConvolution {
   const i32 warp, chunks;
   i32 block, left;
   u32 begin, end;  // the block's steps
-  float taps[kSize][kSize];
 };
 
 }  // namespace sgo

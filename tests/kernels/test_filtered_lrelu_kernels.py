@@ -1,5 +1,7 @@
 """Each GPU kernel of filtered_lrelu, on shapes that span several of its tiles."""
 
+import functools
+
 import pytest
 import torch
 from harness import calls, judge, oracle
@@ -147,6 +149,23 @@ def test_a_nan_stays_near_its_place(gpu, _, __, up, fd, bad):
     places = torch.nonzero(~layer.value(x).isfinite())
     assert set(places[:, 1].tolist()) == {1}
     assert (places[:, 2:] - torch.tensor([30, 20])).abs().max() <= 48
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32], ids=str)
+@pytest.mark.parametrize(("_", "__", "up", "fd"), SHAPES[::3])
+def test_on_the_cpu_a_nan_passes_the_clamp_as_in_plain_pytorch(dtype, _, __, up, fd):
+    layer = Layer("cpu", dtype, up, fd, clamp=0.5)
+    layer.x[0, 1, 7, 9] = float("nan")
+    fu, x = layer.operands["fu"], layer.x
+    resample = functools.partial(stylegan_ops.upfirdn2d, x, lowpass(4, 4), padding=2)
+    for call in (
+        layer.value,
+        resample,
+        functools.partial(resample, up=2),
+        functools.partial(stylegan_ops.upfirdn2d, x, fu, down=2),
+    ):
+        assert call().isnan().any()
+        assert torch.equal(call().isnan(), call(impl="ref").isnan())
 
 
 @pytest.mark.parametrize("dtype", HALVES)

@@ -6,6 +6,7 @@ import pytest
 import torch
 from harness import judge
 
+from stylegan_ops.native import devices, tensor_cores
 from stylegan_ops.ops import torch_internals
 from stylegan_ops.ops.modulated_conv2d import folding, library_convolvers, own_rules, rules
 
@@ -73,7 +74,7 @@ def test_tiles_in_tf32(gpu, outputs, block):
             37,
             {"noise": (2, 1, 10, 128), "noise_gain": (), "b": (37,), **LAYER},
         ),
-        ("bfloat16", (3, 5, 6, 32), 9, {"flip_weight": False, "b": (9,), "act": "relu"}),
+        ("bfloat16", (3, 5, 6, 32), 9, {"flip_weight": False, "b": (9,), "f": (4,), "alpha": 1}),
         ("float32", (2, 27, 7, 28), 20, {"noise": (14, 56), "input_gain": (27,), **LAYER}),
         ("float16", (1, 3, 1, 8), 3, {"plain": True, "f": (4,)}),
     ],
@@ -178,4 +179,5 @@ def test_small_float32_images_are_folded(gpu, resampling, batch, flip_weight):
     options = {"f": (4, 4), "padding": 1, "flip_weight": flip_weight, "b": (7,), **LAYER}
     with mock.patch.object(folding, "prepare", wraps=folding.prepare) as prepare:
         check(gpu, "float32", (batch, 5, 7, 10), 7, 3, **resampling, **options)
-    assert prepare.called
+    kernels = devices.kernels_of("modulated_conv2d", 0)
+    assert prepare.called == tensor_cores.serve_libraries(kernels, torch.float32)

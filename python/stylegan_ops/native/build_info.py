@@ -8,16 +8,18 @@ from typing import Any, Dict, Optional
 
 from .errors import KernelsUnavailableError
 
+Json = Dict[str, Any]
+
 FOLDER = os.path.join(os.path.dirname(os.path.abspath(__file__)), "built")
 PLACEHOLDER_URL = "https://<index-url>"
 
 
 @functools.lru_cache(maxsize=None)
-def read() -> Optional[Dict[str, Any]]:
+def read() -> Optional[Json]:
     """The info, or None in a source tree or a damaged installation."""
     try:
         with open(os.path.join(FOLDER, "record.json"), encoding="utf-8") as file:
-            info: Dict[str, Any] = json.load(file)
+            info: Json = json.load(file)
     except (OSError, ValueError):
         return None
     return info
@@ -41,22 +43,22 @@ def reinstall_command(universal: bool = False) -> str:
     return f"pip install --force-reinstall --no-deps stylegan-ops -f {page}"
 
 
-def path(entry: Dict[str, Any]) -> str:
-    return os.path.join(FOLDER, entry["file"])
+def path(listed: Json) -> str:
+    return os.path.join(FOLDER, listed["file"])
 
 
-def checked_bytes(entry: Dict[str, Any]) -> bytes:
+def checked_bytes(listed: Json) -> bytes:
     """The content of a file that the info lists. Loading a cut one would crash the process."""
     try:
-        with open(path(entry), "rb") as file:
+        with open(path(listed), "rb") as file:
             content = file.read()
     except OSError as error:
         fault = f"can't be read ({error.strerror})"
     else:
-        if len(content) != entry["size"]:
-            fault = f"is damaged: it has {len(content)} bytes instead of {entry['size']}"
-        elif hashlib.sha256(content).hexdigest() != entry["sha256"]:
+        if len(content) != listed["size"]:
+            fault = f"is damaged: it has {len(content)} bytes instead of {listed['size']}"
+        elif hashlib.sha256(content).hexdigest() != listed["sha256"]:
             fault = "is damaged: its checksum is wrong"
         else:
             return content
-    raise KernelsUnavailableError(f"{path(entry)} {fault}", reinstall_command())
+    raise KernelsUnavailableError(f"{path(listed)} {fault}", reinstall_command())

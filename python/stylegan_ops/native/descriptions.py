@@ -1,6 +1,6 @@
 """Tensors without their values: all that preparing a call may depend on."""
 
-from typing import Any, Dict, NamedTuple, Optional, Sequence, Tuple
+from typing import Dict, NamedTuple, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
@@ -49,21 +49,20 @@ class Description(NamedTuple):
             step *= max(shape[axis], 1)
         return Description(tuple(shape), tuple(strides), dtype or self.dtype, self.device)
 
-    def as_images(self) -> Dict[str, Any]:
+    def as_images(self) -> Dict[str, int]:
         """The fields of a `Tensor` in csrc/api.h, but for its address."""
         sizes = "batch", "channels", "height", "width"
         strides = "batch_stride", "channel_stride", "row_stride", "column_stride"
         return dict(zip(sizes + strides, self.shape + self.strides))
 
 
-def description_of(tensor: Optional[Tensor]) -> Any:
-    """A `Description`, or None for an absent tensor."""
+def description_of(tensor: Optional[Tensor]) -> Optional[Description]:
     if tensor is None:
         return None
     return Description(tuple(tensor.shape), tensor.stride(), tensor.dtype, tensor.device)
 
 
-def as_filter(f: Optional[Description], flip: bool) -> Dict[str, Any]:
+def as_filter(f: Optional[Description], flip: bool) -> Dict[str, int]:
     """The fields of a `Filter` in csrc/api.h, but for its address."""
     shape = (1, 1) if f is None else f.shape
     return {"height": shape[0], "width": shape[-1], "is_separable": len(shape) == 1, "flip": flip}

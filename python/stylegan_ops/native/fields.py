@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import struct
-from typing import Any, Dict, List, Mapping, NamedTuple, Sequence
+from typing import Dict, List, Mapping, NamedTuple, Sequence
 
 from . import library
 
@@ -44,7 +44,7 @@ class Layout:
             end = offset + struct.calcsize("=" + code)
         return struct.Struct(f"{codes}{self.size - end}{gap}")
 
-    def pack(self, values: Mapping[str, Any]) -> bytes:
+    def pack(self, values: Mapping[str, object]) -> bytes:
         """`values` names every field; nested ones by a dict or a dotted name."""
         flat = _flatten(values)
         if flat.keys() != self.fields.keys():
@@ -60,8 +60,8 @@ class Layout:
 layout_of = functools.lru_cache(maxsize=None)(Layout)
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Dict[str, Any]:
-    flat = {}
+def _flatten(values: Mapping[str, object], prefix: str = "") -> Dict[str, object]:
+    flat: Dict[str, object] = {}
     for name, value in values.items():
         if isinstance(value, dict):
             flat.update(_flatten(value, f"{prefix}{name}."))

@@ -1,11 +1,11 @@
 """Which device images a GPU and its driver can load, best first."""
 
-from typing import Any, Dict, List, NamedTuple, Tuple
+from typing import List, NamedTuple, Tuple
 
 from . import build_info
 from .errors import KernelsUnavailableError
 
-Image = Dict[str, Any]  # an entry of the build info's "images"
+Image = build_info.Json  # one of the build info's "images"
 
 OLDEST_SM = 50  # of the universal wheel
 # Other GPUs of the same major version may refuse these cubins, so they try their own first.

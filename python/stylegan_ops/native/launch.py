@@ -7,7 +7,7 @@ that struct with their addresses.
 
 import ctypes
 import functools
-from typing import Any, Callable, Dict, Optional, Tuple
+from typing import Any, Callable, Dict, Mapping, Optional, Tuple
 
 import torch
 from torch import Tensor
@@ -20,6 +20,7 @@ DTYPES = {torch.float16: 0, torch.bfloat16: 1, torch.float32: 2, torch.float64: 
 # What a dry run or a question sees in place of a tensor's address: not null, and well aligned.
 _SOME_ADDRESS = 1 << 16
 
+Run = Callable[..., Any]  # its result is a tensor, or a tuple of them
 Slots = Dict[str, Optional[Description]]
 
 
@@ -43,7 +44,7 @@ class Launch:
         dtype: torch.dtype,
         inputs: Slots,
         outputs: Slots,
-        constants: Dict[str, Any],
+        constants: Mapping[str, object],
     ) -> None:
         self._kernels = kernels
         self._layout = fields.layout_of(call)
@@ -65,7 +66,7 @@ class Launch:
             tuple((name, _allocation(model, slot)) for name, slot in results.items()),
             is_on_cpu,
         )
-        self.run: Callable[..., Any] = template(
+        self.run: Run = template(
             self._dry_run, self._entry, self._failure, kernels.device, list(results.values())
         )
 
@@ -123,7 +124,7 @@ def _template(
     inputs: Tuple[Optional[str], ...],
     results: Tuple[Tuple[str, str], ...],
     is_on_cpu: bool,
-) -> Callable[..., Any]:
+) -> Callable[..., Run]:
     """`make` of `_SOURCE`. Tensors go by their address fields; an absent one is None."""
     layout = fields.layout_of(call)
     outs = [f"out{index}" for index in range(len(results))]

@@ -103,10 +103,6 @@ struct PairsOf {
 using Float16Pairs = PairsOf<Format<10>>;
 using BFloat16Pairs = PairsOf<Format<7>>;
 
-inline u32 round_to_tf32(u32 bits) {
-  return isfinite(bit_cast<float>(bits)) ? (bits + 0x1000) & ~0x1fffu : bits;
-}
-
 inline void mma_tf32(float (&sum)[4], const u32 (&a)[4], u32 b0, u32 b1) {
   const auto cut = [](u32 bits) { return bit_cast<float>(bits & ~0x1fffu); };
   const struct Operands {
@@ -140,7 +136,8 @@ inline void copy_async(u32* to, i32 index, const void* from) {
 }
 
 template <int kBytes>
-void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted) {
+void copy_or_clear(u32* to, i32 index, const void* from, bool is_wanted, bool is_made = true) {
+  if (!is_made) return;
   if ((reinterpret_cast<u64>(to + index) | (is_wanted ? reinterpret_cast<u64>(from) : 0)) % kBytes)
     emulator::fault("misaligned copy");
   static const u32 kZeros[kBytes / 4] = {};

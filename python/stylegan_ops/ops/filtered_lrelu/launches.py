@@ -1,7 +1,7 @@
 """filtered_lrelu by the library: the call of csrc/filtered_lrelu/call.h."""
 
 import functools
-from typing import Any, Callable, Optional
+from typing import Optional
 
 import torch
 from torch import Tensor
@@ -12,6 +12,7 @@ from ...native.descriptions import Description, as_filter
 from ...native.devices import Kernels
 from ...native.launch import Launch
 from .. import layout, upfirdn2d
+from ..plans import Run
 from . import reference, signs
 from .spec import Spec, sizes
 
@@ -21,26 +22,25 @@ _NO_SIGNS, _WRITE_SIGNS, _READ_SIGNS = range(3)
 precise = settings.is_on("STYLEGAN_OPS_PRECISE")
 
 Operand = Optional[Description]
-Run = Callable[..., Any]
 
 
 def forward(
     kernels: Kernels, spec: Spec, x: Description, fu: Operand, fd: Operand, b: Operand
 ) -> Run:
-    def in_steps(*tensors: Any) -> Tensor:
-        return reference.write_signs(_resample, spec, *tensors)[0]
+    def in_steps(x: Tensor, *others: Optional[Tensor]) -> Tensor:
+        return reference.write_signs(_resample, spec, x, *others)[0]
 
     return _fused(kernels, spec, _NO_SIGNS, x, fu, fd, b) or in_steps
 
 
-def write_signs(kernels: Kernels, spec: Spec, *operands: Any) -> Run:
+def write_signs(kernels: Kernels, spec: Spec, x: Description, *others: Operand) -> Run:
     in_steps = functools.partial(reference.write_signs, _resample, spec)
-    return _fused(kernels, spec, _WRITE_SIGNS, *operands) or in_steps
+    return _fused(kernels, spec, _WRITE_SIGNS, x, *others) or in_steps
 
 
-def read_signs(kernels: Kernels, spec: Spec, *operands: Any) -> Run:
+def read_signs(kernels: Kernels, spec: Spec, x: Description, *others: Operand) -> Run:
     in_steps = functools.partial(reference.read_signs, _resample, spec)
-    return _fused(kernels, spec, _READ_SIGNS, *operands) or in_steps
+    return _fused(kernels, spec, _READ_SIGNS, x, *others) or in_steps
 
 
 def _resample(spec: upfirdn2d.Spec, v: Tensor, f: Optional[Tensor]) -> Tensor:

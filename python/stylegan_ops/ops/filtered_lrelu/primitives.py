@@ -1,18 +1,18 @@
 """The three primitives of filtered_lrelu. The derivative of each is READ_SIGNS."""
 
-from typing import Any, Optional, Tuple
+from typing import Tuple
 
 import torch
 from torch import Tensor
 
 from .. import layout, upfirdn2d
+from ..autograd import Context
 from ..bias_act.derivatives import sum_to_bias
 from ..primitive import Primitive
 from ..registration import Op
+from ..routing import Operand
 from . import launches, reference, signs
 from .spec import Spec, adjoint, sizes
-
-Operand = Optional[Tensor]
 
 _SCALARS = (
     "SymInt up, SymInt down, SymInt pad_x0, SymInt pad_x1, SymInt pad_y0, SymInt pad_y1, "
@@ -32,13 +32,19 @@ def _allocate_with_signs(
     return layout.empty_images(x, *result), codes
 
 
-def _save(ctx: Any, x: Tensor, fu: Operand, fd: Operand, codes: Tensor) -> None:
+def _save(ctx: Context, x: Tensor, fu: Operand, fd: Operand, codes: Tensor) -> None:
     ctx.input_shape = x.shape
     ctx.save_for_backward(fu, fd, codes)
 
 
 def _save_written(
-    ctx: Any, result: Any, spec: Spec, x: Tensor, fu: Operand, fd: Operand, b: Operand
+    ctx: Context,
+    result: Tuple[Tensor, Tensor],
+    spec: Spec,
+    x: Tensor,
+    fu: Operand,
+    fd: Operand,
+    b: Operand,
 ) -> None:
     _save(ctx, x, fu, fd, result[1])
     ctx.bias_dtype = None if b is None else b.dtype
@@ -46,11 +52,11 @@ def _save_written(
         ctx.set_materialize_grads(False)
 
 
-def _write_and_save(ctx: Any, y: Tensor, spec: Spec, *tensors: Any) -> None:
-    _save_written(ctx, WRITE_SIGNS.evaluate_op(spec, *tensors), spec, *tensors)
+def _write_and_save(ctx: Context, y: Tensor, spec: Spec, x: Tensor, *others: Operand) -> None:
+    _save_written(ctx, WRITE_SIGNS.evaluate_op(spec, x, *others), spec, x, *others)
 
 
-def _backward(ctx: Any, dy: Operand, _signs_gradient: Operand = None) -> Tuple[Operand, ...]:
+def _backward(ctx: Context, dy: Operand, _signs_gradient: Operand = None) -> Tuple[Operand, ...]:
     if dy is None:
         return None, None, None, None
     fu, fd, codes = ctx.saved_tensors

@@ -1,9 +1,10 @@
 """The checked options of filtered_lrelu, and the sizes that follow from them."""
 
 import math
-from typing import Any, NamedTuple, Sequence, Tuple
+from typing import NamedTuple, Sequence, Tuple
 
 from .. import upfirdn2d
+from ..upfirdn2d.spec import Filter
 
 
 class Spec(NamedTuple):
@@ -21,7 +22,7 @@ class Spec(NamedTuple):
     sign_y: int
 
 
-def sizes(spec: Spec, shape: Sequence[int], fu: Any, fd: Any) -> Tuple[Tuple[int, int], ...]:
+def sizes(spec: Spec, shape: Sequence[int], fu: Filter, fd: Filter) -> Tuple[Tuple[int, int], ...]:
     """Height and width of the result, and of the upsampled samples that it depends on."""
     up, down, x0, x1, y0, y1 = spec[:6]
     _, _, height, width = shape
@@ -32,7 +33,7 @@ def sizes(spec: Spec, shape: Sequence[int], fu: Any, fd: Any) -> Tuple[Tuple[int
 
 
 def adjoint(
-    spec: Spec, input_shape: Sequence[int], result_shape: Sequence[int], fu: Any, fd: Any
+    spec: Spec, input_shape: Sequence[int], result_shape: Sequence[int], fu: Filter, fd: Filter
 ) -> Spec:
     """The gradient is the same operator with the resamplings exchanged, reading the signs."""
     up, down, x0, _, y0, _, flip, gain, slope, _, sign_x, sign_y = spec

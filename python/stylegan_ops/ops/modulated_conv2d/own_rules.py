@@ -15,7 +15,7 @@ from .spec import Spec
 
 _THIN_CHANNELS = 4
 # Where cuDNN would need padded channels, the limit on the ratio is this many times higher.
-_PADDING_BONUS = 3.2
+_PADDING_BONUS = 1.9
 # The upsampling kernel also spares the filter's pass, over four times as many pixels.
 _UPSAMPLING_RATIO = 48
 
@@ -27,7 +27,7 @@ def convolvers(
 
     Our 3x3 kernels spare the passes to channels-last and back, but cuDNN's multiply faster. A
     pixel's arithmetic grows as I * O and its traffic as I + O, and ours win while the ratio is at
-    most `most_ratio`, in 16 bits.
+    most `most_ratio`, or half of that in TF32.
     """
     x = operands.x
     if kernels.device == devices.CPU or x.dtype is torch.float64 or spec.up > 1 or spec.down > 1:
@@ -38,7 +38,8 @@ def convolvers(
     if is_pointwise and is_thin and x.shape[2] * x.shape[3] % 4 == 0:
         yield own_convolvers.Thin
     bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
-    limit = math.inf if most_ratio is None else most_ratio * bonus
+    share = 0.5 if x.dtype is torch.float32 else 1
+    limit = math.inf if most_ratio is None else most_ratio * bonus * share
     if len(set(spec.padding)) == 1 and _suits_tiles(kernels, spec, operands, limit):
         yield own_convolvers.Tiles
 
@@ -54,15 +55,11 @@ def upsampling(kernels: Kernels, spec: Spec, operands: Descriptions) -> Optional
 def _suits_tiles(kernels: Kernels, spec: Spec, operands: Descriptions, most_ratio: float) -> bool:
     outputs, inputs, *kernel = operands.weight.shape
     dtype = operands.x.dtype
+    if dtype is torch.float32 and not tensor_cores.have_fast_tf32(kernels):
+        most_ratio /= 2  # A product of padding then costs twice as much, for each byte spared.
     return (
         kernel == [3, 3]
         and (dtype is not torch.float32 or spec.allows_tf32)
         and tensor_cores.serve_our_kernels(kernels, dtype)
-        and inputs * outputs / (inputs + outputs) * _cost_of_products(kernels, dtype) <= most_ratio
+        and inputs * outputs / (inputs + outputs) <= most_ratio
     )
-
-
-def _cost_of_products(kernels: Kernels, dtype: torch.dtype) -> int:
-    if dtype is not torch.float32:
-        return 1
-    return 2 if tensor_cores.have_fast_tf32(kernels) else 4

@@ -1,6 +1,6 @@
 """upfirdn2d by the library: the call of csrc/upfirdn2d/call.h."""
 
-from typing import Any, Callable, Optional
+from typing import Optional
 
 from torch import Tensor
 
@@ -8,19 +8,18 @@ from ...native.descriptions import Description, as_filter
 from ...native.devices import Kernels
 from ...native.launch import Launch
 from .. import layout
+from ..plans import Result, Run
 from .spec import Spec, result_size
 
 
-def prepare(
-    kernels: Kernels, spec: Spec, x: Description, f: Optional[Description]
-) -> Callable[..., Any]:
+def prepare(kernels: Kernels, spec: Spec, x: Description, f: Optional[Description]) -> Run:
     y = layout.images_form(x, *result_size(spec, x.shape, f))
     return prepare_with_result(kernels, spec, x, f, y)
 
 
 def prepare_with_result(
     kernels: Kernels, spec: Spec, x: Description, f: Optional[Description], y: Description
-) -> Callable[..., Any]:
+) -> Run:
     """For a result that is laid out as y."""
     taps = layout.wide_form(f, x)
     launch = _launch(kernels, spec, x, taps, y)
@@ -30,7 +29,7 @@ def prepare_with_result(
 
 def _in_two_passes(
     kernels: Kernels, spec: Spec, x: Description, f: Optional[Description], y: Description
-) -> Callable[..., Any]:
+) -> Run:
     """Along the rows and then down the columns, for a long separable filter."""
     assert f is not None
     rows = layout.images_form(x, x.shape[2], y.shape[3])
@@ -39,7 +38,7 @@ def _in_two_passes(
     first = _launch(kernels, along, x, f.new((1, f.shape[0])), rows).run
     second = _launch(kernels, across, rows, f.new((f.shape[0], 1)), y).run
 
-    def run(x: Tensor, f: Tensor) -> Any:
+    def run(x: Tensor, f: Tensor) -> Result:
         return second(first(x, f), f)
 
     return run

@@ -1,8 +1,13 @@
 """The checked options of upfirdn2d, and the sizes that follow from them."""
 
-from typing import Any, NamedTuple, Sequence, Tuple
+from typing import NamedTuple, Sequence, Tuple, Union
 
+from torch import Tensor
+
+from ...native.descriptions import Description
 from .. import arguments
+
+Filter = Union[Tensor, Description, None]
 
 
 class Spec(NamedTuple):
@@ -18,15 +23,15 @@ class Spec(NamedTuple):
     gain: float
 
 
-def taps(f: Any) -> Tuple[int, int]:
+def taps(f: Filter) -> Tuple[int, int]:
     """The width and height of a checked filter, or of its description."""
     if f is None:
         return 1, 1
-    shape = arguments.shape_of(f)
+    shape = f.shape if isinstance(f, Description) else arguments.shape_of(f)
     return shape[-1], shape[0]
 
 
-def result_size(spec: Spec, shape: Sequence[int], f: Any) -> Tuple[int, int]:
+def result_size(spec: Spec, shape: Sequence[int], f: Filter) -> Tuple[int, int]:
     """The result's height and width, for an input of this shape."""
     up_x, up_y, down_x, down_y, x0, x1, y0, y1, _, _ = spec
     taps_x, taps_y = taps(f)
@@ -36,7 +41,7 @@ def result_size(spec: Spec, shape: Sequence[int], f: Any) -> Tuple[int, int]:
     )
 
 
-def adjoint(spec: Spec, input_shape: Sequence[int], result_shape: Sequence[int], f: Any) -> Spec:
+def adjoint(spec: Spec, input_shape: Sequence[int], result_shape: Sequence[int], f: Filter) -> Spec:
     """The resampling that takes the result's gradient to the input's."""
     up_x, up_y, down_x, down_y, x0, _, y0, _, flip, gain = spec
     taps_x, taps_y = taps(f)

@@ -22,7 +22,8 @@ def quick(monkeypatch):
 
 def has_peer(row):
     """Whether NVlabs' repositories have this row's operator."""
-    return any(name in row["case"] for name in ("bias_act", "upfirdn2d", "filtered_lrelu"))
+    labels = [registry.samples(op)[0].label for op in ("bias_act", "upfirdn2d", "filtered_lrelu")]
+    return row["case"].split("/")[1] in labels
 
 
 def test_json_has_a_checked_time_for_each_contender(capsys):

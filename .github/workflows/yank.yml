@@ -4,7 +4,7 @@ on:
   workflow_dispatch:
     inputs:
       files:
-        description: Globs for file names, such as stylegan_ops-0.1.0+pt112cu116-*
+        description: Globs for file names, such as stylegan_ops-0.3.0+pt112cu116-*
         required: true
       reason:
         description: What is wrong with them; pip shows it. Leave empty to undo a yank.

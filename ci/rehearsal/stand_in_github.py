@@ -37,7 +37,7 @@ class Request:
 @dataclass(frozen=True)
 class Answer:
     status: int
-    body: Any = b""  # bytes, or anything else as JSON
+    body: object = b""  # bytes, or anything else as JSON
     headers: dict[str, str] = field(default_factory=dict)
 
 

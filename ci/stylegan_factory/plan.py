@@ -5,7 +5,6 @@ import json
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from stylegan_factory import project
 from stylegan_factory.cell import PURE, Cell, Target, version_key
@@ -40,7 +39,7 @@ def libraries(cells: Sequence[Cell]) -> list[str]:
     return list(dict.fromkeys(cell.platform for cell in cells if cell.platform != PURE))
 
 
-def as_json(matrix: Matrix, cells: Sequence[Cell]) -> dict[str, Any]:
+def as_json(matrix: Matrix, cells: Sequence[Cell]) -> dict[str, object]:
     names = "identifier", "tag", "platform", "torch", "cuda", "version"
     return {
         "format": 1,

@@ -3,7 +3,11 @@
 import logging
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from auditwheel.policy import Policy
+    from auditwheel.wheel_abi import WheelAbIInfo
 
 from stylegan_factory.audit.contents import Contents
 
@@ -13,7 +17,7 @@ def check(wheel: Contents) -> Iterator[str]:
         yield from violations(*analyse(wheel.path, wheel.record["platform"]))
 
 
-def analyse(wheel: Path, platform: str) -> tuple[Any, Any]:
+def analyse(wheel: Path, platform: str) -> "tuple[WheelAbIInfo, Policy]":
     """auditwheel's findings, and the policy to hold them against."""
     from auditwheel.architecture import Architecture
     from auditwheel.libc import Libc
@@ -32,7 +36,7 @@ def analyse(wheel: Path, platform: str) -> tuple[Any, Any]:
     return abi, abi.policies.get_policy_by_name(f"manylinux_2_17_{machine}")
 
 
-def violations(abi: Any, policy: Any) -> list[str]:
+def violations(abi: "WheelAbIInfo", policy: "Policy") -> list[str]:
     if not abi.overall_policy < policy:  # Policies define no >=.
         return []
     used = sorted({version for versions in abi.versioned_symbols.values() for version in versions})

@@ -68,7 +68,8 @@ class Assembled(Image):
 
     def __init__(self, target: Target, origin: Compiled) -> None:
         self.ptx = origin.cached / origin.file_name("ptx")
-        super().__init__("assemble", origin.operator, target, [origin.cached.name], [origin])
+        inputs = [origin.cached.name, *sources.flatten(nvrtc.NO_KERNELS)]
+        super().__init__("assemble", origin.operator, target, inputs, [origin])
 
     def make(self, result: Path, scratch: Path) -> None:
         cubin = nvrtc.Nvrtc(self.target.cuda).assemble(self.ptx, self.arch)

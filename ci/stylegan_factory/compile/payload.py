@@ -5,7 +5,6 @@ import shutil
 from collections.abc import Iterator, Sequence
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 from stylegan_factory import seal
 from stylegan_factory.cell import PURE, Cell, Target
@@ -57,7 +56,7 @@ class Payload:
             shutil.copyfile(each.file, folder / each.file.name)
         (folder / "record.json").write_text(json.dumps(self._record(index_url), indent=1) + "\n")
 
-    def _record(self, index_url: str) -> dict[str, Any]:
+    def _record(self, index_url: str) -> dict[str, object]:
         cell = self.cell
         return {
             "format": RECORD_FORMAT,
@@ -78,5 +77,5 @@ class Payload:
         }
 
 
-def _described(file: Path) -> dict[str, Any]:
+def _described(file: Path) -> dict[str, object]:
     return {"file": file.name, "size": file.stat().st_size, "sha256": seal.sha256(file)}

@@ -68,6 +68,7 @@ def _conditions(*files: bytes) -> list[str] | None:
     return [match[0] for match in _CONDITION.finditer(text)]
 
 
+@cache
 def _holds(condition: str, sm: int) -> bool:
     return any(
         _OPERATORS[sign](10 * sm // int(divisor or 1), int(number))

@@ -3,8 +3,8 @@
 import json
 import subprocess
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import TypedDict
 
 from stylegan_factory import project
 from stylegan_factory.errors import ReleaseRefused
@@ -20,7 +20,14 @@ RUNNERS = {
 MOST_JOBS = 256  # GitHub's limit for one matrix
 
 
-def fan_out(cells: Sequence[Mapping[str, Any]]) -> dict[str, str]:
+class PlannedCell(TypedDict):
+    identifier: str
+    platform: str
+    torch: str | None
+    cuda: str | None
+
+
+def fan_out(cells: Sequence[PlannedCell]) -> dict[str, str]:
     """The workflow's outputs: a build job per CUDA version, the universal job's cells, and a
     verify job per torch minor and platform. Each job's `only` is the value for that option."""
     build: dict[str, list[str]] = defaultdict(list)

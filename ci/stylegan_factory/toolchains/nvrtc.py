@@ -14,7 +14,7 @@ from stylegan_factory.toolchains.download import Toolchain
 INSTALLED_VARIABLE = "STYLEGAN_FACTORY_IMAGE_CUDA"
 ASSEMBLES_FROM = (11, 5)  # Earlier releases pass no option on to ptxas.
 # Given no function at all, NVRTC 12.1 puts the process's ID into the names of its own symbols.
-_NO_KERNELS = {"none.cu": b"__device__ void none() {}"}
+NO_KERNELS = {"none.cu": b"__device__ void none() {}"}
 
 
 def toolchain(cuda: str) -> Toolchain:
@@ -81,7 +81,7 @@ class Nvrtc:
         The program has no kernels, and the file is a further input of that ptxas.
         """
         with contextlib.chdir(ptx.parent):  # NVRTC would split a path at its spaces and commas.
-            cubin, _ = self.compile("none.cu", _NO_KERNELS, arch, [f"--ptxas-options={ptx.name}"])
+            cubin, _ = self.compile("none.cu", NO_KERNELS, arch, [f"--ptxas-options={ptx.name}"])
         return cubin
 
     def _get(self, program: ctypes.c_void_p, what: str) -> bytes:

@@ -5,7 +5,7 @@ import random as python_random
 import pytest
 import spellings
 import torch
-from forks_kit import checked, random
+from forks_kit import checked, random, served
 from torch.nn import functional as F
 
 
@@ -55,8 +55,6 @@ def test_a_learnt_filter_keeps_its_gradient():
 
 
 def test_a_filter_may_be_refreshed_before_backward():
-    from forks_kit import served
-
     call, reasons = served(spellings.fir_by_assignment)
     x, f = random(1, 1, 4, 4), torch.ones(1, 1, dtype=torch.float64)
     y = call(x, f, 1, 1, [0] * 4)
@@ -93,7 +91,7 @@ def resize(x, options):
     return F.interpolate(x, **options)
 
 
-@pytest.mark.parametrize("shape", [(1, 2, 1, 1), (2, 3, 4, 6), (1, 1, 5, 4)])
+@pytest.mark.parametrize("shape", [(1, 4, 1, 1), (2, 3, 4, 6), (1, 4, 5, 4)])
 @pytest.mark.parametrize("factor", [2, 0.5, 2.1, 0.55, (2, 1)])
 def test_only_true_doubling_and_halving_are_rewritten(shape, factor, device):
     for mode, corners in ("bilinear", False), ("bilinear", True), ("bicubic", False):
@@ -111,3 +109,46 @@ def equalised(x, w, b):
 def test_the_gains_of_a_linear_layer_are_folded(grad):
     kinds = checked(equalised, random(2, 3, grad=grad), random(4, 3), random(4))
     assert kinds.count("product") == (3 if grad else 0)
+
+
+def styles_of(latents, weights, biases, pick):
+    pairs = enumerate(zip(weights, biases))
+    return [F.linear(pick(latents, k), w * (k + 1), b / 3).tanh() for k, (w, b) in pairs]
+
+
+def generate(*operands):
+    return torch.cat(styles_of(*operands), 1)
+
+
+PICKS = {
+    "a row each": (lambda latents, k: latents[:, k], True),
+    "one for all": (lambda latents, k: latents[:, :1].repeat(1, 5, 1)[:, k], True),
+    "reversed images": (lambda latents, k: latents.flip(0)[:, 4 - k], True),
+    "a column each": (lambda latents, k: latents[:, :3, k % 3], False),
+    "across rows": (lambda latents, k: latents.flatten(1)[:, k + 1 : k + 4], False),
+}
+
+
+@pytest.mark.parametrize("name", PICKS)
+@pytest.mark.parametrize("batch", [1, 2])
+def test_the_styles_of_all_layers_are_one_product(name, batch, device):
+    pick, is_joined = PICKS[name]
+    weights = [random(size, 3, device=device) for size in (2, 3, 1, 3, 4)]
+    biases = [random(len(each), device=device) for each in weights]
+    operands = random(batch, 5, 3, device=device), weights, biases, pick
+    assert checked(generate, *operands).count("product") == (0 if is_joined else 5)
+    # A loss on some of these results must leave the other weights without a gradient.
+    assert checked(styles_of, *operands).count("product") == 5
+
+
+def narrow_block(x, w, b):
+    y = F.leaky_relu_(F.conv2d(x, w, b, padding=1), 0.2)
+    return y.clone() * 2 + F.conv2d(x, w[:, :, :1, :1] * 0.5), y.clone(), x.clone()
+
+
+def test_a_narrow_convolution_without_styles_is_fused_where_no_gradient_is_needed(device):
+    x, w, b = (random(*shape, device=device) for shape in ((2, 3, 4, 4), (5, 3, 3, 3), (5,)))
+    assert "fused" not in checked(narrow_block, x, w, b)
+    with torch.no_grad():
+        assert checked(narrow_block, x, w, b).count("fused") == 2
+        assert served(narrow_block)[0](x, w, b)[2].data_ptr() != x.data_ptr()

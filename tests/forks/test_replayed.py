@@ -38,7 +38,7 @@ def test_a_replay_follows_what_only_the_trace_has_read(device, monkeypatch, requ
     graphs = graphs_kit.watch(device, monkeypatch)
     request.addfinalizer(plans.forget)
     network = graphed(Network().to(device))
-    x, latent = random(1, 3, 2, 2, device=device), random(1, 5, device=device)
+    x, latent = random(2, 3, 2, 2, device=device), random(2, 5, device=device)
     for gain in 2.0, 7.0:
         monkeypatch.setattr(habits, "GAIN", gain)
         before = graphs.replays

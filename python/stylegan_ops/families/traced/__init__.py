@@ -8,7 +8,7 @@ For each kind of call, a function is traced once, rewritten, and kept as a progr
     tensors, operations, movements, operators
                             torch's calls and ours, as nodes of a `graph`
     indices, factors        normal forms: where each element comes from, and of what it is a product
-    resampling, activations, convolutions, matrices
+    resampling, activations, convolutions, modulation, matrices
                             find our operators in those forms
     writing, program        the guards and the rewritten calls, as Python
     calls, modes            choose a program for each call

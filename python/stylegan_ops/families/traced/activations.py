@@ -2,8 +2,6 @@
 
 from typing import Optional, Tuple
 
-from torch import Tensor
-
 from ...ops import bias_act
 from . import movements, operations, operators
 from .graph import Graph, Node
@@ -55,15 +53,6 @@ def _biased(node: Node) -> Optional[Tuple[Node, Node, int]]:
         if (x.shape, x.dtype) == (node.shape, node.dtype) and len(axes) == 1 and b.shape != x.shape:
             return x, movements.reshaped(b, [sizes[axes[0]]]), axes[0]
     return None
-
-
-def drop_copies(graph: Graph) -> None:
-    """A rebound operator copies its result for a caller that may change it. A program does not."""
-    for node in graph.nodes:
-        original = node.inputs[0] if node.function is Tensor.clone else None
-        if original and saves_result(original) and graph.sole_user(original) is node:
-            node.become(original)
-            node.is_newly_saved = True
 
 
 def rewrite(graph: Graph) -> bool:

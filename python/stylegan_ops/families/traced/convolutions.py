@@ -1,103 +1,36 @@
 """Finds the modulated convolution in a graph, with its blur and its epilogue.
 
-From a convolution, the weight and the images are taken apart into factors. Each factor's role
-follows from the loops that it depends on. Then the calls that follow are taken in one by one, for
-as long as each is something that the operator can do and nothing else needs the tensor before it.
+From a convolution, the weight and the images are taken apart into factors. Then the calls that
+follow are taken in one by one, for as long as each is something that the operator can do and
+nothing else needs the tensor before it.
 """
 
-import math
-from collections import Counter
-from typing import List, NamedTuple, Optional, Sequence, Tuple
+from typing import List, Optional, Tuple
 
+import torch
 from torch import Tensor
 
 from ...ops import filters, modulated_conv2d
-from ...ops.modulated_conv2d.spec import EPSILON, Operands, Options
-from . import activations, factors, indices, movements, operations, operators
-from .constants import constant
+from ...ops.modulated_conv2d.spec import Operands, Options
+from . import activations, factors, indices, modulation, movements, operations, operators
 from .factors import Factor, Factors
 from .graph import Graph, Node, count
 from .indices import Access
 from .meanings import Activation
+from .modulation import (
+    IMAGE,
+    INPUT,
+    OF_STYLES,
+    OUTPUT,
+    Demodulation,
+    X,
+    Y,
+    access_in,
+    demodulation_by,
+)
 
-# The loops. In a tensor of images, the last two run over rows and columns rather than taps.
-IMAGE, OUTPUT, INPUT, Y, X = range(5)
-_OF_WEIGHT, _OF_STYLES = (OUTPUT, INPUT, Y, X), (IMAGE, INPUT)
-
-FUSES_PLAIN = False
-
-
-def _access(sizes: Sequence[int], order: Sequence[int]) -> Access:
-    """Five loops, of which these run over a tensor in this order."""
-    strides = dict(zip(order, indices.strides_of([sizes[loop] for loop in order])))
-    return indices.strided(sizes, [strides.get(loop, 0) for loop in range(len(sizes))])
-
-
-class _Demodulation(NamedTuple):
-    """`rsqrt(coefficient * sum(product of the factors ** 2) + epsilon)`"""
-
-    covered: List[Factor]
-    coefficient: float
-    epsilon: float
-
-
-def _summands(
-    total: Node, access: Access, sizes: Sequence[int], order: Sequence[int]
-) -> Optional[Factors]:
-    """What a sum adds up, if it runs over the input channels and the taps in this order."""
-    (x,), (axes, coefficient) = total.inputs, total.details
-    terms = count(sizes[loop] for loop in order)
-    if count(x.shape) != count(total.shape) * terms:
-        return None
-    inner = _access(sizes, order).vectors
-    vectors = [[k * terms + j for k, j in zip(*pair)] for pair in zip(access.vectors, inner)]
-    to_last = [axis for axis in range(len(x.shape)) if axis not in axes] + axes
-    summands = movements.permute(x, to_last)
-    found = factors.of(summands, access._replace(vectors=tuple(vectors)), total.dtype)
-    return found and found._replace(coefficient=found.coefficient * coefficient)
-
-
-def _demodulation(
-    factor: Factor, others: List[Factor], sizes: Sequence[int]
-) -> Optional[_Demodulation]:
-    """Whether a factor is the inverse norm of the product of some of the others."""
-    root = factor.node
-    if root.kind != "root" or root.details != (0.5 if factor.is_divisor else -0.5):
-        return None
-    if not factor.loops() <= {IMAGE, OUTPUT} or min(factor.strides) < 0:
-        return None
-    *_, (shift, access) = indices.sources(root.inputs[0], indices.strided(sizes, factor.strides))
-    if shift.kind != "shift" or shift.details <= 0:
-        return None
-    *_, (total, access) = indices.sources(shift.inputs[0], access)
-    if total.kind != "sum" or any(access.holes):
-        return None
-    for order in (INPUT, Y, X), (Y, X, INPUT):
-        found = _summands(total, access, sizes, order)
-        squares = Counter(found.tensors if found else ())
-        covered = Counter({each: times // 2 for each, times in squares.items()})
-        is_norm = found and found.coefficient > 0 and covered + covered == squares
-        has_styles = any(each.loops() <= {*_OF_STYLES} for each in covered)
-        if found and is_norm and has_styles and not covered - Counter(others):
-            return _Demodulation(list(covered.elements()), found.coefficient, shift.details)
-    return None
-
-
-def _before_normalizing(
-    tensors: List[Factor], sizes: Sequence[int], order: Sequence[int]
-) -> Optional[List[Factor]]:
-    """The other factors, if one divides by their largest magnitude along these loops."""
-    for divisor in tensors:
-        if (
-            divisor.is_divisor
-            and divisor.node.kind == "largest"
-            and divisor.loops().isdisjoint(order)
-        ):
-            others = [each for each in tensors if each != divisor]
-            found = _summands(divisor.node, indices.strided(sizes, divisor.strides), sizes, order)
-            if found == Factors(1.0, others) and len(tensors) == 2:
-                return others
-    return None
+# A convolution without styles gains only where our own kernels serve it: with few channels.
+_FEW_CHANNELS, _THIN_CHANNELS = 64, 4
 
 
 class _Layer:
@@ -114,7 +47,7 @@ class _Layer:
         self._coefficient = 1.0
         self._factors: List[Factor] = []
         self._is_flipped = False
-        self._demodulation: Optional[_Demodulation] = None
+        self._demodulation: Optional[Demodulation] = None
         self._blur: Optional[Node] = None
         self._b: Optional[Node] = None
         self._noise: Optional[Node] = None
@@ -127,7 +60,7 @@ class _Layer:
         conv = self._conv
         channels = (INPUT, OUTPUT) if self._is_up else (OUTPUT, INPUT)
         order = [IMAGE] * (conv.details.groups > 1) + [*channels, Y, X]
-        found = factors.of(conv.inputs[1], _access(self._sizes, order), conv.dtype)
+        found = factors.of(conv.inputs[1], access_in(self._sizes, order), conv.dtype)
         upright = found and factors.unflipped(found.tensors, (Y, X))
         if found and upright:
             self._coefficient, (self._factors, self._is_flipped) = found.coefficient, upright
@@ -148,13 +81,13 @@ class _Layer:
             x = indices.before_reshapes(self._x)
         if x.kind != "product" or x.details != (1.0, (1, 1)):
             return
-        access = _access((self._images, 1, *self._x.shape[1:]), (IMAGE, INPUT, Y, X))
+        access = access_in((self._images, 1, *self._x.shape[1:]), (IMAGE, INPUT, Y, X))
         for images, styles in x.inputs, x.inputs[::-1]:
             if (images.shape, images.dtype) != (x.shape, x.dtype) or styles.shape == x.shape:
                 continue
             found = factors.of(styles, indices.into_operand(x, styles, access), x.dtype)
             if found and all(
-                f.loops() <= {*_OF_STYLES} and min(f.strides) >= 0 for f in found.tensors
+                f.loops() <= {*OF_STYLES} and min(f.strides) >= 0 for f in found.tensors
             ):
                 self._x = movements.reshaped(images, self._x.shape)
                 self._saves_x = styles.requires_grad
@@ -166,7 +99,7 @@ class _Layer:
         for factor in sorted(self._factors, key=lambda each: -each.node.number):
             others = list(self._factors)
             others.remove(factor)
-            self._demodulation = _demodulation(factor, others, self._sizes)
+            self._demodulation = demodulation_by(factor, others, self._sizes)
             if self._demodulation is not None:
                 self._factors = others
                 return
@@ -175,7 +108,7 @@ class _Layer:
         return (self._images, self._outputs, 1, *self._result_size)
 
     def _access_to(self, node: Node, operand: Node) -> Optional[Access]:
-        return indices.into_operand(node, operand, _access(self._sizes_of_result(), range(5)))
+        return indices.into_operand(node, operand, access_in(self._sizes_of_result(), range(5)))
 
     def _take_addend(self, addend: Node, access: Optional[Access]) -> bool:
         sizes = self._sizes_of_result()
@@ -202,7 +135,7 @@ class _Layer:
         if len(self._conv.inputs) == 2:
             return True
         order = [IMAGE] * (self._conv.details.groups > 1) + [OUTPUT]
-        return self._take_addend(self._conv.inputs[2], _access(self._sizes_of_result(), order))
+        return self._take_addend(self._conv.inputs[2], access_in(self._sizes_of_result(), order))
 
     def _take_product(self, node: Node) -> bool:
         scale = activations.scale_of(node)
@@ -218,7 +151,7 @@ class _Layer:
             return False
         factor = found.tensors[0]
         factor = factor._replace(is_divisor=factor.is_divisor != (exponent < 0))
-        self._demodulation = _demodulation(factor, self._factors, self._sizes)
+        self._demodulation = demodulation_by(factor, self._factors, self._sizes)
         if self._demodulation is not None:
             self._coefficient *= found.coefficient**exponent
         return self._demodulation is not None
@@ -303,58 +236,31 @@ class _Layer:
             (f,) = f.inputs
         return movements.flip(f, list(range(len(f.shape)))) if self._blur.details.flip_filter else f
 
-    def as_operator(self) -> Optional[Node]:
-        demodulation, sizes = self._demodulation, self._sizes
-        inside = self._factors if demodulation is None else demodulation.covered
-        outside = list((Counter(self._factors) - Counter(inside)).elements())
-        styles = [each for each in inside if each.loops() <= {*_OF_STYLES}]
-        weights = [each for each in inside if each not in styles]
-        if not weights and styles:  # A 1x1 convolution to one channel.
-            weights = [min(styles, key=lambda each: (IMAGE in each.loops(), each.node.number))]
-            styles.remove(weights[0])
-        if not weights or any(IMAGE in each.loops() for each in weights):
-            return None
-        if any(each.node.requires_grad and self.last.requires_grad for each in outside):
-            return None  # The operator gives its input gain no gradient.
-        if not all(each.loops() <= {*_OF_STYLES} for each in outside):
-            return None
-        if not styles and (demodulation or self._conv.details.groups > 1 or not FUSES_PLAIN):
-            return None
-        # The operator makes up for the zeros that it inserts.
-        weight_gain = self._coefficient / (self._stride**2 if self._is_up else 1)
-        input_gain = normalize = None
-        if demodulation is not None:
-            # Another epsilon comes to the same as another gain of the weight.
-            gain = weight_gain / math.sqrt(demodulation.coefficient)
-            weight_gain = math.sqrt(demodulation.coefficient * EPSILON / demodulation.epsilon)
-            raw_weights = _before_normalizing(weights, sizes, (INPUT, Y, X))
-            raw_styles = _before_normalizing(styles, sizes, (INPUT,))
-            if raw_weights and raw_styles:  # As StyleGAN2 does in float16.
-                weights, styles, normalize = raw_weights, raw_styles, "max"
-                weight_gain *= math.sqrt(count(sizes[INPUT:]))
-            is_one = math.isclose(gain, 1, rel_tol=1e-15)
-            if outside:
-                input_gain = factors.multiplied(outside, _OF_STYLES, sizes)
-                input_gain = input_gain if is_one else operations.mul(input_gain, gain)
-            elif not is_one:
-                input_gain = constant(gain, self._conv)
-        operands = (
-            self._images_operand(),
-            factors.multiplied(weights, _OF_WEIGHT, sizes),
-            factors.multiplied(styles, _OF_STYLES, sizes) if styles else None,
-            self._b,
-            self._noise,
-            input_gain,
-            self._noise_gain,
-            self._filter(),
-        )
+    def as_operator(self, needs_styles: bool) -> Optional[Node]:
         up, down = (self._stride, 1) if self._is_up else (1, self._stride)
-        flip_weight = self._is_flipped == self._is_up
-        options = Options(
-            bool(demodulation), normalize, weight_gain, up, down, self._padding(), flip_weight
+        # The operator makes up for the zeros that it inserts.
+        product = Factors(self._coefficient / up**2, self._factors)
+        found = modulation.of(product, self._demodulation, self._sizes, self._conv)
+        if found is None or (needs_styles and found.styles is None):
+            return None
+        operands = (
+            *(self._images_operand(), found.weight, found.styles, self._b),
+            *(self._noise, found.input_gain, self._noise_gain, self._filter()),
         )
-        options = options._replace(
-            **{k: v for k, v in self._activation._asdict().items() if k != "dim"}
+        _, act, alpha, gain, clamp, _, nvlabs_numerics = self._activation
+        options = Options(
+            demodulate=self._demodulation is not None,
+            normalize=found.normalize,
+            weight_gain=found.weight_gain,
+            up=up,
+            down=down,
+            padding=self._padding(),
+            flip_weight=self._is_flipped == self._is_up,
+            act=act,
+            alpha=alpha,
+            gain=gain,
+            clamp=clamp,
+            nvlabs_numerics=nvlabs_numerics,
         )
 
         def modulate(*tensors: Tensor) -> Tensor:
@@ -362,8 +268,9 @@ class _Layer:
 
         shape = (self._images, self._outputs, *self._result_size)
         inputs = list(filter(None, operands))
-        node = Node("modulated", shape, inputs, options, self._x.dtype).made_by(modulate, *operands)
-        is_linear = options.act == "linear" and options.clamp is None
+        kind = "modulated" if found.styles else "fused"
+        node = Node(kind, shape, inputs, options, self._x.dtype).made_by(modulate, *operands)
+        is_linear = act == "linear" and clamp is None
         node.is_newly_saved = not (is_linear or activations.saves_result(self.last))
         return node if shape == self.last.shape else movements.reshape(node, self.last.shape)
 
@@ -372,6 +279,14 @@ def _suits(conv: Node) -> bool:
     is_transposed, (stride, other_stride), _, groups = conv.details
     is_batched = groups == 1 or conv.shape[0] == 1
     return is_batched and stride == other_stride and stride in ((2,) if is_transposed else (1, 2))
+
+
+def _gains_without_styles(conv: Node) -> bool:
+    outputs, inputs, *taps = conv.inputs[1].shape
+    is_narrow = taps == [3, 3] and max(outputs, inputs) <= _FEW_CHANNELS
+    is_thin = taps == [1, 1] and min(outputs, inputs) <= _THIN_CHANNELS
+    is_plain = conv.details.stride == (1, 1) and conv.details.groups == 1
+    return (is_narrow or is_thin) and is_plain and not torch.is_grad_enabled()
 
 
 def rewrite(graph: Graph) -> bool:
@@ -383,7 +298,7 @@ def rewrite(graph: Graph) -> bool:
         layer.take_images()
         layer.take_demodulation()
         layer.take_epilogue()
-        ours = layer.as_operator()
+        ours = layer.as_operator(needs_styles=not _gains_without_styles(conv))
         if ours is not None:
             layer.last.become(ours)
             has_changed = True

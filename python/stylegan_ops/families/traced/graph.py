@@ -43,7 +43,7 @@ class Node:
     largest      the largest magnitude along some axes; details: as for a sum
     clamp        details: the limit on both sides
     convolution, resampling, activation: see `meanings`
-    bilinear, matrices, empty, zeros, random, modulated, other: see where they are made
+    bilinear, matrices, empty, zeros, random, modulated, fused, other: see where they are made
     """
 
     def __init__(

@@ -56,6 +56,11 @@ def contiguous(input: Node, memory_format: torch.memory_format = torch.contiguou
     return _moved(input, input.shape).made_by(Tensor.contiguous, input, memory_format=memory_format)
 
 
+def same(x: Node) -> Node:
+    """For rewrites: x under another node."""
+    return _moved(x, x.shape).made_by(lambda tensor: tensor, x)
+
+
 def flatten(input: Node, start_dim: int = 0, end_dim: int = -1) -> Node:
     first, last = (axis_of(dim, len(input.shape)) for dim in (start_dim, end_dim))
     return reshape(input, *input.shape[:first], -1, *input.shape[last + 1 :])

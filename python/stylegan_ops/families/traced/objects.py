@@ -13,6 +13,7 @@ from .graph import Refusal, Value, require
 from .values import Guards, Opaque, Outside, is_ours
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
+_REGISTRIES = "_parameters", "_buffers", "_modules"
 _DICTS = (dict, collections.OrderedDict)
 _SEQUENCES = (torch.nn.Sequential, torch.nn.ModuleList)
 
@@ -100,6 +101,10 @@ class Objects:
             return self._bound(found, value, None)
         return self._of_instance(owner, name)
 
+    def _dict_of(self, owner: Outside) -> str:
+        """An item of it takes a third of the time of a module's attribute."""
+        return self._guards.variable(f"{owner.name}.__dict__")
+
     def _of_instance(self, owner: Outside, name: str) -> Value:
         value, guards = owner.value, self._guards
         kind = type(value)
@@ -109,23 +114,25 @@ class Objects:
         )
         if name == "__class__":
             return guards.pinned(kind)
-        found = _in_classes(kind.__mro__, name)
-        variables = vars(value) if kind.__dictoffset__ else {}
-        is_computed = hasattr(type(found), "__set__")
-        if isinstance(found, MemberDescriptorType) or (name in variables and not is_computed):
+        found = self.member(kind, name)
+        if isinstance(found, MemberDescriptorType):
             return guards.read(f"{owner.name}.{name}", getattr(value, name))
+        variables = vars(value) if kind.__dictoffset__ else {}
+        if name in variables and not hasattr(type(found), "__set__"):
+            return guards.read(f"{self._dict_of(owner)}[{name!r}]", variables[name])
         if kind.__dictoffset__:
-            guards.require(f"{name!r} not in {owner.name}.__dict__")
-        if self.member(kind, name) is not MISSING:
+            guards.require(f"{name!r} not in {self._dict_of(owner)}")
+        if found is not MISSING:
             if isinstance(value, dict) and libraries.is_compiled(found):
                 return Method(name, owner)
             return self._bound(found, kind, owner)
         if isinstance(value, Module) and self.is_torchs(kind, "__getattr__"):
-            for table in "_parameters", "_buffers", "_modules":
-                if name in variables[table]:
-                    return guards.read(f"{owner.name}.{table}[{name!r}]", variables[table][name])
-            for table in "_parameters", "_buffers", "_modules":
-                guards.require(f"{name!r} not in {owner.name}.{table}")
+            tables = {f"{self._dict_of(owner)}[{key!r}]": variables[key] for key in _REGISTRIES}
+            for expression, table in tables.items():
+                if name in table:
+                    return guards.read(f"{expression}[{name!r}]", table[name])
+            for expression in tables:
+                guards.require(f"{name!r} not in {expression}")
         elif self.member(kind, "__getattr__") is not MISSING:
             return self._call(self.attribute(owner, "__getattr__"), [name], {})
         raise Absent(f"it reads {name}, which its {kind.__name__} lacks")
@@ -142,16 +149,13 @@ class Objects:
         kind, guards = type(layer.value), self._guards
         is_usual = self.is_torchs(kind, "__call__") and self.is_torchs(kind, "_call_impl")
         require(is_usual, f"a call of {kind.__name__} has been changed")
-        tables = {f"{layer.name}.{key}": vars(layer.value).get(key) for key in _HOOKS}
+        variables, own = vars(layer.value), self._dict_of(layer)
+        tables = {f"{own}[{key!r}]": variables[key] for key in _HOOKS if key in variables}
+        tables[f"{own}.get('_compiled_call_impl')"] = variables.get("_compiled_call_impl")
         tables.update({guards.constant(each): each for each in GLOBAL_HOOKS})
-        if hasattr(kind, "_compiled_call_impl"):
-            tables[f"{layer.name}._compiled_call_impl"] = layer.value._compiled_call_impl
         for expression, hooks in tables.items():
-            if hooks:
-                guards.require(expression)
-                raise Refusal(f"its {kind.__name__} has a hook")
-            if hooks is not None or expression.endswith("_impl"):
-                guards.require(f"not {expression}")
+            guards.require(expression if hooks else f"not {expression}")
+            require(not hooks, f"its {kind.__name__} has a hook")
         return self.attribute(layer, "forward")
 
     def _is_dict(self, owner: Outside, *methods: str) -> bool:
@@ -186,13 +190,13 @@ class Objects:
         methods = "__iter__", "__getitem__", "__len__"
         is_usual = issubclass(kind, _SEQUENCES) and all(self.is_torchs(kind, m) for m in methods)
         require(is_usual, f"it goes through a {kind.__name__}")
-        modules = owner.value._modules
-        guards.require(f"tuple({owner.name}._modules) == {tuple(modules)!r}")
+        modules, table = owner.value._modules, guards.variable(f"{owner.name}._modules")
+        guards.require(f"tuple({table}) == {tuple(modules)!r}")
         is_in_order = list(modules) == [str(k) for k in range(len(modules))]
         require(
             is_in_order or issubclass(kind, torch.nn.Sequential), "its list of modules has gaps"
         )
-        return [guards.read(f"{owner.name}._modules[{k!r}]", each) for k, each in modules.items()]
+        return [guards.read(f"{table}[{k!r}]", each) for k, each in modules.items()]
 
     def truth(self, owner: Outside) -> bool:
         kind = type(owner.value)

@@ -12,6 +12,7 @@ from typing import Callable, Dict, Optional, Sequence
 import torch
 from torch import Tensor
 
+from ...ops import torch_internals as internals
 from . import movements
 from .graph import Graph, Node, Shape, Value, count, require
 from .meanings import Activation, Convolution, Pair, Product
@@ -241,6 +242,10 @@ def randn_like(input: Node) -> Node:
 def normal_(input: Node, mean: float = 0, std: float = 1) -> Node:
     require(input.kind == "empty", "it refills a tensor")
     node = _elementwise("random", [input])
+    if (mean, std) == (0, 1):  # The same numbers in one call.
+        return node.made_by(
+            internals.find("_C._VariableFunctions.randn"), *input.args, **input.kwargs
+        )
     return node.made_by(Tensor.normal_, input, _number(mean), _number(std))
 
 

@@ -13,6 +13,7 @@ from .meanings import Resampling
 
 _MOST_TAPS = 12 * 12  # torch's convolution is the better one for a larger filter.
 _CHANNEL, _TAP_Y, _TAP_X = range(3)
+_FEWEST_PLANES = 4  # For one RGB image, torch's single call is the faster.
 _BILINEAR_TAPS = 0.25, 0.75, 0.75, 0.25
 
 
@@ -144,6 +145,7 @@ def rewrite_bilinear(graph: Graph) -> bool:
         node
         for node in graph.nodes
         if node.kind == "bilinear"
+        and count(node.shape[:2]) >= _FEWEST_PLANES
         and (node.device.type == "cuda" or node.dtype in (torch.float32, torch.float64))
     ]
     for node in found:

@@ -22,7 +22,19 @@ _FILLS = {"empty": "empty", "zeros": "zeros", "ones": "other", "randn": "random"
 # What autocast does to all other calls depends on the release and the device, but for wide tensors.
 _LOWERED = ("conv2d", "conv_transpose2d", "linear", "matmul", "mm", "addmm")
 _AS_GIVEN = (
-    *("mul", "add", "sub", "truediv", "neg", "leaky_relu", "clamp", "to", "type_as", "clone"),
+    *(
+        "mul",
+        "add",
+        "sub",
+        "truediv",
+        "neg",
+        "leaky_relu",
+        "clamp",
+        "to",
+        "type",
+        "type_as",
+        "clone",
+    ),
     *("float", "half", "double", "cuda", "new_empty", "new_zeros", "detach", "tanh", "sigmoid"),
 )
 _COMPILED_HOMES = internals.find("_C._VariableFunctions"), internals.find("_C._nn")
@@ -130,6 +142,10 @@ class Tensors:
             y if memory_format is torch.preserve_format else movements.contiguous(y, memory_format)
         )
 
+    def _of_type(self, x: Node, dtype: Value) -> Node:
+        require(isinstance(dtype, torch.dtype), "it converts a tensor in an unusual way")
+        return self._to(x, dtype)
+
     def _rule(self, name: str) -> Optional[Callable[..., Value]]:
         """Besides `operations.RULES`, those that depend on torch's defaults."""
         if name in _FILLS:
@@ -140,6 +156,8 @@ class Tensors:
             return lambda x: self._to(x, _DTYPES[name])
         if name == "type_as":
             return lambda x, other: self._to(x, other)
+        if name == "type":
+            return self._of_type
         if name == "cuda":
             return lambda x, device="cuda": self._to(x, device)
         return self._to if name == "to" else operations.RULES.get(name)

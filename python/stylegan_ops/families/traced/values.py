@@ -109,6 +109,7 @@ class Guards:
         self.constants: Dict[str, object] = {}
         self._of_call = set(arguments)
         self._conditions: Set[str] = set()
+        self._variables: Dict[str, str] = {}
         self._read: Dict[str, Value] = {}
 
     def constant(self, value: object) -> str:
@@ -124,14 +125,15 @@ class Guards:
             lines = self.shared_lines if self._is_shared(condition) else self.lines
             lines.append(f"if not ({condition}): return")
 
-    def _variable(self, expression: str) -> str:
-        name = f"v{len(self.lines)}"
-        self.lines.append(f"{name} = {expression}")
-        if self._is_shared(expression):
-            self.shared_lines.append(self.lines[-1])
-        else:
-            self._of_call.add(name)
-        return name
+    def variable(self, expression: str) -> str:
+        if expression not in self._variables:
+            name = self._variables[expression] = f"v{len(self._variables)}"
+            self.lines.append(f"{name} = {expression}")
+            if self._is_shared(expression):
+                self.shared_lines.append(self.lines[-1])
+            else:
+                self._of_call.add(name)
+        return self._variables[expression]
 
     def pinned(self, value: object) -> Outside:
         return Outside(value, self.constant(value), is_pinned=True)
@@ -157,7 +159,7 @@ class Guards:
             relation = "==" if kind is BuiltinFunctionType else "is"
             self.require(f"{expression} {relation} {self.constant(value)}")
             return self.fixed(value)
-        name = expression if expression.isidentifier() else self._variable(expression)
+        name = expression if expression.isidentifier() else self.variable(expression)
         self.require(f"type({name}) is {self.constant(kind)}")
         if _is_data(value):
             require(value == value, "it is given NaN")

@@ -6,14 +6,13 @@ from typing import Dict, List, Sequence
 import torch
 
 from ...reads import snapshot
-from . import activations, convolutions, matrices, operations, replaced, resampling
+from . import activations, convolutions, matrices, movements, operations, replaced, resampling
 from .graph import Graph, Node, Refusal, Value, require
 from .interpreter import Interpreter
 from .program import Program
 from .values import Borrowed, Guards, Opaque, Outside, Symbol
 
 _FILE = "<stylegan_ops.families.traced>"
-_OF_OPERATORS = ("modulated", "resampling")
 
 
 class _Writer:
@@ -87,18 +86,31 @@ def _keep_editable(results: Sequence[Node]) -> None:
             node.become(operations.cloned(saved))
 
 
+def _drop_copies(graph: Graph) -> None:
+    """A copy protects a tensor from changes in place, and a program makes none."""
+    for node in graph.nodes:
+        source = node.inputs[0] if node.function is torch.Tensor.clone else None
+        if source is None or graph.is_shared(source):
+            continue
+        if activations.saves_result(source) and graph.sole_user(source) is node:
+            node.become(source)  # A rebound operator's copy. `_keep_editable` may put it back.
+            node.is_newly_saved = True
+        elif not graph.is_shared(node):
+            node.become(movements.same(source))
+
+
 def _rewritten(results: Sequence[Node], needs_convolution: bool) -> Graph:
-    activations.drop_copies(Graph(results))
-    rewrites = resampling.rewrite_filters, activations.rewrite, convolutions.rewrite
+    _drop_copies(Graph(results))
+    rewrites = [resampling.rewrite_filters, activations.rewrite, convolutions.rewrite]
+    rewrites += [resampling.rewrite_bilinear, matrices.join, matrices.fold_gains]
     has_gained = [rewrite(Graph(results)) for rewrite in rewrites]
-    require(has_gained[-1] or not needs_convolution, "it has no modulated convolution")
-    graph = Graph(results)
-    has_gained.append(resampling.rewrite_bilinear(graph))
-    uses_ours = any(node.kind in _OF_OPERATORS or activations.is_ours(node) for node in graph.nodes)
-    has_gained.append(matrices.rewrite(graph))
-    require(any(has_gained) or uses_ours, "it has nothing for our kernels")
     _keep_editable(results)
-    return Graph(results)
+    graph = Graph(results)
+    kinds = {node.kind for node in graph.nodes}
+    require("modulated" in kinds or not needs_convolution, "it has no modulated convolution")
+    uses_ours = "resampling" in kinds or any(map(activations.is_ours, graph.nodes))
+    require(any(has_gained) or uses_ours, "it has nothing for our kernels")
+    return graph
 
 
 def _function(

@@ -111,7 +111,7 @@ class Call(Work[_Plan]):
             raise NotCapturable("it returns a sparse tensor, or one on another device")
         if len(set(map(tensors.address, made)).difference(map(tensors.address, known))) < len(made):
             raise NotCapturable("it returns a view of an argument, a weight or another result")
-        if any(t.stride() != torch.empty_like(t, device="meta").stride() for t in made):
+        if any(t.stride() != torch.empty_like(t).stride() for t in made):
             raise NotCapturable("it returns a slice, whose strides a copy would not have")
         if any(tensor.requires_grad and tensor.is_leaf for tensor in made):
             raise NotCapturable("it returns a new leaf that requires grad")

@@ -126,11 +126,12 @@ class Graph:
                 results.extend(work())
 
         cuda.release_memory()  # A capture can neither use the allocator's cache nor empty it.
-        before = cuda.memory(device).reserved
+        before, self.pool.is_open = cuda.memory(device).reserved, False
         try:
             self._replay = cuda.capture(device, self.pool.handle, run)
         finally:
             self.pool.reserved += max(cuda.memory(device).reserved - before, 0)
+        self.pool.is_open = True
         self.saved.share()
         known = self.evidence.contents.tensors
         self.saved_contents = [t for t in known if tensors.address(t) in self.saved.addresses]

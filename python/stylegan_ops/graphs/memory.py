@@ -29,6 +29,8 @@ class Pool:
         self.place, self.activations = place, activations
         self.handle = cuda.new_pool()
         self.reserved = 0
+        #: Whether its last capture went well. torch can't be trusted with it after one that didn't.
+        self.is_open = False
         #: Held from copying a graph's arguments in until its results are copied out.
         self.lock = threading.RLock()
         #: Gives what keeps the pool from other graphs, or None.
@@ -52,7 +54,7 @@ def pool_for(place: cuda.Place, activations: Optional[int]) -> Pool:
         smaller, larger = sorted([pool.activations + _SMALL, activations + _SMALL])
         return larger / smaller
 
-    free = [pool for pool in list(_pools) if pool.place == place and pool.is_free()]
+    free = [p for p in list(_pools) if p.place == place and p.is_open and p.is_free()]
     best = min(free, key=ratio, default=None)
     return best if best is not None and ratio(best) <= _LIKE_SIZES else Pool(place, activations)
 

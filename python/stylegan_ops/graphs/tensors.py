@@ -54,9 +54,14 @@ def unexpanded(tensor: Tensor) -> Tensor:
     return tensor[tuple(slice(None) if stride else slice(1) for stride in tensor.stride())]
 
 
+def _suit_one_launch(tensors: Sequence[Tensor]) -> bool:
+    is_many = len(tensors) > _FEW and all(map(Tensor.numel, tensors))
+    return is_many and len({t.dtype for t in tensors}) == 1 and tensors[0].is_floating_point()
+
+
 def fill(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
     with torch.no_grad():
-        if _copy_all and len(targets) > _FEW:
+        if _copy_all and _suit_one_launch(targets):
             _copy_all(targets, sources)
         else:
             for target, source in zip(targets, sources):
@@ -66,6 +71,6 @@ def fill(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
 def copies(tensors: Sequence[Tensor]) -> List[Tensor]:
     """They have no history."""
     with torch.no_grad():
-        if len(tensors) > _FEW and all(map(Tensor.is_floating_point, tensors)):
+        if _suit_one_launch(tensors):
             return list(torch._foreach_mul(list(tensors), 1))
         return [tensor.clone() for tensor in tensors]

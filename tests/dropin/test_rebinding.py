@@ -289,4 +289,4 @@ def test_a_second_install_does_not_take_a_change_for_the_original():
 
     bias_act.functional = types.SimpleNamespace(leaky_relu=lambda x, alpha: x * 0)
     enter_layers()
-    assert not bias_act.bias_act(X, act="lrelu").any()
+    assert bias_act.bias_act(X, act="lrelu").abs().sum() == 0

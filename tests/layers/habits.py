@@ -177,7 +177,9 @@ if hasattr(getattr(torch, "overrides", None), "TorchFunctionMode"):
 
 
 def _weights_and_noise(network):
-    return [*network.parameters(), *(b for n, b in network.named_buffers() if "noise" in n)]
+    """Not the constant input: no layer reads it, and `repeat` of torch 1.6 keeps it."""
+    weights = [p for name, p in network.named_parameters() if name not in ("const", "input.input")]
+    return [*weights, *(b for n, b in network.named_buffers() if "noise" in n)]
 
 
 def step_in_place(network):

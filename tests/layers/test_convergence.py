@@ -1,5 +1,7 @@
 """Training from one seed, through R1 and path length, goes the same way with and without us."""
 
+import inspect
+
 import layers_kit as kit
 import pytest
 import torch
@@ -8,6 +10,7 @@ from torch.nn.functional import softplus
 from stylegan_ops.compat.nvlabs.conv2d_gradfix import no_weight_gradients
 
 STEPS = 12
+HAS_SET_TO_NONE = "set_to_none" in inspect.signature(torch.optim.SGD.zero_grad).parameters
 
 
 def gradient_of(total, source):
@@ -28,10 +31,10 @@ def train(G, D, device):
         return kit.latents(4, device, seed)
 
     def descend(network, loss):
-        for parameter in network.parameters():
-            # filtered_lrelu gives its bias no second derivative, like NVlabs' kernel, where
-            # plain PyTorch gives zeros. Momentum would tell the two apart.
-            parameter.grad = torch.zeros_like(parameter) if hasattr(network, "last") else None
+        # A second derivative of zeros, where another way gives none, moves a weight by momentum.
+        # filtered_lrelu gives its bias none, like NVlabs' kernel, and plain PyTorch gives zeros.
+        options = {"set_to_none": False} if hasattr(network, "last") and HAS_SET_TO_NONE else {}
+        optimisers[network].zero_grad(**options)
         loss.backward()
         optimisers[network].step()
         losses.append(loss.item())

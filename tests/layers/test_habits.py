@@ -133,7 +133,7 @@ silenced(ToRGB, ToRGB.forward)
         (kit.REPOSITORIES / "rosinality.py").read_text() + wrapping
     )
     network = kit.load("wrapped", folder=tmp_path).Synthesis()
-    assert not network(kit.latents(1)).any() and not network(kit.latents(2)).any()
+    assert [network(kit.latents(batch)).abs().sum().item() for batch in (1, 2)] == [0, 0]
 
 
 def test_stylegan3s_waves_may_reach_the_nyquist_frequency(device):

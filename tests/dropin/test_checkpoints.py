@@ -127,6 +127,9 @@ def test_torch_load(tmp_path):
     (tmp_path / "old.pth").write_bytes(saved({"w": torch.ones(2), "args": argparse.Namespace()}))
     assert torch.load("old.pth", "meta")["w"].is_meta
     assert torch.load(f=tmp_path / "old.pth")["w"].sum() == 2
+    (tmp_path / "old.pth").write_bytes(tar())
+    with open("old.pth", "rb") as file:
+        assert torch.load(file)["w"].tolist() == [3, 4]
     stream = io.BytesIO(saved(torch.ones(1)) + saved("second") + b"rest")
     assert (torch.load(stream), torch.load(stream), stream.read()) == (1, "second", b"rest")
     for other in (Runs(), torch.nn.ReLU(), argparse.Namespace(error=argparse.ArgumentTypeError())):

@@ -160,6 +160,8 @@ def is_unpickling(frame: FrameType) -> bool:
     """
     if _package(frame) == "pickle":
         return True
+    if _UNPICKLES.isdisjoint(frame.f_code.co_names):
+        return False
     names, line = set(), None
     starts = dict(dis.findlinestarts(frame.f_code))
     for each in dis.get_instructions(frame.f_code):

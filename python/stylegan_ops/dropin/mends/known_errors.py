@@ -20,7 +20,7 @@ CHOOSE_TORCH = "https://pytorch.org/get-started/locally/"
 class Occurrence(NamedTuple):
     message: str  # With that of the error's cause.
     traceback: str  # With the message, which holds the traceback of a rank or a worker.
-    variables: Dict[str, object]  # Those of the frames, of which the innermost wins.
+    variables: Dict[str, object]  # Those of the frame that raised it.
 
 
 def _has_any(texts: Sequence[str], whole: str) -> bool:
@@ -200,7 +200,7 @@ TABLE = {
     "old-format": KnownError(
         ["not in the zipfile format", "legacy .tar format"],
         "torch refuses checkpoints in a format from before torch 1.6",
-        f"from torch 2.16, leave `weights_only` out of the call; or, {_IF_TRUSTED}",
+        f"leave `weights_only` out of the call; or, {_IF_TRUSTED}",
     ),
     "refused-checkpoint": KnownError(
         ["Weights only load failed", "neither a tensor nor plain data"],
@@ -302,13 +302,11 @@ def _removed_name(message: str) -> Optional[str]:
 
 def _occurrence(error: BaseException) -> Occurrence:
     message, places = "", ""
-    variables: Dict[str, object] = {}
     for each in filter(None, (error, error.__cause__)):
         message += "".join(traceback.format_exception_only(type(each), each))
         places += "".join(traceback.format_tb(each.__traceback__))
-        for frame, _ in traceback.walk_tb(each.__traceback__):
-            variables.update(frame.f_locals)
-    return Occurrence(message, places + message, variables)
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    return Occurrence(message, places + message, dict(frames[-1].f_locals) if frames else {})
 
 
 def explain(error: BaseException) -> Optional[str]:

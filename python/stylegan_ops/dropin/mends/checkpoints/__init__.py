@@ -1,7 +1,7 @@
 """Lets `torch.load` read harmless checkpoints that it has come to refuse, with its protection on.
 
-torch 2.16 refuses every file in a format from before torch 1.6. Such a file is checked, rewritten
-in memory in today's format, and given to torch again, whose own restricted unpickler builds it.
+torch 2.16 refuses both formats from before torch 1.6, and torch 2.6 the older of them. Such a file
+is checked, rewritten in memory in today's format, and given again to torch's restricted unpickler.
 """
 
 import contextlib
@@ -16,7 +16,7 @@ from ... import patching
 from .. import lookups
 
 _MEND = "old-checkpoints"
-_REFUSES_THE_FORMAT = re.compile(r"Cannot use .*weights_only")
+_REFUSES_THE_FORMAT = re.compile(r"Cannot use .*(zipfile|\.tar)")
 
 
 @contextlib.contextmanager
@@ -33,13 +33,15 @@ def _load(original: Callable[..., object], f: object, *args: object, **kwargs: o
 
     try:
         return original(f, *args, **kwargs)
-    except pickle.UnpicklingError as refusal:
+    except (pickle.UnpicklingError, RuntimeError) as refusal:
         if not _REFUSES_THE_FORMAT.match(str(refusal)):
             raise
         from . import formats
 
         with _opened(f) as file:
             name = getattr(file, "name", "the file")
+            if isinstance(refusal, RuntimeError):  # An older torch has read into a tar archive.
+                file.seek(0)
             try:
                 convert = formats.converter(file)
             except formats.OtherKindError as error:  # The refusal is the same for any file.

@@ -63,3 +63,9 @@ def test_a_hand_written_convolution_is_not_given_up_for_an_unproved_one(tmp_path
     assert {each.refusal.partition(" (")[0] for each in programs} == {
         "it has no modulated convolution"
     }
+
+
+def test_what_holds_hand_written_layers_keeps_its_code():
+    module = kit.source_of(kit.generator("nvlabs2"))
+    assert id(module.SynthesisLayer.forward.__code__) in replaced.LAYERS
+    assert redirect_of(module.SynthesisNetwork.forward) is None

@@ -5,6 +5,7 @@ import re
 from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Tuple
 
 from .. import families, settings
+from ..families.traced.replaced import may_take_in
 from ..recognition import candidates, prediction, syntax
 from ..recognition.extensions import Verdict
 from ..recognition.prediction import Plan
@@ -42,7 +43,8 @@ class Module(NamedTuple):
         if "torch" not in self.text or not candidates.may_be_in(self.text):
             return plan
         tree, has_plugin = syntax.Source(self.text).tree, plan.verdict is not None
-        found = candidates.in_module(tree, settings.ops_only(), has_plugin)
+        whole = [t.partition(".")[0] for t in plan.rebound if "." in t and not may_take_in([t])]
+        found = candidates.in_module(tree, settings.ops_only(), has_plugin, whole)
         found = {name: reason for name, reason in found.items() if name not in plan.recognised}
         traced = [name for name, reason in found.items() if reason is None]
         refused = {name: reason for name, reason in found.items() if reason is not None}

@@ -19,6 +19,7 @@ from ..recognition.candidates import Evidence
 _DEEPEST_HELPER = 3
 
 _evidence: MutableMapping[type, Evidence] = weakref.WeakKeyDictionary()
+_holders_of_whole_layers: "weakref.WeakSet[type]" = weakref.WeakSet()
 _traced: Dict[FunctionType, Redirect] = {}
 # By module: its classes that are no candidates so far, each with the names that it uses.
 _undecided: Dict[str, MutableMapping[type, Set[str]]] = {}
@@ -48,11 +49,10 @@ def _names_in(code: CodeType) -> Set[str]:
     return names
 
 
-def _survey(kind: type) -> Tuple[Set[str], Evidence]:
-    """The names that a class's constructor, `forward` and their helpers use; and what follows
-    from the classes among those."""
-    members = vars(kind)
-    names, held = {kind.__name__}, [_evidence.get(base, Evidence.NONE) for base in kind.__bases__]
+def _survey(kind: type) -> Tuple[Set[str], List[type]]:
+    """The names that a class's constructor, `forward` and their helpers use, and the classes
+    among those."""
+    members, names, held = vars(kind), {kind.__name__}, []
     values = [members.get("__init__"), members.get("forward")]
     for _ in range(_DEEPEST_HELPER):
         functions, values = list(filter(None, map(_programs_function, values))), []
@@ -60,9 +60,18 @@ def _survey(kind: type) -> Tuple[Set[str], Evidence]:
             new = _names_in(original_of(function).__code__) - names
             names |= new
             values += (members.get(name, function.__globals__.get(name)) for name in new)
-        classes = [cast(type, each) for each in values if issubclass(type(each), type)]
-        held += (_evidence.get(each, Evidence.NONE).of_holder() for each in classes)
-    return names, max(held)
+        held += [cast(type, each) for each in values if issubclass(type(each), type)]
+    return names, [each for each in held if not issubclass(kind, each)]
+
+
+def _has_whole_layers(kind: type) -> bool:
+    """Whether it is, or holds, a hand-written layer that no trace would take in."""
+    from ..families.traced import replaced
+
+    forward = inspect.getattr_static(kind, "forward", None)
+    target = replaced.LAYERS.get(id(getattr(forward, "__code__", None)))
+    is_one = target is not None and not replaced.may_take_in([target])
+    return is_one or any(each in _holders_of_whole_layers for each in kind.__mro__)
 
 
 def attach(function: Optional[FunctionType], evidence: Evidence) -> None:
@@ -82,14 +91,19 @@ def attach(function: Optional[FunctionType], evidence: Evidence) -> None:
 
 def _consider(kind: type, at_least: Evidence = Evidence.NONE, left: Container[object] = ()) -> None:
     names, held = _survey(kind)
-    evidence = _evidence[kind] = max(candidates.of_class(names), held, at_least)
+    inherited = [_evidence.get(each, Evidence.NONE) for each in kind.__bases__]
+    inherited += [_evidence.get(each, Evidence.NONE).of_holder() for each in held]
+    evidence = _evidence[kind] = max(candidates.of_class(names), at_least, *inherited)
     undecided = _undecided.setdefault(kind.__module__, weakref.WeakKeyDictionary())
     if not evidence:
         undecided[kind] = names
         return
     undecided.pop(kind, None)
     forward = _programs_function(vars(kind).get("forward"))
-    attach(None if forward in left else forward, evidence)
+    if any(map(_has_whole_layers, held)):
+        _holders_of_whole_layers.add(kind)
+    elif forward not in left:
+        attach(forward, evidence)
     for holder, used in list(undecided.items()):
         if kind.__name__ in used and evidence.of_holder():
             _consider(holder, evidence.of_holder(), left)

@@ -6,7 +6,7 @@ The same rules serve a running program, and `doctor`, which reads the text.
 import ast
 import enum
 import re
-from typing import AbstractSet, Collection, Dict, Mapping, Optional, Set
+from typing import AbstractSet, Collection, Dict, Iterable, Mapping, Optional, Set
 
 _OPERATORS = "upfirdn_?2d|fused_?leaky_?relu|fused_bias_leakyrelu|(fused_)?bias_act"
 _STYLEGANS = re.compile(
@@ -102,8 +102,13 @@ def may_be_in(text: str) -> bool:
     return bool(_STYLEGANS.search(text)) or ("sqrt" in text and "conv" in text)
 
 
-def in_module(tree: ast.Module, ops_only: bool, has_plugin: bool) -> Dict[str, Optional[str]]:
-    """Each function or "Class.forward" that will be traced, and why that must fail, if it must."""
+def in_module(
+    tree: ast.Module, ops_only: bool, has_plugin: bool, whole_layers: Iterable[str]
+) -> Dict[str, Optional[str]]:
+    """Each function or "Class.forward" that will be traced, and why that must fail, if it must.
+
+    whole_layers  the classes that a family replaces, and whose holders are left alone
+    """
     found: Dict[str, Optional[str]] = {}
     functions = {each.name: each for each in tree.body if isinstance(each, ast.FunctionDef)}
     for name, function in () if has_plugin else functions.items():  # No trace enters a plugin.
@@ -111,13 +116,17 @@ def in_module(tree: ast.Module, ops_only: bool, has_plugin: bool) -> Dict[str, O
             found[name] = _first_refusal(function)
     classes = [] if ops_only else [each for each in tree.body if isinstance(each, ast.ClassDef)]
     evidence: Dict[str, Evidence] = {}
+    left = set(whole_layers)
     for kind in classes * 2:  # One may hold a later one.
         names = _names_in(kind)
         names = names.union(*(_names_in(functions[each]) for each in names & set(functions)))
         held = (evidence[each].of_holder() for each in names & set(evidence) - {kind.name})
         evidence[kind.name] = max([of_class({kind.name, *names}), *held])
+        if not left.isdisjoint(names):
+            left.add(kind.name)
+    for kind in classes:
         methods = {each.name: each for each in kind.body if isinstance(each, ast.FunctionDef)}
-        forward = methods.get("forward")
-        if evidence[kind.name] and forward and "backward" not in methods:
-            found[f"{kind.name}.forward"] = _first_refusal(forward)
+        is_layer = "forward" in methods and "backward" not in methods
+        if is_layer and evidence[kind.name] and kind.name not in left:
+            found[f"{kind.name}.forward"] = _first_refusal(methods["forward"])
     return found

@@ -14,8 +14,6 @@ from ... import settings
 
 Function = Callable[..., object]
 
-#: The reason of a function that holds hand-written layers. Those have their own rows.
-IN_PARTS = "its layers are replaced one by one"
 _REASONS_SHOWN = 3
 
 
@@ -80,7 +78,7 @@ def table() -> List[str]:
     for name, tally in sorted(_tallies.items()):
         reasons = [(reason, n) for reason, n in tally.most_common() if reason is not None]
         kept = sum(n for _, n in reasons)
-        if tally.keys() - {IN_PARTS}:
+        if tally:
             rows.append(f"{tally[None]:>9} {kept:>9}  {name}")
             rows += (f"{'':21}  {n}: {reason}" for reason, n in reasons[:_REASONS_SHOWN])
     heading = ["the calls of this run", f"{'ours':>9} {'not ours':>9}  function, and why not"]

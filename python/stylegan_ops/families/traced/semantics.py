@@ -183,7 +183,9 @@ class Semantics(abc.ABC):
             return self.call(guards.fixed(served.ours), passed, {})
         if id(code) in replaced.LAYERS:
             self.replaced_layers.append(replaced.LAYERS[id(code)])
-            require(replaced.may_take_in(self.replaced_layers), counts.IN_PARTS)
+            require(
+                replaced.may_take_in(self.replaced_layers), "its layers are replaced one by one"
+            )
         return self.run(function, variables)
 
     def _call_of_dict(self, owner: Outside, name: str, *args: Value) -> Value:

@@ -49,6 +49,11 @@ SGO_INLINE void load_if(i32 condition, uint4& into, const void* from) {
       : "r"(condition), "l"(from));
 }
 
+// Starts to bring the line at `address` into the second-level cache.
+SGO_INLINE void prefetch(const void* address) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // For global memory that the kernel does not read.
 SGO_INLINE void store_if(i32 condition, void* to, u8 value) {
   asm volatile(SGO_IF "st.global.b8 [%1], %2;}" ::"r"(condition), "l"(to), "r"(u32(value)));

@@ -10,6 +10,9 @@ namespace sgo {
 struct BlurStrip {
   static constexpr int kChannels = kBlurChannels, kPixels = kPixelsPerThread, kSize = kBlurTaps;
   static constexpr int kRead = kPixels + kSize - 1;
+  // Registers have room for one row in flight, which is too little to hide the memory's delay. So
+  // the lanes share out a later row, and ask the cache for it.
+  static constexpr int kRowsAhead = 2;
 
   u64 image;
   i32 channel, left, top, bottom;
@@ -81,6 +84,9 @@ SGO_INLINE void blur_to_planes(const BlurPassParams& p) {
   Channels coming[S::kRead];
   const auto fetch = [&](i32 row) {
     const u32 wanted = strip.reads(call, row) ? columns : 0;
+    const i32 later = row + S::kRowsAhead, own = 2 + threadIdx.x % kChannelLanes;
+    if (strip.reads(call, later) && columns >> own & 1)
+      ptx::prefetch(source.down(later - call.pad_y).right(own).address);
     SGO_UNROLL
     for (int i = 0; i < S::kRead; i++)
       coming[i] = load_if(wanted >> i & 1,
@@ -134,6 +140,9 @@ SGO_INLINE void blur_to_pixels(const BlurPassParams& p) {
   const auto fetch = [&](i32 row) {
     const i32 channels = strip.reads(call, row) ? strip.real : 0;
     const T* const first = ptx::advance(source, row - call.pad_y, x.width * sizeof(T));
+    const i32 own = threadIdx.x / kChannelLanes % S::kChannels;
+    if (strip.reads(call, row + S::kRowsAhead) && own < strip.real && is_inside(left, x.width))
+      ptx::prefetch(first + S::kRowsAhead * x.width + own * x.channel_stride);
     SGO_UNROLL
     for (int i = 0; i < 2 * S::kChannels; i++)
       coming[i / 2][i % 2] =

@@ -25,6 +25,7 @@ SGO_INLINE i64 gradient_scratch_bytes(const Modulation& m) {
 template <class T>
 class ParameterGradients {
   using W = Wide<T>;
+  static constexpr i32 kTapsAtOnce = 9;
 
  public:
   SGO_INLINE explicit ParameterGradients(const ParameterGradientsCall& given)
@@ -154,20 +155,35 @@ class ParameterGradients {
     const W* const row = modulator.row(output);
     const i32 count = m.inputs * m.taps;
     const W row_scale = call.are_shared && call.factors ? factors.rows[output] : W(m.weight_gain);
-    for (i32 i = team.rank; i < count; i += team.size) {
-      const i32 input = i / m.taps, tap = i % m.taps;
-      W direct = call.are_shared ? row_scale * packed_gradient(0, output, input, tap) : 0,
-        by_square = 0;
-      for (i32 image = 0; image < m.images; image++) {
-        const W style = modulator.style(image, input);
+    W* const gradient = as_array(call.weight_gradient) + i64(output) * count;
+    for (i32 input = team.rank; input < m.inputs; input += team.size) {
+      W by_square = 0;
+      SGO_UNROLL_BY(4)
+      for (i32 image = 0; image < m.images && m.demodulate; image++) {
+        const W style = modulator.given_style(image, input);
         by_square += terms[image].by_squares * style * style;
-        if (!call.are_shared)
-          direct += packed_gradient(image, output, input, tap) * terms[image].coefficient * style *
-                    modulator.gain(image, input);
       }
-      if (m.demodulate)
-        direct -= by_square * row[i] + by_norm * demodulation.weight.half_derivative(row[i]);
-      as_array(call.weight_gradient)[i64(output) * count + i] = direct;
+      // A few taps at a time, so that their loads are in flight together.
+      for (i32 first = 0; first < m.taps; first += kTapsAtOnce) {
+        W sums[kTapsAtOnce] = {};
+        for (i32 image = 0; image < (call.are_shared ? 1 : m.images); image++) {
+          const W scale = call.are_shared
+                              ? row_scale
+                              : terms[image].coefficient * modulator.style(image, input) *
+                                    modulator.gain(image, input);
+          SGO_UNROLL_BY(kTapsAtOnce)
+          for (i32 k = 0; k < kTapsAtOnce; k++)
+            sums[k] += scale * packed_gradient(image, output, input, min(first + k, m.taps - 1));
+        }
+        SGO_UNROLL_BY(kTapsAtOnce)
+        for (i32 k = 0; k < kTapsAtOnce; k++) {
+          const i32 at = input * m.taps + min(first + k, m.taps - 1);
+          const W value = read_only(row + at);
+          if (m.demodulate)
+            sums[k] -= by_square * value + by_norm * demodulation.weight.half_derivative(value);
+          if (first + k < m.taps) gradient[at] = sums[k];
+        }
+      }
     }
   }
 

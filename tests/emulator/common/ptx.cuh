@@ -20,6 +20,8 @@ void load_if(bool condition, T& into, const void* from) {
   if (condition) into = *emulator::aligned(static_cast<const T*>(from));
 }
 
+inline void prefetch(const void*) {}
+
 template <class T>
 void store_if(bool condition, void* to, T value) {
   if (condition) *emulator::aligned(static_cast<T*>(to)) = value;

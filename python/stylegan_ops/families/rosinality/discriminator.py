@@ -9,6 +9,7 @@ from torch.nn import Module, Sequential
 
 from ...ops import convolution
 from ...ops import torch_internals as internals
+from ...ops.arguments import shape_of
 from ...ops.compiling import constant_when_compiled
 from ...ops.modulated_conv2d.spec import Operands, Options
 from ...reads import libraries
@@ -21,12 +22,20 @@ from .parts import NO_EPILOGUE, Epilogue, Resampling
 
 
 def equal_conv2d(module: ModuleType, original: Function) -> Function:
-    """Copies from before conv2d_gradfix call torch's convolution, whose double backward is slow."""
+    """Copies from before conv2d_gradfix call torch's convolution, whose double backward is slow.
+
+    From RGB there is too little arithmetic for cuDNN, and our kernel moves the images only once.
+    """
 
     def forward(self: EqualConv2d, x: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
         if not are_ordinary((x, weight, bias)):
             return original(self, x)
+        is_from_rgb = (*shape_of(weight)[1:], self.stride, self.padding) == (3, 1, 1, 1, 0)
+        if is_from_rgb and x.is_cuda and parts.suits(x, weight, self.scale):
+            y = convolve(Operands(x, weight, b=bias), Options(False, None, self.scale))
+            if y is not None:
+                return y
         return convolution.conv2d(x, weight * self.scale, bias, self.stride, self.padding)
 
     return forward

@@ -23,11 +23,11 @@ from .forms import Descriptions
 from .launches import Run, Wanted
 from .spec import Operands, Spec
 
-_, _WEIGHT, _STYLES, _, _NOISE, _, _NOISE_GAIN, _ = range(len(Operands._fields))
+_, _WEIGHT, _STYLES, _BIAS, _NOISE, _, _NOISE_GAIN, _ = range(len(Operands._fields))
 
 
 class Address:
-    """All that a launch asks of a tensor. It takes a fifth of the time of a view to make."""
+    """All that a launch asks of a tensor. It is much quicker to make than a view."""
 
     __slots__ = ("data_ptr",)
 
@@ -55,7 +55,8 @@ class History:
             kernels, spec, operands, needs[_WEIGHT], needs[_STYLES]
         )
         keep, self._kept, self._parts = launches.keep_operands(kernels, operands)
-        self._trained = [position for position in self._parts if needs[position]]
+        # No gradient depends on the bias, but through the result.
+        self._trained = [each for each in self._parts if needs[each] and each != _BIAS]
         self._trained_parts = [self._parts[position] for position in self._trained]
         self._run = layout.converting(lambda *t: (*convolve(*t), keep(*t[1:])), given, operands)
         self._plans: Dict[Hashable, Run] = {}
@@ -76,7 +77,10 @@ class History:
         if asked[_WEIGHT] and convolution.weight_gradients_disabled():
             asked[_WEIGHT] = not convolution.skips_weight_gradient(_was_weight_leaf(ctx))
         # As in plain PyTorch, a second derivative sends zeros into a kink, and nothing into a line.
-        if dy is None and self._spec.activation.act == LINEAR:
+        is_linear = self._spec.activation.act == LINEAR
+        if not _CAN_SKIP_ZEROS and is_linear and self._operands.b and torch.is_grad_enabled():
+            ctx.register_hook(self._without_bias_of_zeros)
+        if dy is None and is_linear:
             gradients: List[Operand] = [None] * len(asked)
         else:
             gradients = self._gradients(asked, dy, *ctx.saved_tensors)
@@ -85,6 +89,15 @@ class History:
                 found = gradients[position]
                 gradients[position] = by_copy if found is None else found + by_copy
         return gradients
+
+    def _without_bias_of_zeros(
+        self, gradients: Tuple[Operand, ...], given: Tuple[Operand, ...]
+    ) -> Tuple[Operand, ...]:
+        """Before torch 1.7 `backward` is given zeros for None, and only a hook can tell."""
+        index = sum(operand is not None for operand in self._operands[:_BIAS])
+        return (
+            (*gradients[:index], None, *gradients[index + 1 :]) if given[0] is None else gradients
+        )
 
     def _gradients(
         self,

@@ -79,7 +79,11 @@ def _by_adjoint(
         plain = plain._replace(weight_gain=1.0)
     if output_scale is not None:
         output_scale = output_scale.expand(g.shape[:2])
-    flipped = None if f is None or spec.up == spec.down else f.flip(tuple(range(f.dim())))
+    flipped = None
+    if spec.up != spec.down:
+        # Only upsampling has a gain. The filter makes up for it: the weight would cost range.
+        taps = weight.new_ones(1) if f is None else f
+        flipped = taps.flip(tuple(range(taps.dim()))) * (spec.up / spec.down) ** taps.dim()
     backwards = Operands(g.contiguous(), weight.transpose(0, 1), output_scale, f=flipped)
     by_scaled = fused(_adjoint(plain, operands, g), backwards)
     if styles is None or input_scale is None:
@@ -109,7 +113,6 @@ def _adjoint(spec: Spec, operands: Operands, g: Tensor) -> Spec:
         padding += before, operands.x.shape[axis] * up - g.shape[axis] * down + reach - before
     x0, x1, y0, y1 = padding
     return spec._replace(
-        weight_gain=spec.weight_gain * up**2 / down**2,
         up=down,
         down=up,
         padding=(x0, x1, y0, y1),

@@ -101,6 +101,23 @@ def test_only_true_doubling_and_halving_are_rewritten(shape, factor, device):
         assert bool(kinds) == (is_exact and (mode, corners) == ("bilinear", False))
 
 
+def shortcut(x, w, b, options):
+    y = F.conv2d(
+        F.interpolate(x, scale_factor=2, mode="bilinear", align_corners=False), w, b, **options
+    )
+    return y * y[:, :1] + b[:, None, None]
+
+
+@pytest.mark.parametrize(
+    ("taps", "options"), [(1, {}), (1, {"padding": 1}), (1, {"stride": 2}), (3, {})]
+)
+def test_only_a_pointwise_convolution_moves_before_a_doubling(taps, options, device):
+    x, w, b = (random(*shape, device=device) for shape in ((2, 3, 3, 4), (2, 3, taps, taps), (2,)))
+    kinds = list(checked(shortcut, x, w, b, options))
+    is_moved = kinds.index("convolution") < kinds.index("resampling")
+    assert is_moved == (taps == 1 and not options) and "product" not in kinds
+
+
 def equalised(x, w, b):
     return F.linear(x, w * 0.3, b * 0.01), x.matmul((w * 2).t()), torch.addmm(b[None], x, w.t() / 4)
 

@@ -118,6 +118,10 @@ def test_other_programs_keep_their_code(tmp_path):
     text = LAYERS.replace("unit(self.w", "(self.w") + "\nclass Tagged(Outer, tag=1): pass\n"
     text = text.replace("class Outer(nn.Module):", "class Outer(nn.Module, Taggable):")
     mixin = "class Taggable:\n    def __init_subclass__(cls, tag=0):\n        cls.tag = tag\n"
+    # `issubclass` raises an error for this one.
+    mixin += "class Strict(type):\n    __subclasscheck__ = __hash__ = None\n"
+    mixin += "Odd = Strict('Odd', (), {})\n"
+    text = text.replace("        super().__init__()", "        super().__init__(), Odd")
     write(tmp_path, {"other.py": mixin + text})
     variables = from_file(tmp_path / "other.py")
     assert variables["Tagged"].tag == 1

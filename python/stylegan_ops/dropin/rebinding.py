@@ -21,9 +21,8 @@ if TYPE_CHECKING:
     from ..families.common.assumptions import Assumptions
 
 
-_taken: Dict[
-    object, Replacement
-] = {}  # The functions that a family has taken, with their meanings.
+# The functions that a family has taken, with their meanings.
+_taken: Dict[object, Replacement] = {}
 
 
 def read(path: Optional[str], text: str) -> Reading:
@@ -57,11 +56,9 @@ def _or_original(ours: Function, original: Function) -> Function:
 
 def _why_not(first: object, *others: object) -> str:
     """Why a replacement has fallen back, as far as its first argument shows."""
-    import torch
-
     from ..reads.modules import has_hooks
 
-    parts = list(first.modules())[1:] if isinstance(first, torch.nn.Module) else []
+    parts = list(getattr(first, "modules", list)())[1:]  # Of a layer, or what takes its place.
     hooked = next(filter(has_hooks, parts), None)
     if hooked is not None:
         return f"its {type(hooked).__name__} has a hook"
@@ -121,14 +118,12 @@ class _Work:
 
         def meets(name: str, accepted: Sequence[Replacement]) -> bool:
             kind = self.home.variables.get(name.partition(".")[0])
-            return (
-                not isinstance(kind, type) or _taken.get(getattr(kind, "forward", None)) in accepted
-            )
+            meaning = _taken.get(getattr(kind, "forward", None))
+            return meaning in accepted or not isinstance(kind, type)
 
         assumptions, target = Assumptions(known, _find_home), known.meaning.target
-        objection = (
-            known.meaning.unknown_part(meets) if assumptions.judge() else assumptions.objection
-        )
+        assumptions.judge()
+        objection = assumptions.objection or known.meaning.unknown_part(meets)
         if objection is not None:
             self._kept[target] = objection
             return

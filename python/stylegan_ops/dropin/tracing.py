@@ -8,11 +8,23 @@ import inspect
 import sys
 import weakref
 from types import CodeType, FunctionType, ModuleType
-from typing import Callable, Container, Dict, List, MutableMapping, Optional, Set, Tuple, cast
+from typing import (
+    Callable,
+    Container,
+    Dict,
+    Iterable,
+    List,
+    MutableMapping,
+    Optional,
+    Set,
+    Tuple,
+    cast,
+)
 
 from .. import settings
 from ..reads import libraries
 from ..reads.redirect import Redirect, copy_of, original_of, redirect_of
+from ..reads.snapshot import look
 from ..recognition import candidates
 from ..recognition.candidates import Evidence
 
@@ -33,7 +45,7 @@ def _programs_function(value: object) -> Optional[FunctionType]:
     if not isinstance(inner, FunctionType) or libraries.is_library(libraries.home_of(inner)):
         return None
     for cell in inner.__closure__ or ():  # As NVlabs' profiling decorator holds it.
-        held = cell.cell_contents if inner.__name__ != inner.__code__.co_name else None
+        held = look(cell, "cell_contents") if inner.__name__ != inner.__code__.co_name else None
         if isinstance(held, FunctionType) and held.__name__ == inner.__name__:
             return held
     return inner
@@ -49,6 +61,11 @@ def _names_in(code: CodeType) -> Set[str]:
     return names
 
 
+def _layers_among(values: Iterable[object]) -> List[type]:
+    classes = (cast(type, each) for each in values if issubclass(type(each), type))
+    return [each for each in classes if issubclass(each, sys.modules["torch"].nn.Module)]
+
+
 def _survey(kind: type) -> Tuple[Set[str], List[type]]:
     """The names that a class's constructor, `forward` and their helpers use, and the classes
     among those."""
@@ -60,8 +77,8 @@ def _survey(kind: type) -> Tuple[Set[str], List[type]]:
             new = _names_in(original_of(function).__code__) - names
             names |= new
             values += (members.get(name, function.__globals__.get(name)) for name in new)
-        held += [cast(type, each) for each in values if issubclass(type(each), type)]
-    return names, [each for each in held if not issubclass(kind, each)]
+        held += _layers_among(values)
+    return names, [each for each in held if each not in kind.__mro__]
 
 
 def _has_whole_layers(kind: type) -> bool:
@@ -77,7 +94,8 @@ def _has_whole_layers(kind: type) -> bool:
 def attach(function: Optional[FunctionType], evidence: Evidence) -> None:
     if function is None or not evidence or redirect_of(function) is not None:
         return
-    if inspect.isgeneratorfunction(function) or not function.__code__.co_name.isidentifier():
+    is_deferred = inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function)
+    if is_deferred or not function.__code__.co_name.isidentifier():
         return
     from ..families.common import counts
     from ..families.traced import calls, modes
@@ -143,18 +161,18 @@ def release(module: ModuleType) -> None:
 
 def attach_all(module: ModuleType, left: Container[object], has_plugin: bool) -> List[str]:
     """For a module that has run, all but some functions. Returns the names of the traced ones."""
-    torch, variables = sys.modules.get("torch"), vars(module)
-    if torch is None:
+    variables, ops_only = vars(module), settings.ops_only()
+    if "torch" not in sys.modules:
         return []
-    for name, value in list(variables.items()):
+    for name, value in [] if has_plugin else list(variables.items()):  # No trace enters a plugin.
         function = _programs_function(value)
-        if function is not None and function.__globals__ is variables and function not in left:
-            if not has_plugin and (candidates.is_operator(name) or not settings.ops_only()):
-                attach(function, candidates.of_function(name, _names_in(function.__code__)))
-        elif issubclass(type(value), type) and issubclass(value, torch.nn.Module):
-            for kind in value.__mro__[::-1] if not settings.ops_only() else ():
-                if kind.__module__ == module.__name__:  # NVlabs' decorator makes a subclass.
-                    _consider(kind, left=left)
+        is_free = function and function.__globals__ is variables and function not in left
+        if function and is_free and (candidates.is_operator(name) or not ops_only):
+            attach(function, candidates.of_function(name, _names_in(function.__code__)))
+    for layer in [] if ops_only else _layers_among(list(variables.values())):
+        for kind in reversed(layer.__mro__):  # NVlabs' decorator makes a subclass.
+            if kind.__module__ == module.__name__:
+                _consider(kind, left=left)
     return [
         function.__qualname__
         for function, redirect in _traced.items()

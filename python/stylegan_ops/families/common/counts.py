@@ -1,6 +1,6 @@
 """Under `--verbose`, counts which calls of each function were ours, and ends the run with a table.
 
-Otherwise nothing here is put in a call's way.
+Otherwise nothing here is put in a call's way. Calls that torch compiles are not counted.
 """
 
 import atexit
@@ -28,10 +28,16 @@ _tallies: Dict[str, Counter[Optional[str]]] = {}
 _uncounted: Dict[Function, FunctionType] = {}
 
 
+def _report() -> None:
+    lines = table()
+    if lines:
+        settings.report("\n".join(lines))
+
+
 def counter(function: FunctionType) -> Callable[[Optional[str]], None]:
     """Takes for each call the reason why it was not ours, or None."""
     if not _tallies:
-        atexit.register(lambda: settings.report("\n".join(table())) if table() else None)
+        atexit.register(_report)
     name = f"{function.__globals__.get('__name__')}.{function.__qualname__}"
     tally = _tallies.setdefault(name, collections.Counter())
     return lambda reason: tally.update((reason,))
@@ -46,7 +52,11 @@ def fall_back(reason: str) -> None:
 def counting(ours: Function, count: Callable[[Optional[str]], None]) -> Function:
     """A replacement, each of whose calls counts as ours unless it falls back."""
 
+    from ...ops.torch_internals import is_compiling
+
     def counted(*args: object, **kwargs: object) -> object:
+        if is_compiling():
+            return ours(*args, **kwargs)
         _thread.reasons.append(None)
         try:
             return ours(*args, **kwargs)
@@ -59,9 +69,12 @@ def counting(ours: Function, count: Callable[[Optional[str]], None]) -> Function
 def falling_back(original: FunctionType, why: Callable[..., str]) -> FunctionType:
     """The original, for a replacement to fall back on. `why` gets the same arguments."""
 
+    from ...ops.torch_internals import is_compiling
+
     @functools.wraps(original)
     def noted(*args: object, **kwargs: object) -> object:
-        fall_back(why(*args))
+        if not is_compiling():
+            fall_back(why(*args))
         return original(*args, **kwargs)
 
     _uncounted[noted] = original

@@ -106,7 +106,8 @@ def _convolve_alone(conv: ModulatedConv2d, x: Tensor, styles: Tensor) -> Tensor:
     y = None if resampling is None else _modulate(conv, x, weight, styles, resampling)
     if y is not None:
         return y
-    counts.fall_back("its convolution's blur must run, or our operator does not serve its operands")
+    if not internals.is_compiling():
+        counts.fall_back("its blur must run, or our operator does not serve its operands")
     original: Function = original_of(cast(FunctionType, type(conv).forward))
     return original(_resumed(conv, styles), x, None)
 

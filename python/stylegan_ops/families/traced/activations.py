@@ -2,6 +2,8 @@
 
 from typing import Optional, Tuple
 
+import torch
+
 from ...ops import bias_act
 from . import movements, operations, operators
 from .graph import Graph, Node
@@ -73,3 +75,16 @@ def rewrite(graph: Graph) -> bool:
         last.become(ours)
         has_changed = True
     return has_changed
+
+
+def fuse_products(graph: Graph) -> None:
+    """`a * b + c` in one pass, as where GFPGAN scales and shifts its features."""
+    for node in graph.nodes:
+        is_sum = node.kind == "add" and node.dtype in (torch.float32, torch.float64)
+        for product, addend in (node.inputs, node.inputs[::-1]) if is_sum else ():
+            is_plain = product.kind == "product" and product.details == (1.0, (1, 1))
+            operands = (addend, *product.inputs)
+            is_alike = all(each.dtype == node.dtype and each.shape for each in operands)
+            if is_plain and is_alike and graph.sole_user(product) is node:
+                node.become(Node("other", node.shape, operands).made_by(torch.addcmul, *operands))
+                break

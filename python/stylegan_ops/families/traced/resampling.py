@@ -131,6 +131,27 @@ def rewrite_filters(graph: Graph) -> bool:
     return bool(done)
 
 
+def convolve_before_doubling(graph: Graph) -> bool:
+    """A 1x1 convolution commutes with bilinear doubling, before which it has a quarter of the work.
+    So does its bias, since the weights of each new pixel sum to 1."""
+    has_changed = False
+    for doubled in graph.nodes:
+        conv = (
+            graph.sole_user(doubled) if (doubled.kind, doubled.details) == ("bilinear", 2) else None
+        )
+        if conv is None or conv.kind != "convolution" or conv.inputs[0] is not doubled:
+            continue
+        (x,), (_, weight, *bias) = doubled.inputs, conv.inputs
+        is_pointwise = conv.details == (False, (1, 1), (0, 0), 1) and weight.shape[2:] == (1, 1)
+        if is_pointwise and conv.shape[1] <= x.shape[1] and conv.function is not None:
+            x = operations.safe_to_save(graph, x) if conv.requires_grad else x
+            small = operations.conv2d(x, weight, *bias).made_by(conv.function, x, weight, *bias)
+            options = small, None, 2, "bilinear", False
+            conv.become(operations.interpolate(*options).made_by(functional.interpolate, *options))
+            has_changed = True
+    return has_changed
+
+
 def _doubled(x: Node) -> Node:
     """Bilinear doubling is a 4x4 filter over an image whose edges are repeated."""
     sides = 1, 1, 1, 1

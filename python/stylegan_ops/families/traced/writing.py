@@ -13,6 +13,16 @@ from .program import Program
 from .values import Borrowed, Guards, Opaque, Outside, Symbol
 
 _FILE = "<stylegan_ops.families.traced>"
+# Each says whether it has changed anything. A later one may take in what an earlier one has made.
+_REWRITES = (
+    resampling.rewrite_filters,
+    resampling.convolve_before_doubling,
+    activations.rewrite,
+    convolutions.rewrite,
+    resampling.rewrite_bilinear,
+    matrices.join,
+    matrices.fold_gains,
+)
 
 
 class _Writer:
@@ -101,9 +111,8 @@ def _drop_copies(graph: Graph) -> None:
 
 def _rewritten(results: Sequence[Node], needs_convolution: bool) -> Graph:
     _drop_copies(Graph(results))
-    rewrites = [resampling.rewrite_filters, activations.rewrite, convolutions.rewrite]
-    rewrites += [resampling.rewrite_bilinear, matrices.join, matrices.fold_gains]
-    has_gained = [rewrite(Graph(results)) for rewrite in rewrites]
+    has_gained = [rewrite(Graph(results)) for rewrite in _REWRITES]
+    activations.fuse_products(Graph(results))
     _keep_editable(results)
     graph = Graph(results)
     kinds = {node.kind for node in graph.nodes}

@@ -199,12 +199,17 @@ SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
 
 }  // namespace
 
+// From CUDA 12, bfloat16's sums would spill with the registers of four blocks.
+template <class T>
+constexpr int kSummingBlocks =
+    resident_blocks(__CUDACC_VER_MAJOR__ >= 12 && kIsDataCentreGpu && kIsSame<T, BFloat16> ? 3 : 4);
+
 #define SGO_KERNELS(T, suffix)                                                                    \
   SGO_KERNEL(kBiasActThreads) bias_act_leaky_##suffix(Params<T> p) { elementwise<T, kLeaky>(p); } \
   SGO_KERNEL(kBiasActThreads) bias_act_leaky_gradient_##suffix(Params<T> p) {                     \
     elementwise<T, kLeakyGradient>(p);                                                            \
   }                                                                                               \
-  SGO_KERNEL(kBiasActThreads, resident_blocks(4)) bias_act_leaky_sums_##suffix(Params<T> p) {     \
+  SGO_KERNEL(kBiasActThreads, kSummingBlocks<T>) bias_act_leaky_sums_##suffix(Params<T> p) {      \
     leaky_gradient_and_sums<T>(p);                                                                \
   }                                                                                               \
   SGO_KERNEL(kBiasActThreads) bias_act_leaky_by_channel_##suffix(Params<T> p) {                   \

@@ -7,11 +7,20 @@
 
 namespace sgo {
 
+// Kernels that would spill a few registers with their usual count of blocks.
+template <class G>
+constexpr bool kIsTight =
+    kIsSame<G, StreamingTile<Shape<4, false, 2, false>>> ||
+    (kIsSame<G, StreamingTile<Shape<2, false, 2, false>>> && __CUDACC_VER_MAJOR__ >= 12) ||
+    (kIsSame<G, StreamingTile<Shape<2, true, 4, false>>> && __CUDA_ARCH__ == 800) ||
+    (kIsSame<G, MatrixTile<Shape<4, false, 2, false>, kWriteSigns>> &&
+     (__CUDA_ARCH__ == 800 || __CUDACC_VER_MAJOR__ >= 12));
+
 // Consumer GPUs also have shared memory for fewer blocks.
 template <class G>
 constexpr int kBlocksOf =
     kIsDataCentreGpu
-        ? G::kBlocks
+        ? G::kBlocks - kIsTight<G>
         : min<int>(resident_blocks(G::kBlocks), 100 * 1024 / sizeof(typename G::Shared));
 
 #define SGO_DEFINE(name, blocks, ...) \

@@ -34,6 +34,12 @@ SGO_FOR_16_BIT_MATRICES(SGO_EVEN_TILES)
   modulated_upsampling_##suffix(UpsamplingConvolutionParams p) { \
     UpsamplingConvolution<T>(p).run();                           \
   }
-SGO_FOR_MATRICES(SGO_UPSAMPLING_KERNEL)
+// It is slow to compile, and no StyleGAN uses bfloat16.
+#if __CUDA_ARCH__ >= 750
+SGO_UPSAMPLING_KERNEL(Float16, f16)
+#endif
+#if __CUDA_ARCH__ >= 800
+SGO_UPSAMPLING_KERNEL(float, f32)
+#endif
 
 }  // namespace sgo

@@ -26,7 +26,8 @@ struct TiledConvolutionParams {
 };
 
 // The same with padding 1 on an image that is upsampled by 2: a transposed convolution, and a 4x4
-// filter. The fragments are for blocks of 32 outputs. It declines what the tiles would.
+// filter. The fragments are for blocks of 32 outputs. It declines what the tiles would, and
+// bfloat16.
 struct UpsamplingConvolutionCall {
   Target target;
   u64 x, fragments, y;

@@ -10,6 +10,14 @@
 
 namespace sgo {
 
+// With these compilers and GPUs the kernels would spill, unless their steps are kept apart.
+constexpr bool kIsShortOfRegisters =
+    __CUDACC_VER_MAJOR__ >= 12 || (kHasAsyncCopies && !kIsDataCentreGpu);
+
+// threadIdx.x, in a way that hides it from the compiler. What follows from it is then worked out
+// where it is used, and not kept in registers throughout the products.
+SGO_INLINE u32 hidden_thread() { return __shfl_sync(kAllLanes, threadIdx.x, lane()); }
+
 // What a block makes next.
 struct Patch {
   bool exists;
@@ -65,9 +73,9 @@ class Feed {
   }
 
  private:
-  static SGO_INLINE i32 own_channel() { return threadIdx.x / kThreads * kEach; }
-  static SGO_INLINE i32 own_row() { return threadIdx.x % kThreads / G::kCopies; }
-  static SGO_INLINE i32 own_copy() { return threadIdx.x % kThreads % G::kCopies; }
+  static SGO_INLINE i32 own_channel(u32 thread) { return thread / kThreads * kEach; }
+  static SGO_INLINE i32 own_row(u32 thread) { return thread % kThreads / G::kCopies; }
+  static SGO_INLINE i32 own_copy(u32 thread) { return thread % kThreads % G::kCopies; }
   SGO_INLINE i32 plane_bytes() const { return call.sizes.height * call.sizes.width * sizeof(T); }
 
   SGO_INLINE void advance() {
@@ -77,12 +85,14 @@ class Feed {
 
   SGO_INLINE void aim(const Patch& patch) {
     const ConvolutionSizes& sizes = call.sizes;
-    const i32 row = patch.top + own_row(), column = patch.left + own_copy() * G::kCopyColumns;
+    const u32 thread = hidden_thread();
+    const i32 row = patch.top + own_row(thread),
+              column = patch.left + own_copy(thread) * G::kCopyColumns;
     channels = sizes.inputs;
     x = ptx::advance(reinterpret_cast<const T*>(call.x) + (row * sizes.width + column),
-                     patch.image * sizes.inputs + own_channel(), plane_bytes());
+                     patch.image * sizes.inputs + own_channel(thread), plane_bytes());
     weights = patch.image * u32(call.fragments_image_stride * sizeof(T) / 16) +
-              patch.block * divide_up(sizes.inputs, kChunk<T>) * kWeightVectors + threadIdx.x;
+              patch.block * divide_up(sizes.inputs, kChunk<T>) * kWeightVectors + thread;
     flags = u32(patch.exists) << kExists;
     SGO_UNROLL
     for (int round = 0; round < kRounds; round++)
@@ -91,8 +101,8 @@ class Feed {
           << round;
     if constexpr (G::kHasNoise) {
       const i32 height = G::kUp * sizes.height, width = G::kUp * sizes.width;
-      const i32 noise_row = patch.noise_top + threadIdx.x / kNoiseCopies,
-                noise_column = patch.noise_left + threadIdx.x % kNoiseCopies * 4;
+      const i32 noise_row = patch.noise_top + thread / kNoiseCopies,
+                noise_column = patch.noise_left + thread % kNoiseCopies * 4;
       noise = patch.image * u32(call.epilogue.noise_image_stride / 4) +
               u32(noise_row * width + noise_column) / 4;
       flags |= u32(call.epilogue.noise && is_inside(noise_row, height) && noise_column < width)
@@ -108,10 +118,11 @@ class Feed {
   // x comes first, as it comes from furthest away.
   template <int kPart>
   SGO_INLINE void copy(Stage& stage) const {
+    const u32 thread = kIsShortOfRegisters ? hidden_thread() : threadIdx.x;
     constexpr int kOfX = kRounds * kEach, kAll = kOfX + divide_up(kWeightVectors, kTileThreads);
     constexpr int kBegin = kAll * kPart / G::kParts, kEnd = kAll * (kPart + 1) / G::kParts;
-    u32* const target =
-        stage.x[own_channel()] + own_row() * G::kRowWords + own_copy() * G::kCopyBytes / 4;
+    u32* const target = stage.x[own_channel(thread)] + own_row(thread) * G::kRowWords +
+                        own_copy(thread) * G::kCopyBytes / 4;
     const bool exists = flags >> kExists;
     const T* from = x;
     SGO_UNROLL
@@ -123,23 +134,22 @@ class Feed {
                                                 k, plane_bytes());
       ptx::copy_or_clear<G::kCopyBytes>(
           target, k * G::kChannelWords + k / 2 % 2 * G::kSkewWords + row * G::kRowWords, from,
-          k < (flags >> round & 1 ? channels - own_channel() : 0),
-          exists && own_row() < min(kRoundRows, G::kInputRows - row));
+          k < (flags >> round & 1 ? channels - own_channel(thread) : 0),
+          exists && own_row(thread) < min(kRoundRows, G::kInputRows - row));
     }
     SGO_UNROLL
     for (int i = max(kBegin, kOfX); i < kEnd; i++) {
       const int vector = (i - kOfX) * kTileThreads;
       ptx::copy_or_clear<16>(
-          stage.fragments[0][0] + 4 * threadIdx.x, 4 * vector,
+          stage.fragments[0][0] + 4 * thread, 4 * vector,
           reinterpret_cast<const uint4*>(call.fragments) + weights + vector, true,
-          exists &&
-              (vector + kTileThreads <= kWeightVectors || vector + threadIdx.x < kWeightVectors));
+          exists && (vector + kTileThreads <= kWeightVectors || vector + thread < kWeightVectors));
     }
     if constexpr (G::kHasNoise && kPart == 0)
       ptx::copy_or_clear<16>(
-          reinterpret_cast<u32*>(stage.noise), 4 * threadIdx.x,
+          reinterpret_cast<u32*>(stage.noise), 4 * thread,
           reinterpret_cast<const uint4*>(call.epilogue.noise) + noise, flags >> kNoiseIsInside & 1,
-          exists && channels <= kChunk<T> && threadIdx.x < G::kNoiseRows * kNoiseCopies);
+          exists && channels <= kChunk<T> && thread < G::kNoiseRows * kNoiseCopies);
   }
 
   const Call& call;

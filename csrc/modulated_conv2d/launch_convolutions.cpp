@@ -84,8 +84,9 @@ SGO_ENTRY(upsampling_convolution, UpsamplingConvolutionCall) {
   const i32 bytes = shared_bytes<UpsamplingTile>(call.target);
   const i32 image_steps = divide_up(sizes.height, G::kRows) + 1;
   const i64 steps = i64(sizes.images) * image_steps;
-  if (!is_aligned(sizes) || !is_served(call) || call.filter.height != kBlurTaps ||
-      call.filter.width != kBlurTaps || bytes > gpu.most_shared_bytes || steps > kMaxTiles / 2)
+  if (call.target.dtype == kBFloat16 || !is_aligned(sizes) || !is_served(call) ||
+      call.filter.height != kBlurTaps || call.filter.width != kBlurTaps ||
+      bytes > gpu.most_shared_bytes || steps > kMaxTiles / 2)
     return kDeclined;
   const i32 blocks = divide_up(sizes.outputs, G::kOutputs),
             columns = divide_up(sizes.width, G::kColumns);

@@ -80,6 +80,8 @@ class TiledConvolution {
     const u32* const first =
         stage.x[lane_t()] + first_row() * G::kRowWords + kSkipped + i32(sizeof(T)) * lane_g();
     u32 columns[kRowsPerWarp + 2][kColumnsRead][2];
+    if constexpr (kIsShortOfRegisters)
+      repeat_while<G::kParts>([&](auto part) { return copy_part(part), true; });
     repeat_while<kTaps>([&](auto turn) {
       constexpr int tap = decltype(turn)::kIs, down = tap / 3, across = tap % 3;
       u32 weights[2][4];
@@ -92,13 +94,14 @@ class TiledConvolution {
         if (tap == 0 || (across == 0 && row == kRowsPerWarp - 1))
           read_columns<T, G::kChannelWords, kFirst>(columns[row + down],
                                                     first + (row + down) * G::kRowWords);
-      if constexpr (tap < G::kParts) copy_part(turn);
+      if constexpr (tap < G::kParts && !kIsShortOfRegisters) copy_part(turn);
       SGO_UNROLL
       for (int i = 0; i < kRowsPerWarp * 2 * kProducts; i++) {
         const int row = i / (2 * kProducts), half = i / kProducts % 2, j = i % kProducts;
         add_product<T>(sums[row][half][j], weights[half], columns[row + down][j + across]);
       }
-      return true;
+      // The sizes are never 0, but the compiler moves nothing across the test.
+      return !kIsShortOfRegisters || across < 2 || (down ? sizes.width : sizes.height) > 0;
     });
   }
 
@@ -116,13 +119,14 @@ class TiledConvolution {
   }
 
   SGO_INLINE void activate(Sums& sums, const Stage& stage, const Tile& tile) const {
+    const i32 own = hidden_thread() % kWarpSize, g = own / 4, t = own % 4;
     const Epilogue& epilogue = p.call.epilogue;
     const float gain = p.activation.gain,
                 noise_gain = gain * value_or<float>(epilogue.noise_gain, 0, 1);
     float biases[4];
     SGO_UNROLL
     for (int k = 0; k < 4; k++) {
-      const i32 channel = first_channel(tile) + 8 * k + lane_g();
+      const i32 channel = first_channel(tile) + 8 * k + g;
       biases[k] = gain * load_if(epilogue.bias && channel < sizes.outputs,
                                  reinterpret_cast<const float*>(epilogue.bias) + channel);
     }
@@ -130,7 +134,7 @@ class TiledConvolution {
     for (int row = 0; row < kRowsPerWarp; row++) {
       float noise[kColumnsMade];
       if constexpr (G::kHasNoise)
-        read_shared<4>(noise, stage.noise[first_row() + row] + kColumnsMade * lane_t());
+        read_shared<4>(noise, stage.noise[first_row() + row] + kColumnsMade * t);
       SGO_UNROLL
       for (int i = 0; i < 4 * kColumnsMade; i++) {
         const int k = i / kColumnsMade, j = i % kColumnsMade;
@@ -143,12 +147,13 @@ class TiledConvolution {
   }
 
   SGO_INLINE void store(Sums& sums, const Tile& tile) const {
+    const i32 own = hidden_thread() % kWarpSize, g = own / 4, t = own % 4;
     const i32 height = sizes.height + 2 * sizes.padding - 2,
               width = sizes.width + 2 * sizes.padding - 2;
     const i32 top = tile.top + first_row(), plane_bytes = height * width * sizeof(T);
     // Rows that start on any word go by way of shared memory, so that a store covers whole ones.
-    const i32 channel = first_channel(tile) + (kIsAligned ? lane_g() : lane() / 16);
-    const i32 column = tile.left + (kIsAligned ? kColumnsMade * lane_t() : lane() % 16 * 2);
+    const i32 channel = first_channel(tile) + (kIsAligned ? g : own / 16);
+    const i32 column = tile.left + (kIsAligned ? kColumnsMade * t : own % 16 * 2);
     T* const y = ptx::advance(reinterpret_cast<T*>(p.call.y) + (top * width + column),
                               tile.image * sizes.outputs + channel, plane_bytes);
     SGO_UNROLL
@@ -164,11 +169,10 @@ class TiledConvolution {
           store_run(ptx::advance(line, 8 * k, plane_bytes), 8 * k < real ? width - column : 0, v);
         } else {
           auto& results = shared.results[warp];
-          *reinterpret_cast<Vector<T, kColumnsMade>*>(&results[lane_g()][4 * lane_t()]) =
-              narrow_all<T>(v);
+          *reinterpret_cast<Vector<T, kColumnsMade>*>(&results[g][4 * t]) = narrow_all<T>(v);
           __syncwarp();
           SGO_UNROLL
-          for (int i = 0; i < 4; i++) pairs[4 * k + i] = results[2 * i + lane() / 16][lane() % 16];
+          for (int i = 0; i < 4; i++) pairs[4 * k + i] = results[2 * i + own / 16][own % 16];
           __syncwarp();
         }
       }

@@ -119,8 +119,10 @@ class UpsamplingConvolution {
   // Filters one of the lane's two channels, which is the first in `samples`.
   template <bool kIsSeparable>
   SGO_INLINE void finish(const Samples& samples, const Stage& stage, u32 step, i32 half) const {
+    const u32 thread = hidden_thread();
+    const i32 own = thread % kWarpSize, g = own / 4, t = own % 4;
     float lines[2][kSampleRows][kRun + kReach];
-    const i32 neighbour = lane() - lane_t() + (lane_t() + 1) % 4;
+    const i32 neighbour = own - t + (t + 1) % 4;
     SGO_UNROLL
     for (int i = 0; i < kSampleRows * kRun; i++) {
       const int row = i / kRun, j = i % kRun;
@@ -128,7 +130,7 @@ class UpsamplingConvolution {
       if (j >= kReach) continue;
       lines[0][row][kRun + j] = __shfl_sync(kAllLanes, lines[0][row][j], neighbour);
       lines[1][row][kRun + j] = __shfl_sync(kAllLanes, lines[1][row][j], neighbour);
-      if (lane_t() == 3) lines[0][row][kRun + j] = lines[1][row][kRun + j];
+      if (t == 3) lines[0][row][kRun + j] = lines[1][row][kRun + j];
     }
     float taps[kSize][kSize], column_taps[kSize], filtered[2][kSampleRows][kRun] = {};
     read_shared<kSize>(column_taps, shared.column_taps);
@@ -141,10 +143,10 @@ class UpsamplingConvolution {
     const Epilogue& epilogue = p.call.epilogue;
     u32 image = step;
     const i32 top = peel(image, p.image_steps) * kSampleRows - kReach;
-    const i32 channel = block * G::kOutputs + warp % 2 * 16 + 8 * half + lane_g();
+    const i32 channel = block * G::kOutputs + warp % 2 * 16 + 8 * half + g;
     const bool is_real = channel < sizes.outputs;
     const i32 width = 2 * sizes.width, height = is_real && step >= begin ? 2 * sizes.height : 0;
-    const i32 strip = 2 * (warp / 2 * G::kWarpColumns), column = strip + kRun * lane_t();
+    const i32 strip = 2 * (warp / 2 * G::kWarpColumns), column = strip + kRun * t;
     const i32 room = min(strip + 2 * G::kWarpColumns, width - 2 * left) - column;
     T* const y = reinterpret_cast<T*>(p.call.y) +
                  (i64(image) * sizes.outputs + channel) * (2 * sizes.height * width) +
@@ -159,7 +161,7 @@ class UpsamplingConvolution {
       constexpr int kLanes = G::kCopyColumns;
       const auto open = [&](int j) {
         return reinterpret_cast<Vector<T, kLanes>*>(
-            shared.open[row % kSampleRows % kReach][half][run][j / kLanes][threadIdx.x]);
+            shared.open[row % kSampleRows % kReach][half][run][j / kLanes][thread]);
       };
       float v[kRun];
       SGO_UNROLL

@@ -7,6 +7,8 @@
 #include "block.h"
 
 #define __CUDACC_RTC__
+#define __CUDACC_VER_MAJOR__ 11
+#define __CUDACC_VER_MINOR__ 8
 #define __forceinline__ inline
 #define __noinline__
 #define __global__ __attribute__((visibility("default")))

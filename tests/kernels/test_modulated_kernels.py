@@ -74,7 +74,7 @@ def test_tiles_in_tf32(gpu, outputs, block):
             37,
             {"noise": (2, 1, 10, 128), "noise_gain": (), "b": (37,), **LAYER},
         ),
-        ("bfloat16", (3, 5, 6, 32), 9, {"flip_weight": False, "b": (9,), "f": (4,), "alpha": 1}),
+        ("float16", (3, 5, 6, 32), 9, {"flip_weight": False, "b": (9,), "f": (4,), "alpha": 1}),
         ("float32", (2, 27, 7, 28), 20, {"noise": (14, 56), "input_gain": (27,), **LAYER}),
         ("float16", (1, 3, 1, 8), 3, {"plain": True, "f": (4,)}),
     ],

@@ -1,0 +1,41 @@
+"""No kernel of the installed wheel keeps values in local memory, which is many times slower."""
+
+import struct
+
+import pytest
+
+from stylegan_ops.native import build_info, images
+
+CUBINS = [image for image in build_info.read()["images"] if image["kind"] == "cubin"]
+SIZED, FRAME_SIZE = 4, 0x11  # a format and an attribute of the section .nv.info
+
+
+def frame_sizes(cubin):
+    """The bytes of stack that each function takes."""
+    (table,) = struct.unpack_from("<Q", cubin, 40)
+    size, count, names = struct.unpack_from("<3H", cubin, 58)
+    headers = [struct.unpack_from("<I20xQQI", cubin, table + i * size) for i in range(count)]
+
+    def text(section, offset):
+        start = headers[section][1] + offset
+        return cubin[start : cubin.index(0, start)].decode()
+
+    sections = {text(names, name): rest for name, *rest in headers}
+    symbols, _, symbol_names = sections[".symtab"]
+    start, length, _ = sections[".nv.info"]
+    found, at = {}, start
+    while at < start + length:
+        form, attribute, following = struct.unpack_from("<BBH", cubin, at)
+        if attribute == FRAME_SIZE:
+            symbol, frame = struct.unpack_from("<II", cubin, at + 4)
+            (name,) = struct.unpack_from("<I", cubin, symbols + 24 * symbol)
+            found[text(symbol_names, name)] = frame
+        at += 4 + following * (form == SIZED)
+    return found
+
+
+@pytest.mark.parametrize("image", CUBINS, ids=lambda i: f"{i['operator']}-{images.label(i)}")
+def test_no_kernel_spills(image):
+    frames = frame_sizes(build_info.checked_bytes(image))
+    assert frames
+    assert {name: size for name, size in frames.items() if size} == {}

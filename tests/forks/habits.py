@@ -126,6 +126,10 @@ def catches_errors(x, layer):
         return x
 
 
+def passes_an_unknown_option(x, layer):
+    return torch.add(x, core(x), alpha=2)
+
+
 def asks_for_the_layout(x, layer):
     return core(x, core(x).stride(0))
 
@@ -133,5 +137,5 @@ def asks_for_the_layout(x, layer):
 REFUSED = (
     *(counts, stores, logs, extends, fills_table, prints, changes_its_input, changes_a_parameter),
     *(reads_a_changed_view, branches_on_values, reads_a_value, draws_on_the_host, reads_the_clock),
-    *(turns_gradients_off, catches_errors, asks_for_the_layout),
+    *(turns_gradients_off, catches_errors, passes_an_unknown_option, asks_for_the_layout),
 )

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 def fir_by_assignment(x, f, up, down, pads):
     n, c, h, w = x.shape
-    wide = x.new_zeros(n * c, 1, h * up, w * up)
+    wide = x.new_zeros(n * c, 1, h * up, w * up, dtype=x.dtype)
     wide[..., ::up, ::up] = x.flatten(0, 1)[:, None]
     y = F.conv2d(F.pad(wide, pads), f.flip(0, 1)[None, None], stride=down)
     return y.view(n, c, *y.shape[2:])

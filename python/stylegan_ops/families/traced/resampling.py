@@ -141,11 +141,11 @@ def convolve_before_doubling(graph: Graph) -> bool:
         )
         if conv is None or conv.kind != "convolution" or conv.inputs[0] is not doubled:
             continue
-        (x,), (_, weight, *bias) = doubled.inputs, conv.inputs
+        x, weight, bias = doubled.inputs[0], conv.inputs[1], (*conv.inputs, None)[2]
         is_pointwise = conv.details == (False, (1, 1), (0, 0), 1) and weight.shape[2:] == (1, 1)
         if is_pointwise and conv.shape[1] <= x.shape[1] and conv.function is not None:
             x = operations.safe_to_save(graph, x) if conv.requires_grad else x
-            small = operations.conv2d(x, weight, *bias).made_by(conv.function, x, weight, *bias)
+            small = operations.conv2d(x, weight, bias).made_by(conv.function, x, weight, bias)
             options = small, None, 2, "bilinear", False
             conv.become(operations.interpolate(*options).made_by(functional.interpolate, *options))
             has_changed = True

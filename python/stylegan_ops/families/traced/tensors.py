@@ -151,7 +151,9 @@ class Tensors:
         if name in _FILLS:
             return lambda *sizes, **named: self._filled(name, sizes, **named)
         if name.startswith("new_") and name[4:] in _FILLS:
-            return lambda x, *sizes: self._filled(name[4:], sizes, x.dtype, x.device)
+            return lambda x, *sizes, dtype=None, device=None: self._filled(
+                name[4:], sizes, dtype or x.dtype, x.device if device is None else device
+            )
         if name in _DTYPES:
             return lambda x: self._to(x, _DTYPES[name])
         if name == "type_as":
@@ -216,7 +218,10 @@ class Tensors:
         if autocast_state():
             require(not is_in_place or name in _AS_GIVEN, f"autocast may change its {name}")
             rule = _under_autocast(name, rule)
-        made = self._made(rule, function, args, kwargs)
+        try:
+            made = self._made(rule, function, args, kwargs)
+        except TypeError:  # A rule takes only the arguments that it understands.
+            raise Refusal(f"it calls torch's {name} in an unusual way") from None
         if not is_in_place:
             return self._symbols(made, args, kwargs)
         require(not made.is_view, f"it calls torch's {name}_")

@@ -1,11 +1,13 @@
 """Forks of the known families, whose operators are rebound and whose layers are no longer known."""
 
+import collections
 import sys
 from pathlib import Path
 
 import pytest
 import torch
 
+from stylegan_ops.families.common import counts
 from stylegan_ops.families.traced import replaced
 from stylegan_ops.reads.redirect import redirect_of
 
@@ -69,3 +71,15 @@ def test_what_holds_hand_written_layers_keeps_its_code():
     module = kit.source_of(kit.generator("nvlabs2"))
     assert id(module.SynthesisLayer.forward.__code__) in replaced.LAYERS
     assert redirect_of(module.SynthesisNetwork.forward) is None
+
+
+def test_counting_changes_no_result_and_says_why_a_layer_fell_back(monkeypatch):
+    monkeypatch.setattr(counts, "_tallies", {"earlier": collections.Counter()})
+    monkeypatch.setenv("STYLEGAN_OPS_VERBOSE", "1")
+    images = []
+    for rebound in False, True:
+        network = kit.generator("rosinality", rebound=rebound)
+        network.conv1.conv.register_forward_hook(lambda *_: None)
+        images.append(network(kit.latents(2), noise_mode="const"))
+    kit.assert_close(*images)
+    assert any(line.endswith("its ModulatedConv2d has a hook") for line in counts.table())

@@ -10,7 +10,7 @@ from ..families.common.counts import Function
 from ..families.common.running import Home, Known
 from ..families.traced import replaced, sources
 from ..ops.compiling import constant_when_compiled
-from ..reads.redirect import Redirect
+from ..reads.redirect import Redirect, copy_of
 from ..recognition import candidates, syntax
 from ..recognition.reading import Reading
 from ..recognition.replacement import Replacement
@@ -70,8 +70,10 @@ def _redirect(module: ModuleType, known: Known, assumptions: "Assumptions") -> N
 
     meaning, original, hold = known.meaning, known.original, assumptions.hold
     count = counts.counter(known.function) if settings.verbose() else None
-    fallback = counts.falling_back(original, _why_not) if count else original
+    fallback = copy_of(original) if count else original
     built = families.builder_of(meaning)(module, fallback)
+    if count:  # Only now, so that the builder has seen the repository's code.
+        counts.note_fallbacks(fallback, _why_not)
     ours = _or_original(built, fallback) if meaning.is_operator else built
 
     @constant_when_compiled

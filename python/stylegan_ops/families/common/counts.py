@@ -5,12 +5,12 @@ Otherwise nothing here is put in a call's way. Calls that torch compiles are not
 
 import atexit
 import collections
-import functools
 import threading
 from types import FunctionType
-from typing import Callable, Counter, Dict, List, Optional, cast
+from typing import Callable, Counter, Dict, List, Optional
 
 from ... import settings
+from ...reads.redirect import Redirect, copy_of
 
 Function = Callable[..., object]
 
@@ -25,7 +25,6 @@ class _Thread(threading.local):
 
 _thread = _Thread()
 _tallies: Dict[str, Counter[Optional[str]]] = {}
-_uncounted: Dict[Function, FunctionType] = {}
 
 
 def _report() -> None:
@@ -66,23 +65,17 @@ def counting(ours: Function, count: Callable[[Optional[str]], None]) -> Function
     return counted
 
 
-def falling_back(original: FunctionType, why: Callable[..., str]) -> FunctionType:
-    """The original, for a replacement to fall back on. `why` gets the same arguments."""
-
+def note_fallbacks(fallback: FunctionType, why: Callable[..., str]) -> None:
+    """From now on, a call of this copy of an original is a fallback. `why` gets its arguments."""
     from ...ops.torch_internals import is_compiling
 
-    @functools.wraps(original)
+    original = copy_of(fallback)
+
     def noted(*args: object, **kwargs: object) -> object:
-        if not is_compiling():
-            fall_back(why(*args))
+        fall_back(why(*args))
         return original(*args, **kwargs)
 
-    _uncounted[noted] = original
-    return cast(FunctionType, noted)
-
-
-def uncounted(function: FunctionType) -> FunctionType:
-    return _uncounted.get(function, function)
+    Redirect(fallback, original, noted, lambda: not is_compiling(), is_method=False)
 
 
 def table() -> List[str]:

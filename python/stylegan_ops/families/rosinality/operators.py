@@ -7,7 +7,6 @@ from torch import Tensor
 
 from ...compat import rosinality
 from ...ops.upfirdn2d import upfirdn2d
-from ..common import counts
 from ..common.family import Function
 from ..common.fusing import editable
 from ..nvlabs.operators import promotes_on_cpu
@@ -17,7 +16,7 @@ USUAL_SLOPE = 0.2
 
 
 def fused_act(module: ModuleType, original: FunctionType) -> Function:
-    if not {"leaky_relu", "bias_leakyrelu_ref"} & set(counts.uncounted(original).__code__.co_names):
+    if not {"leaky_relu", "bias_leakyrelu_ref"} & set(original.__code__.co_names):
         return rosinality.fused_leaky_relu  # It has no path of its own for the CPU.
 
     def function(x: Tensor, bias: Optional[Tensor], slope: float, scale: float) -> Tensor:

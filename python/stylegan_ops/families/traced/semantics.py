@@ -17,7 +17,6 @@ from torch import Tensor
 from ...ops.torch_internals import find
 from ...reads import bytecode, libraries
 from ...reads.modes import is_foreign_mode_on
-from ..common import counts
 from . import operators, replaced
 from .graph import Refusal, Value, require
 from .objects import Absent, Method, Objects, Parent
@@ -170,7 +169,7 @@ class Semantics(abc.ABC):
     def _call_python(
         self, function: FunctionType, args: Sequence[Value], kwargs: Keywords
     ) -> Value:
-        guards, function = self.guards, counts.uncounted(function)
+        guards = self.guards
         if not is_ours(function):
             guards.require(
                 f"{guards.constant(function)}.__code__ is {guards.constant(function.__code__)}"

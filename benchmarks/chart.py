@@ -1,4 +1,4 @@
-"""Draws the speed-ups in a report of `benchmarks/jobs.py`. Needs matplotlib.
+"""Draws the speed-ups in a report of `jobs.py`, and prints their table. Needs matplotlib.
 
 python benchmarks/chart.py CHART.svg REPORT.json
 """
@@ -15,12 +15,25 @@ MODES = {"run": ("run", "#9ec5fe"), "graphs": ("run --graphs", "#1f6feb")}
 GROUP = 0.8  # The height of one job's bars.
 
 
+def print_table(jobs: dict[str, dict[str, dict[str, float]]], modes: list[str]) -> None:
+    titles = [f"`{MODES[mode][0]}`: ms, times as fast" for mode in modes]
+    print(f"| Job | Own: ms | {' | '.join(titles)} | Reserved MiB, in that order |")
+    print("|---" * (len(modes) + 3) + "|")
+    for name, rows in jobs.items():
+        own, cells = rows["own"]["ms"], dict.fromkeys(modes, "")
+        for mode in set(modes) & set(rows):
+            cells[mode] = f"{rows[mode]['ms']:.1f}, **{own / rows[mode]['ms']:.1f}**"
+        memory = "; ".join(f"{rows[m]['reserved MiB']:,}" for m in ["own", *modes] if m in rows)
+        print(f"| {name} | {own:.1f} | {' | '.join(cells.values())} | {memory} |")
+
+
 def main(target: str, source: str) -> None:
     report = json.loads(Path(source).read_text())
     jobs = {name: rows for name, rows in report["jobs"].items() if "own" in rows and len(rows) > 1}
     if not jobs:
         sys.exit("No job has a time in the mode `own` and in another. See jobs.py --modes.")
     modes = [mode for mode in MODES if any(mode in rows for rows in jobs.values())]
+    print_table(jobs, modes)
     bar = GROUP / len(modes)
 
     rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "chart", "font.size": 10})

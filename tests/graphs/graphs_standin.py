@@ -164,7 +164,8 @@ def install(patch):
     patch(torch.cuda, "get_allocator_backend", lambda: "native")
     patch(cuda, "beside", lambda device, work: work())
     patch(cuda, "noting_waits", _noting_waits)
-    patch(uploads, "cuda", types.SimpleNamespace(is_on=lambda _, t: t.dtype == torch.float32))
+    is_on = lambda device, tensor: tensor.dtype == torch.float32  # noqa: E731
+    patch(uploads, "cuda", types.SimpleNamespace(is_on=is_on, WAITED=cuda.WAITED))
     patch(cuda, "new_pool", weakref.WeakSet)
     patch(cuda, "capture", _capture)
     patch(launch, "_template", _taping(launch._template))

@@ -35,6 +35,28 @@ def test_what_a_graph_would_get_wrong_runs_eagerly(device, graphs, reason):
     assert graphs.said(reason) and not graphs.replays
 
 
+@pytest.mark.parametrize("is_used", [False, True])
+def test_a_large_tensor_on_the_host_matters_only_if_it_is_used(
+    device, graphs, monkeypatch, is_used
+):
+    class Holding(Net):
+        def forward(self, x):
+            table = getattr(self, "tables".lower())[0]
+            return super().forward(x) + (table[:3].to(x) if is_used else 0)
+
+    def program(net, draw):
+        net.tables, results = [torch.zeros(5000, dtype=torch.float64)], []
+        for _ in range(2 * WARM):
+            net.tables[0].data += 1
+            results += step(net, draw())
+        return results
+
+    is_on = cuda.is_on
+    monkeypatch.setattr(cuda, "is_on", lambda at, t: is_on(at, t) and t.dtype != torch.float64)
+    compare(device, program, Holding)
+    assert graphs.said("tables, which is not on its GPU") == is_used != bool(graphs.replays)
+
+
 def test_an_argument_that_is_changed_in_place(device, graphs):
     def program(net, draw):
         x = draw()

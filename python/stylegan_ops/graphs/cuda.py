@@ -20,7 +20,7 @@ from .errors import NoGraphs, NotCapturable
 _VERSION = tuple(map(int, re.findall(r"\d+", torch.__version__)[:2]))
 _raw_stream = find("_C._cuda_getCurrentRawStream")
 _forget_workspaces = find("_C._cuda_clearCublasWorkspaces") or (lambda: None)
-_WAITED = "called a synchronizing"
+WAITED = "called a synchronizing"  # How the warning of a wait for the GPU begins.
 
 _turn_lock = threading.Lock()
 _last_turns: Dict[torch.device, Any] = {}  # The event that ends each.
@@ -117,13 +117,13 @@ def noting_waits() -> Iterator[List[Optional[effects.Line]]]:
     show_other = warnings.showwarning
 
     def show(message: object, *others: Any, **options: Any) -> None:
-        if not str(message).startswith(_WAITED):
+        if not str(message).startswith(WAITED):
             show_other(message, *others, **options)  # type: ignore[arg-type]
         elif threading.get_ident() == thread:
             waits.append(effects.running_line())
 
     with warnings.catch_warnings():
-        warnings.filterwarnings("always", _WAITED)
+        warnings.filterwarnings("always", WAITED)
         warnings.filterwarnings("ignore", "Synchronization debug mode")
         warnings.showwarning = show
         torch.cuda.set_sync_debug_mode("warn")  # An error would also strike other threads.

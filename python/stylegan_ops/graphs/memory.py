@@ -17,7 +17,9 @@ from .errors import OutOfMemory
 
 SHARE = 0.5  # Graphs may take this much of what the program's eager peak leaves.
 _LIKE_SIZES = 4  # Activations share a pool up to this ratio of their sizes.
-_SMALL = 1 << 20  # Bytes. All sizes below this count as alike.
+_SMALL = (
+    32 << 20
+)  # Bytes. A measured size may include a new workspace of cuBLAS, which is as large.
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()  # Each lives as long as a graph in it.
 _most_pooled: Dict[torch.device, int] = {}

@@ -118,7 +118,7 @@ class Trial:
         self, work: "Work[Plan]", run: Callable[[], object], contents: effects.Contents
     ) -> object:
         device, trace = work.place.device, effects.Trace()
-        uploads, writes = Uploads(device, contents.names), _Writes(work.arguments, contents)
+        uploads, writes = Uploads(device, contents), _Writes(work.arguments, contents)
         on_host, on_device = host_random_states(), cuda.random_state(device)
         allocated = memory.note_peak(device).allocated
         with cuda.noting_waits() as waits, uploads.noting(waits):
@@ -127,6 +127,9 @@ class Trial:
         try:
             if waits:
                 raise NotCapturable(f"{waits[0] or 'it'} waits for the GPU")
+            for name in sorted(uploads.misused):
+                line = contents.lines.get(name, "it")
+                raise NotCapturable(f"{line} uses {name}, which is not on its GPU")
             if host_random_states() != on_host:
                 raise NotCapturable("it draws random numbers on the host")
             if not contents.holds():

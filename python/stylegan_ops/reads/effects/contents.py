@@ -38,6 +38,7 @@ class Parts:
         self.tensors: List[Tensor] = []  # On the device.
         self.slots: List[Tuple[Any, Any]] = []  # The dict or list, and the key, of each of those.
         self.host_data: List[Tuple[Any, str]] = []  # Small arrays and tensors, with their names.
+        self.unread: Dict[int, str] = {}  # The names of other tensors, by their ids.
         self.guards: List[Callable[[], bool]] = []  # Their answers count.
         self.lines: Dict[str, Line] = {}  # For each name, a line that assigns it, or else names it.
         self.names: Set[str] = set()  # Those, and the names in the code that ours replaces.
@@ -56,6 +57,8 @@ class Contents:
 
     def __init__(self, parts: Parts) -> None:
         self.tensors, self.lines, self.names = parts.tensors, parts.lines, parts.names
+        #: Tensors that can't be compared. The call is pure only if it uses none of them.
+        self.unread = parts.unread
         self._parts, self._places = parts, Reads(parts.places)
         self._views = [view.items for view in parts.views]
         self._empty = [view.items for view in parts.empty]

@@ -5,7 +5,19 @@ import collections
 import functools
 import sys
 from types import FunctionType, MethodType, ModuleType
-from typing import Callable, Dict, Iterable, List, Mapping, Optional, Sequence, Set, Tuple, Union
+from typing import (
+    Any,
+    Callable,
+    Dict,
+    Iterable,
+    List,
+    Mapping,
+    Optional,
+    Sequence,
+    Set,
+    Tuple,
+    Union,
+)
 
 import torch
 from torch import Tensor
@@ -169,8 +181,10 @@ class _Walk:
         is_new, self._is_used[id(value)] = was_used is None, user is not None
         if len(self._is_used) > _MOST_OBJECTS:
             raise Unproven("it reaches too many objects to check at every call")
-        if isinstance(value, Tensor) or purity.is_array(value):
-            self._add_data(value, name, user, is_new)
+        if isinstance(value, Tensor):
+            self._add_tensor(value, name, user, is_new)
+        elif purity.is_array(value):
+            self._add_array(value, name, user, is_new)
         elif isinstance(value, FunctionType):
             self._add_function(value, name, user)
         elif isinstance(value, Redirect):
@@ -210,22 +224,24 @@ class _Walk:
         if not purity.is_pure(value):
             _refuse(user, f"uses {name}, which is not known to be pure")
 
-    def _add_data(self, data: object, name: str, user: User, is_new: bool) -> None:
-        if not isinstance(data, Tensor):
-            is_comparable = data.size <= _MOST_HOST_VALUES and not data.dtype.hasobject  # type: ignore[attr-defined]
-        elif type(data) not in (Tensor, torch.nn.Parameter) or data.layout != torch.strided:
-            return _refuse(user, f"uses {name}, a sparse tensor or a subclass of Tensor")
-        else:
-            self._add_attributes(vars(data), name, is_new)
-            if self._is_on_device(data):
-                self._parts.tensors += [data] * is_new
-                return None
-            is_small = data.numel() <= _MOST_HOST_VALUES
-            is_comparable = is_small and data.device.type == "cpu" and not data.requires_grad
-        if not is_comparable:
-            return _refuse(user, f"uses {name}, which is not on its GPU")
-        self._parts.host_data += [(data, name)] * is_new
-        return None
+    def _add_array(self, array: Any, name: str, user: User, is_new: bool) -> None:
+        if array.size > _MOST_HOST_VALUES or array.dtype.hasobject:
+            _refuse(user, f"uses {name}, an array that is too large to compare at every call")
+        elif is_new:
+            self._parts.host_data.append((array, name))
+
+    def _add_tensor(self, tensor: Tensor, name: str, user: User, is_new: bool) -> None:
+        if type(tensor) not in (Tensor, torch.nn.Parameter) or tensor.layout != torch.strided:
+            _refuse(user, f"uses {name}, a sparse tensor or a subclass of Tensor")
+            return
+        self._add_attributes(vars(tensor), name, is_new)
+        is_small = tensor.numel() <= _MOST_HOST_VALUES and not tensor.requires_grad
+        if self._is_on_device(tensor):
+            self._parts.tensors += [tensor] * is_new
+        elif is_small and tensor.device.type == "cpu":
+            self._parts.host_data += [(tensor, name)] * is_new
+        else:  # NVlabs' classes keep copies of their constructors' arguments, layers too.
+            self._parts.unread[id(tensor)] = name
 
     def _add_function(self, function: FunctionType, name: str, user: User) -> None:
         """One that did not run can do no harm, as long as it stays what it is."""

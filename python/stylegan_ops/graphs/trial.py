@@ -127,7 +127,8 @@ class Trial:
         try:
             if waits:
                 raise NotCapturable(f"{waits[0] or 'it'} waits for the GPU")
-            for name in sorted(uploads.misused):
+            if uploads.misused:
+                name = min(uploads.misused)
                 line = contents.lines.get(name, "it")
                 raise NotCapturable(f"{line} uses {name}, which is not on its GPU")
             if host_random_states() != on_host:

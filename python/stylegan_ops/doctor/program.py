@@ -54,7 +54,8 @@ class Program:
     def _is_script(self, file: File) -> bool:
         if self.script:
             return file.module.path == self.script
-        return file.is_own and file.needs.is_script
+        is_of_a_package = file.module.path.endswith(("__init__.py", "__main__.py"))
+        return file.is_own and file.needs.is_script and not is_of_a_package
 
     def _has_known_start(self, file: File) -> bool:
         """Among many scripts, a module may be imported by any."""

@@ -108,6 +108,13 @@ def hook_a_layer(scene):
     scene.callback(scene.layer().register_forward_hook(hook).remove)
 
 
+def patch_from_a_hook(scene):
+    """In the middle of the network's call, for the layers that follow."""
+    holder, name = scene.function()
+    layer = scene.layer()
+    scene.callback(layer.register_forward_pre_hook(lambda *_: scene.patch(holder, name)).remove)
+
+
 def edit_a_weight_from_a_hook(scene):
     """The affine layer runs first, so the layer round it must use the new weight."""
     layer = scene.layer(lambda each: any(each.children()) and "weight" in each._parameters)
@@ -170,6 +177,7 @@ def watch_every_function(scene):
 
 BEFORE_FORWARD = [
     *(patch_a_function, patch_a_class, patch_an_instance, patch_torch, reload_a_method),
+    patch_from_a_hook,
     *(hook_a_layer, parametrize_a_weight, compute_a_weight, freeze_a_layer, change_a_number),
 ]
 if hasattr(getattr(torch, "overrides", None), "TorchFunctionMode"):

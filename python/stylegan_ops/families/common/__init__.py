@@ -3,6 +3,7 @@
 family.py       the shape of a family
 running.py      the functions of the running program that were compiled from a known text
 assumptions.py  whether such a function would still do what we recognised
+sealing.py      calls of a whole network, in which that is asked only once
 checks.py       what a layer's replacement asks of its submodules and operands
 fusing.py       the calls that the layers' replacements make
 constants.py    small tensors that are made once

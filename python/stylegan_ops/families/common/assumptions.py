@@ -9,8 +9,9 @@ the places that were read with what they held, and a difference has it judged an
 import builtins
 import inspect
 import sys
+import threading
 from types import CodeType, FunctionType, ModuleType
-from typing import Callable, Dict, Iterator, List, Optional, Sequence, Tuple, Type
+from typing import Callable, Dict, Iterator, List, Optional, Sequence, Set, Tuple, Type
 
 import torch
 from torch.nn import Module
@@ -209,6 +210,14 @@ class Assumptions:
 
     def hold(self, kind: Optional[type] = None) -> bool:
         """`kind` is the class of `self`, for a method."""
+        held = thread.held
+        if held is None:
+            return self._check(kind)
+        if (self, kind) not in held and self._check(kind):
+            held.add((self, kind))
+        return (self, kind) in held
+
+    def _check(self, kind: Optional[type]) -> bool:
         if not self._are_as_when_met() and (self._are_as_when_broken() or not self.judge()):
             return False
         if kind is not None:
@@ -218,6 +227,13 @@ class Assumptions:
                     return False
         return not modes.is_foreign_mode_on() or MODES in self._known.meaning.ignores
 
+
+class _Thread(threading.local):
+    #: Under a seal, the assumptions that have been found to hold, each with the class of `self`.
+    held: Optional[Set[Tuple[Assumptions, Optional[type]]]] = None
+
+
+thread = _Thread()
 
 # All that have been made. The compiler can follow an index into a list, but not a key of ours.
 _every: List[Assumptions] = []
@@ -240,6 +256,12 @@ def _place_if_held(kind: type, meaning: str) -> Optional[int]:
         return None
     place = _places.get(known)
     return place if place is not None and _every[place].hold(kind) else None
+
+
+def meaning_of(kind: Type[Module]) -> Optional[str]:
+    """The meaning that instances of this class run as, if any."""
+    known = running.known_as(kind.forward)
+    return known.meaning.name if known and runs_as(kind, known.meaning.name) else None
 
 
 def runs_as(kind: Type[Module], meaning: str) -> bool:

@@ -1,6 +1,6 @@
 """What a layer's replacement asks of its submodules and operands before it takes its shortcut."""
 
-from typing import Iterable
+from typing import Callable, Iterable
 
 import torch
 from torch import Tensor
@@ -8,11 +8,17 @@ from torch.nn import Module
 
 from ...ops import torch_internals as internals
 from ...ops.arguments import shape_of
-from ...reads.modules import has_hooks
+from ...reads.modules import only_runs_forward
 from ...recognition.replacement import Replacement
+from . import sealing
 from .assumptions import runs_as
 
 NUMBERS = (float, int)  # numpy.float64 is a float.
+
+#: Whether torch.compile is reading this code. It is quicker to ask than whether anything compiles.
+is_in_dynamo: Callable[[], bool] = (
+    internals.find("compiler.is_dynamo_compiling") or internals.is_compiling
+)
 
 _ORDINARY = frozenset({Tensor, torch.nn.Parameter, type(None)})
 
@@ -22,16 +28,14 @@ def are_ordinary(operands: Iterable[object]) -> bool:
 
     A compiler's own subclasses stand for ordinary tensors.
     """
-    return internals.is_compiling() or _ORDINARY.issuperset(map(type, operands))
-
-
-def only_runs_forward(layer: Module) -> bool:
-    """Whether this instance adds nothing to a call of its class's `forward`."""
-    return "forward" not in layer.__dict__ and not has_hooks(layer)
+    return is_in_dynamo() or _ORDINARY.issuperset(map(type, operands)) or internals.is_compiling()
 
 
 def can_skip(layer: Module, meaning: Replacement) -> bool:
     """Whether we know all that a call of this layer would do, and so may do it in its place."""
+    seal = None if is_in_dynamo() else sealing.thread.seal
+    if seal is not None:
+        return seal.meanings.get(id(layer)) == meaning.name
     return runs_as(type(layer), meaning.name) and only_runs_forward(layer)
 
 

@@ -1,6 +1,6 @@
 """The calls that the layers' replacements make, and the way back to the original."""
 
-from typing import Optional
+from typing import List, NamedTuple, Optional, Sequence, Tuple
 
 import torch
 from torch import Tensor
@@ -9,7 +9,11 @@ from torch.nn import Module
 from ...ops import torch_internals as internals
 from ...ops.modulated_conv2d import apply
 from ...ops.modulated_conv2d.spec import Operands, Options
+from ...ops.routing import is_plain
 from .checks import NUMBERS, are_ordinary
+from .constants import constant
+
+_is_deterministic = internals.find("are_deterministic_algorithms_enabled") or bool
 
 
 def convolve(operands: Operands, options: Options) -> Optional[Tensor]:
@@ -67,6 +71,50 @@ def affine(
     if bias_gain == 1:
         return torch.nn.functional.linear(x, weight * weight_gain, bias)
     return torch.addmm(bias, x, (weight * weight_gain).t(), beta=bias_gain)
+
+
+class Affine(NamedTuple):
+    """An affine layer without an activation, and which of an image's latents it reads."""
+
+    weight: Tensor
+    bias: Tensor
+    gains: Tuple[float, float]
+    row: int
+
+
+def suits_one_product(latents: Tensor) -> bool:
+    """Whether these are one image's, in a call that `affine_at_once` can serve."""
+    return (
+        isinstance(latents, Tensor)
+        and is_plain((latents,))
+        and latents.dim() in (2, 3)
+        and latents.shape[0] == 1
+        and not internals.is_autocast_on(latents)
+        and not _is_deterministic()  # Some releases of torch then refuse the gradient of `gather`.
+    )
+
+
+def affine_at_once(layers: Sequence[Affine], latents: Tensor) -> Optional[Sequence[Tensor]]:
+    """Every layer meets every latent, and then its own row is picked out. None if they can't."""
+    if not layers or latents.dim() != 3 or len(latents) != 1:
+        return None
+    weights, biases, gains, rows = zip(*layers)
+    if len(set(gains)) > 1 or latents.shape[1] <= rows[-1] or not are_ordinary(weights + biases):
+        return None
+    if any(each is None or each.dtype != latents.dtype for each in weights + biases):
+        return None
+    widths = [weight.shape[0] for weight in weights]
+    if [(width,) for width in widths] != [bias.shape for bias in biases]:
+        return None
+
+    def by_column() -> List[List[int]]:
+        return [[row for row, width in zip(rows, widths) for _ in range(width)]]
+
+    index = constant(("rows", *rows, *widths), by_column, latents)
+    if index is None:
+        return None
+    products = affine(latents.squeeze(0), torch.cat(weights), torch.cat(biases), *gains[0])
+    return None if products is None else products.gather(0, index).split_with_sizes(widths, 1)
 
 
 class Resumed:

@@ -13,7 +13,8 @@ from ...ops.arguments import shape_of
 from ...ops.compiling import constant_when_compiled
 from ...ops.modulated_conv2d.spec import Operands, Options
 from ...reads import libraries
-from ..common.checks import are_ordinary, can_skip, only_runs_forward
+from ...reads.modules import only_runs_forward
+from ..common.checks import are_ordinary, can_skip
 from ..common.family import Function
 from ..common.fusing import convolve
 from . import parts, table

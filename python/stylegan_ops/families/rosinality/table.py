@@ -44,6 +44,7 @@ FUSED_LEAKY_RELU = Replacement(
 BLUR = Replacement(
     "rosinality.Blur", "Blur.forward", _ON_UPFIRDN2D, sign="upfirdn2d", is_helper=True
 )
+UPSAMPLE = Replacement("rosinality.Upsample", "Upsample.forward", sign="upfirdn2d", is_helper=True)
 NOISE_INJECTION = Replacement("rosinality.NoiseInjection", "NoiseInjection.forward", is_helper=True)
 
 EQUAL_LINEAR = Replacement("rosinality.EqualLinear", "EqualLinear.forward", _ON_FUSED_ACT)

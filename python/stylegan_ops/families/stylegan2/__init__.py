@@ -8,7 +8,7 @@ from . import table
 
 
 def _builders() -> Dict[Replacement, Builder]:
-    from . import layers
+    from . import layers, network
 
     return {
         table.MODULATED_CONV2D: layers.modulated_conv2d,
@@ -17,6 +17,7 @@ def _builders() -> Dict[Replacement, Builder]:
         table.SYNTHESIS_LAYER: layers.synthesis_layer,
         table.PORTRAIT_SYNTHESIS_LAYER: layers.portrait_synthesis_layer,
         table.TO_RGB_LAYER: layers.to_rgb_layer,
+        table.SYNTHESIS_NETWORK: network.synthesis_network,
     }
 
 

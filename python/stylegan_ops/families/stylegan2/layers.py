@@ -14,12 +14,12 @@ from ...ops import torch_internals as internals
 from ...ops.arguments import Padding, shape_of
 from ...ops.modulated_conv2d.spec import Operands, Options
 from ..common.assumptions import is_unchanged
-from ..common.checks import NUMBERS, are_ordinary, can_skip, is_one_noise_plane, is_planar
+from ..common.checks import NUMBERS, are_ordinary, is_one_noise_plane, is_planar
 from ..common.family import Function
 from ..common.fusing import Resumed, affine, convolve
 from ..nvlabs.operators import activation_defaults
-from . import table
 from .attributes import Conv2dLayer, FullyConnectedLayer, SynthesisLayer, ToRGBLayer
+from .network import styles_of
 
 
 def _keeps_format(x: Tensor, weight: Tensor, is_grouped: bool) -> bool:
@@ -78,14 +78,6 @@ def modulated_conv2d(module: ModuleType, original: Function) -> Function:
     return function
 
 
-def _styles(layer: FullyConnectedLayer, w: Tensor) -> Tensor:
-    """`layer(w)`. At batch 1 the call of a module is a good part of a layer's time."""
-    styles = None
-    if can_skip(layer, table.FULLY_CONNECTED_LAYER) and layer.activation == "linear":
-        styles = affine(w, layer.weight, layer.bias, layer.weight_gain, layer.bias_gain)
-    return layer(w) if styles is None else styles
-
-
 def _layer_options(
     layer: Conv2dLayer,
     x: Tensor,
@@ -118,7 +110,7 @@ def synthesis_layer(
             and shape_of(x)[2:] == (height // self.up, width // self.up)
         ):
             return original(self, x, w, noise_mode, is_grouped, gain)
-        styles, weight, noise, strength = _styles(self.affine, w), self.weight, None, None
+        styles, weight, noise, strength = styles_of(self.affine, w), self.weight, None, None
         if self.use_noise and noise_mode == "const":
             noise, strength = self.noise_const, self.noise_strength
         elif self.use_noise and noise_mode == "random":
@@ -150,7 +142,7 @@ def to_rgb_layer(module: ModuleType, original: Function) -> Function:
     def forward(self: ToRGBLayer, x: Tensor, w: Tensor, is_grouped: bool) -> Tensor:
         if _defaults(module, "linear") != (0, 1):
             return original(self, x, w, is_grouped)
-        styles, weight, gain = _styles(self.affine, w), self.weight, self.weight_gain
+        styles, weight, gain = styles_of(self.affine, w), self.weight, self.weight_gain
         if isinstance(gain, NUMBERS) and _keeps_format(x, weight, is_grouped):
             options = Options(False, None, gain, clamp=self.conv_clamp, nvlabs_numerics=x.is_cuda)
             y = convolve(Operands(x, weight, styles, self.bias), options)

@@ -25,3 +25,8 @@ PORTRAIT_SYNTHESIS_LAYER = Replacement(
     "stylegan-human.SynthesisLayer", "SynthesisLayer.forward", _ON_MODULATED
 )
 TO_RGB_LAYER = Replacement("stylegan2.ToRGBLayer", "ToRGBLayer.forward", _ON_MODULATED)
+
+# Of these two we rely only on this: they call their layers, and change neither code nor latents.
+# So each stands for many forms, StyleGAN3's too.
+SYNTHESIS_BLOCK = Replacement("nvlabs.SynthesisBlock", "SynthesisBlock.forward", is_helper=True)
+SYNTHESIS_NETWORK = Replacement("nvlabs.SynthesisNetwork", "SynthesisNetwork.forward")

@@ -10,17 +10,16 @@ from torch import Tensor
 from ...ops import torch_internals as internals
 from ...ops.arguments import shape_of
 from ...ops.modulated_conv2d.spec import Operands, Options
-from ..common.checks import are_ordinary, is_planar
+from ..common.checks import are_ordinary, is_in_dynamo, is_planar
 from ..common.family import Function
 from ..common.fusing import Resumed, convolve
+from ..stylegan2.network import styles_of
 from .attributes import SynthesisInput, SynthesisLayer
-
-_is_in_dynamo = internals.find("compiler.is_dynamo_compiling") or bool
 
 
 def _can_fuse(x: Tensor, weight: Tensor) -> bool:
     """Not under torch.compile: NumPy's sizes break its graph, and it then fails on our strides."""
-    return not _is_in_dynamo() and are_ordinary((x, weight)) and is_planar(weight)
+    return not is_in_dynamo() and are_ordinary((x, weight)) and is_planar(weight)
 
 
 def _convolve(
@@ -83,7 +82,7 @@ def synthesis_layer(module: ModuleType, original: Function) -> Function:
         if update_emas:
             magnitude.lerp_(_mean_square(x.detach()), 1 - self.magnitude_ema_beta)
         input_gain = magnitude.rsqrt()
-        styles, weight = self.affine(w), self.weight
+        styles, weight = styles_of(self.affine, w), self.weight
         kernel = self.conv_kernel
         if self.is_torgb:
             weight_gain, gain, slope = 1 / (kernel * math.sqrt(self.in_channels)), 1.0, 1.0
@@ -122,7 +121,7 @@ def _fourier_features(layer: SynthesisInput, w: Tensor) -> Tensor:
 
     No number goes from the host into a tensor, so this neither waits for the GPU nor stops a graph.
     """
-    motion = layer.affine(w)
+    motion = styles_of(layer.affine, w)
     motion = motion / motion[:, :2].norm(dim=1, keepdim=True)
     cos, sin = motion[:, 0], motion[:, 1]
     rotation = torch.stack([cos, -sin, sin, cos], 1).view(-1, 2, 2)

@@ -27,7 +27,7 @@ jobs:
       - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
         with: {python-version: "3.13"}
       - uses: ./.github/actions/make-room
-      - run: ci/test --torch-unpinned -q -rfE 2>&1 | tee "$RUNNER_TEMP/log"
+      - run: bash ci/test --torch-unpinned -q -rfE 2>&1 | tee "$RUNNER_TEMP/log"
         shell: bash # for pipefail
       - id: summary
         if: failure()

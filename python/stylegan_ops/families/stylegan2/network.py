@@ -11,7 +11,8 @@ from torch import Tensor
 from torch.nn import Module
 
 from ...ops import torch_internals as internals
-from ..common import counts, sealing
+from ...reads.redirect import copy_of
+from ..common import sealing
 from ..common.checks import can_skip, is_in_dynamo
 from ..common.fusing import Affine, affine, affine_at_once, suits_one_product
 from . import table
@@ -57,7 +58,7 @@ def _make_styles_ahead(seal: sealing.Seal, ws: Tensor) -> None:
 
 
 def synthesis_network(module: ModuleType, original: FunctionType) -> Callable[..., object]:
-    own = counts.uncounted(original)
+    own = copy_of(original)  # To call this one is no fallback, which `--verbose` would count.
 
     def forward(self: Module, ws: Tensor, *more: object, **options: object) -> object:
         if internals.is_compiling() or type(ws) not in (Tensor, torch.nn.Parameter):

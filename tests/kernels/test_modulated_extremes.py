@@ -29,6 +29,11 @@ def device(request, gpu, monkeypatch):
     return gpu.device
 
 
+@pytest.fixture(autouse=True)
+def small_images_count_as_large(monkeypatch):
+    monkeypatch.setattr(rules, "_KEPT_VALUES", 0)
+
+
 def errors(kind, dtype, device, edit, sizes=(1, 1), **options):
     """The distances from float64 of y, dx, dw and ds, relative to their sizes."""
     batch, side, resampling = LAYERS[kind]

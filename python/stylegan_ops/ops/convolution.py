@@ -87,7 +87,9 @@ def forward(x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Geometry) -> Te
 def input_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
     """The gradient of `forward` by x, which gives only its shape and memory format."""
     if _convolution_backward is None:
-        wide = forward(dy, w, None, _reversed(x, w, geometry))  # Wider after much output padding.
+        wide = forward(
+            dy, w, None, reversed_geometry(x.shape, w.shape, geometry)
+        )  # Wider after much output padding.
         return wide if wide.shape == x.shape else wide[:, :, : x.shape[2], : x.shape[3]].clone()
     return _gradient(0, dy, x, w, geometry)
 
@@ -101,6 +103,17 @@ def weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Ten
     with torch.enable_grad():  # This costs a forward pass too.
         w = w.detach().requires_grad_()
         return torch.autograd.grad(forward(x.detach(), w, None, geometry), w, dy)[0]
+
+
+def reversed_geometry(x: Sequence[int], w: Sequence[int], geometry: Geometry) -> Geometry:
+    """The geometry that takes the result back to x's shape, from that and the weight's."""
+    stride, padding, dilation, transposed, _, groups = geometry
+    if transposed:
+        return stride, padding, dilation, False, (0, 0), groups
+    unread = [
+        (x[2 + i] + 2 * padding[i] - dilation[i] * (w[2 + i] - 1) - 1) % stride[i] for i in range(2)
+    ]
+    return stride, padding, dilation, True, unread, groups
 
 
 def _gradient(which: int, dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:
@@ -282,18 +295,6 @@ _apply_weight_gradient: Callable[..., Tensor] = internals.direct_apply(Convoluti
 def _suits_cudnn(x: Tensor) -> bool:
     is_acceptable: Callable[[Tensor], bool] = torch.backends.cudnn.is_acceptable
     return not internals.IS_ROCM and bool(is_acceptable(x))
-
-
-def _reversed(x: Tensor, w: Tensor, geometry: Geometry) -> Geometry:
-    """The geometry that takes the result back to x's shape."""
-    stride, padding, dilation, transposed, _, groups = geometry
-    if transposed:
-        return stride, padding, dilation, False, (0, 0), groups
-    unread = [
-        (x.shape[2 + i] + 2 * padding[i] - dilation[i] * (w.shape[2 + i] - 1) - 1) % stride[i]
-        for i in range(2)
-    ]
-    return stride, padding, dilation, True, unread, groups
 
 
 def _cudnn_weight_gradient(dy: Tensor, x: Tensor, w: Tensor, geometry: Geometry) -> Tensor:

@@ -73,7 +73,9 @@ class History:
         return (y, *copies)
 
     def backward(self, ctx: Context, dy: Operand, by_copies: Sequence[Operand]) -> List[Operand]:
-        asked = list(convolution.asked_for(ctx)[1:])
+        # Asking takes time, and with a frozen weight there is little to save but for a history.
+        is_worth_asking = ctx.needs_input_grad[1 + _WEIGHT] or torch.is_grad_enabled()
+        asked = list((convolution.asked_for(ctx) if is_worth_asking else ctx.needs_input_grad)[1:])
         if asked[_WEIGHT] and convolution.weight_gradients_disabled():
             asked[_WEIGHT] = not convolution.skips_weight_gradient(_was_weight_leaf(ctx))
         # As in plain PyTorch, a second derivative sends zeros into a kink, and nothing into a line.

@@ -43,13 +43,8 @@ class Products:
             self._is_transposed, flip_weight == self._is_transposed
         )
 
-    def convolution(self) -> WithWeights:
-        convolve, geometry, memory_format = self._convolve, self._geometry, self._format
-
-        def run(source: Tensor, packed: Tensor) -> Tensor:
-            return convolve(source, packed, None, geometry).contiguous(memory_format=memory_format)
-
-        return self.packed, self.layout, run
+    def forward(self) -> WithWeights:
+        return self.packed, self.layout, self._convolver(self._geometry)
 
     def input_gradient(self) -> WithWeights:
         shape, strides, dtype, device = self._source
@@ -72,6 +67,14 @@ class Products:
 
         return run
 
+    def _convolver(self, geometry: convolution.Geometry) -> Run:
+        convolve, memory_format = self._convolve, self._format
+
+        def run(images: Tensor, packed: Tensor) -> Tensor:
+            return convolve(images, packed, None, geometry).contiguous(memory_format=memory_format)
+
+        return run
+
     def _weights(self, are_inputs_first: bool, reverses: bool) -> Tuple[Description, WeightLayout]:
         outputs, inputs = self._result.shape[1], self._source.shape[1]
         shape = (inputs, outputs) if are_inputs_first else (outputs, inputs)
@@ -86,14 +89,21 @@ class TensorCoreProducts(Products):
 
     is_channels_last = rounds_to_tf32 = True
 
+    def input_gradient(self) -> WithWeights:
+        """The reversed convolution is the same kernel of cuDNN's, and much quicker to call."""
+        geometry = convolution.reversed_geometry(
+            self._source.shape, self.packed.shape, self._geometry
+        )
+        return self.packed, self.layout, self._convolver(geometry)
+
 
 class FoldedProducts(Products):
     """Small transposed convolutions go by `folding`."""
 
-    def convolution(self) -> WithWeights:
+    def forward(self) -> WithWeights:
         weight, result = self._weight, self._result
         if not (self._is_transposed and folding.suits(self._source, result, weight)):
-            return super().convolution()
+            return super().forward()
         weights = folding.weights_for(weight, self.layout.reverses_taps, is_gradient=False)
         return (*weights, folding.prepare(self._convolve, result, weight, self._stride))
 
@@ -117,10 +127,10 @@ class SplitProducts(Products):
 
     is_channels_last = True
 
-    def convolution(self) -> WithWeights:
+    def forward(self) -> WithWeights:
         packed, layout = self._weights(False, not self._flip_weight)
         run = self._launch(self._source, self._result, self._is_transposed, packed)
-        return (packed, layout, run) if run else super().convolution()
+        return (packed, layout, run) if run else super().forward()
 
     def input_gradient(self) -> WithWeights:
         packed, layout = self._weights(True, self._flip_weight)

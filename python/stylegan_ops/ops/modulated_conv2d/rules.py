@@ -24,6 +24,8 @@ SPLIT_CHANNELS = 96
 # For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a
 # whole generator is as accurate here, its layers on up to this many pixels stay in float32.
 _EXACT_PIXELS = 16
+# One upsampled 16-bit image of up to this size is kept for its gradient, to spare a call of cuDNN.
+_KEPT_VALUES = 2**23
 
 
 def forward(
@@ -106,7 +108,7 @@ def _needs_bare_result(spec: Spec, operands: Descriptions) -> bool:
 
 
 def _keeps_bare_result(kernels: Kernels, spec: Spec, operands: Descriptions) -> bool:
-    """Only where upstream's code keeps as much: weights for each image, or that result itself."""
+    """Where it is small, or upstream's code keeps as much: weights for each image, or itself."""
     if not _needs_bare_result(spec, operands) or any(
         convolver(kernels, spec, operands).serves_backward()
         for convolver in _convolvers(kernels, spec, operands, TILES_BACKWARD)
@@ -114,7 +116,8 @@ def _keeps_bare_result(kernels: Kernels, spec: Spec, operands: Descriptions) -> 
         return False
     y = forms.result_of(spec, operands)
     images, size = y.shape[0], torch.finfo(y.dtype).bits // 8
-    if size == 2 and images > 1 and not has_one_slope(spec.activation):
+    is_small_upsampling = spec.up > 1 and y.numel() <= _KEPT_VALUES
+    if size == 2 and (images > 1 or is_small_upsampling) and not has_one_slope(spec.activation):
         return True
     return y.numel() * size <= images * operands.weight.numel() * (4 + size)
 

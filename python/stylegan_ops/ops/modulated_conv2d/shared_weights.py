@@ -66,7 +66,7 @@ class SharedWeights:
         # A single image takes its styles in the weights, which saves a rounding and often a pass.
         are_shared = forms.modulated_images(operands) > 1
         factors = launches.factors_of(spec, operands, True) if are_shared else None
-        packed, layout, convolve = self._products.convolution()
+        packed, layout, convolve = self._products.forward()
         pack = launches.pack_weights(kernels, spec, operands, packed, layout, are_shared)
         to_convolution = self._to_convolution(factors)
         to_result = self._to_result(factors, leaves_bare_result)

@@ -265,6 +265,20 @@ def test_one_latent_meets_all_affine_layers_at_once(device, options, is_one_prod
     assert (second.data_ptr() == first.data_ptr() + 4 * first.numel()) == is_one_product
 
 
+@pytest.mark.parametrize("family", ["nvlabs2", "nvlabs3"])
+@pytest.mark.parametrize("is_guess_right", [True, False])
+def test_so_does_that_of_a_frozen_nvlabs_network(family, device, is_guess_right, fused_calls):
+    def program(G):
+        if not is_guess_right:  # The layers are now listed in another order than they run in.
+            G._modules["first"] = G._modules.pop("first")
+        w = latents(1, device).requires_grad_()
+        return with_gradients(G.requires_grad_(False), G(w), w)
+
+    compare(family, device, program)
+    first, second = [call[2] for call in fused_calls if call[2] is not None][:2]
+    assert (second.data_ptr() == first.data_ptr() + 4 * first.numel()) == is_guess_right
+
+
 def test_stylegan3_tracks_its_magnitudes(device):
     compare("nvlabs3", device, lambda G: [G(latents(2, device), update_emas=True), G.state_dict()])
 

@@ -66,7 +66,7 @@ def _why_not(first: object, *others: object) -> str:
 
 
 def _redirect(module: ModuleType, known: Known, assumptions: "Assumptions") -> None:
-    from ..ops.torch_internals import is_compiling
+    from ..families.common.checks import is_in_dynamo
 
     meaning, original, hold = known.meaning, known.original, assumptions.hold
     count = counts.counter(known.function) if settings.verbose() else None
@@ -85,9 +85,10 @@ def _redirect(module: ModuleType, known: Known, assumptions: "Assumptions") -> N
         return False
 
     def applies(kind: Optional[type] = None) -> bool:
+        if not is_in_dynamo():
+            return hold(kind) or decide(kind)
         answer = decide(kind)
-        if is_compiling():
-            assumptions.show_to_compiler()
+        assumptions.show_to_compiler()
         return answer
 
     ours = counts.counting(ours, count) if count else ours

@@ -213,9 +213,11 @@ class Assumptions:
         held = thread.held
         if held is None:
             return self._check(kind)
-        if (self, kind) not in held and self._check(kind):
+        if (self, kind) not in held:
+            if not self._check(kind):
+                return False
             held.add((self, kind))
-        return (self, kind) in held
+        return True
 
     def _check(self, kind: Optional[type]) -> bool:
         if not self._are_as_when_met() and (self._are_as_when_broken() or not self.judge()):

@@ -141,7 +141,8 @@ def generator(module: ModuleType, original: FunctionType) -> Callable[..., Resul
         if noises is None and options.get("randomize_noise", True):
             noises = [None] * self.num_layers
         elif noises is None:
-            noises = [getattr(self.noises, f"noise_{i}") for i in range(self.num_layers)]
+            stored = self.noises
+            noises = [getattr(stored, f"noise_{i}") for i in range(self.num_layers)]
         if latents.dim() < 3:
             latents = latents.unsqueeze(1).repeat(1, self.n_latent, 1)
         if is_mixing:

@@ -152,10 +152,14 @@ def finish_to_rgb(
     resampling = _resampling(conv, x, weight)
     is_usual = isinstance(bias, Tensor) and bias.dtype == x.dtype
     if resampling and is_usual and shape_of(bias) == (1, *shape_of(weight)[1:2], 1, 1):
-        image = _modulate(conv, x, weight, styles, resampling, Epilogue(bias.reshape(-1)))
+        image = _modulate(conv, x, weight, styles, resampling, Epilogue(bias.view(-1)))
     if image is None:
         image = _convolve_alone(conv, x, styles) + bias
-    return image if skip is None else image + layer.upsample(skip)
+    if skip is None:
+        return image
+    upsample = layer.upsample
+    enlarged: Tensor = (upsample.forward if can_skip(upsample, table.UPSAMPLE) else upsample)(skip)
+    return image + enlarged
 
 
 def styled_conv(module: ModuleType, original: Function) -> Function:

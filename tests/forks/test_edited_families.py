@@ -69,8 +69,8 @@ def test_a_hand_written_convolution_is_not_given_up_for_an_unproved_one(tmp_path
 
 def test_what_holds_hand_written_layers_keeps_its_code():
     module = kit.source_of(kit.generator("nvlabs2"))
-    assert id(module.SynthesisLayer.forward.__code__) in replaced.LAYERS
-    assert redirect_of(module.SynthesisNetwork.forward) is None
+    assert id(module.Conv2dLayer.forward.__code__) in replaced.LAYERS
+    assert redirect_of(module.Discriminator.forward) is None
 
 
 def test_counting_changes_no_result_and_says_why_a_layer_fell_back(monkeypatch):

@@ -35,6 +35,8 @@ _COMPOSED = {
 }
 # The same for those that are no operators. These load only when they are asked for.
 _ON_DEMAND = {"graphed": "graphs", "install": "dropin", "load_network": "dropin.networks"}
+# `from .. import settings` asks this package first, and must work where the operators are damaged.
+_NEED_NO_OPERATORS = ("files", "settings")
 
 
 def _operators() -> Dict[str, str]:
@@ -57,7 +59,7 @@ def _find(name: str) -> Any:
         return sorted(["__version__", *_operators(), *_ON_DEMAND])
     if name in _ON_DEMAND:
         _load({name: _ON_DEMAND[name]})
-    elif name in _operators():
+    elif name not in _NEED_NO_OPERATORS and name in _operators():
         _load(_operators())
     else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

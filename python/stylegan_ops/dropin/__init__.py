@@ -27,7 +27,7 @@ def install(
     trust     also serve plugins that have a familiar name but unfamiliar sources
     verbose   report each replacement and mend on standard error, and what keeps its own code
     ops_only  replace only the operators of what is imported from now on, and no layers
-    graphs    replay generators as CUDA graphs
+    graphs    replay networks as CUDA graphs
     device    "cpu" runs on the CPU what names CUDA
     """
     from . import hooks

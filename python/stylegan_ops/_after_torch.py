@@ -5,7 +5,7 @@ import sys
 from importlib import util
 from importlib.machinery import ModuleSpec
 from types import ModuleType
-from typing import Any, Callable, Optional
+from typing import Callable, Optional
 
 
 class _Finder:
@@ -15,7 +15,9 @@ class _Finder:
         self._function = function
         self._is_searching = False
 
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Optional[ModuleSpec]:
+    def find_spec(
+        self, name: str, path: object = None, target: object = None
+    ) -> Optional[ModuleSpec]:
         if name != "torch" or self._is_searching:
             return None
         self._is_searching = True

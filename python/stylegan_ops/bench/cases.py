@@ -30,11 +30,11 @@ class Case(NamedTuple):
         return "/".join([self.suite, self.call.label, shape, self.dtype, self.layout, self.mode])
 
 
-def bias_act(label: str, shape: Shape, has_bias: bool = True, **options: Any) -> Call:
+def bias_act(label: str, shape: Shape, has_bias: bool = True, **options: object) -> Call:
     return Call("bias_act", label, shape, {"b": shape[1:2]} if has_bias else {}, options)
 
 
-def upfirdn2d(label: str, shape: Shape, f: Shape = (4, 4), **options: Any) -> Call:
+def upfirdn2d(label: str, shape: Shape, f: Shape = (4, 4), **options: object) -> Call:
     return Call("upfirdn2d", label, shape, {"f": f}, options)
 
 

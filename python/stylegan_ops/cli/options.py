@@ -9,7 +9,7 @@ _SWITCHES = {
     "--trust": "serve familiar plugins even from unfamiliar sources",
     "--verbose": "report what is replaced or mended, and what keeps its own code",
     "--ops-only": "replace only the operators, and no layers",
-    "--graphs": "replay generators as CUDA graphs",
+    "--graphs": "replay networks as CUDA graphs",
 }
 
 

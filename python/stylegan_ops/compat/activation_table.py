@@ -13,15 +13,15 @@ LookUp = Callable[[str], Optional[Usual]]
 _OTHER_NAMES = {"leakyrelu": "lrelu"}
 
 
-def _fields(entry: Any) -> Dict[str, Any]:
-    return entry if isinstance(entry, dict) else vars(entry)
+def _fields(row: object) -> Dict[str, Any]:
+    return row if isinstance(row, dict) else vars(row)
 
 
 def watch(variables: Dict[str, Any]) -> LookUp:
     """Look activations up in the table among a module's variables, as it is at each call."""
     usual = {}
-    for act, entry in variables["activation_funcs"].items():
-        name, function = _OTHER_NAMES.get(act, act), _fields(entry).get("func")
+    for act, row in variables["activation_funcs"].items():
+        name, function = _OTHER_NAMES.get(act, act), _fields(row).get("func")
         if name in ACTIVATIONS and getattr(function, "__globals__", None) is variables:
             usual[act] = name, function, ACTIVATIONS[name].id
 

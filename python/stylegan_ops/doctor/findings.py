@@ -93,12 +93,12 @@ def _examine(device: Json, index: Optional[int], problems: List[Json]) -> Json:
     """Fill in which code each operator uses there, and try it. No index means no kernels."""
     where = device["device"]
     for operator in registry.OPERATORS:
-        entry: Json = {"code": "reference", "target": None, "ok": False, "error": None}
-        device["operators"][operator] = entry
+        row: Json = {"code": "reference", "target": None, "ok": False, "error": None}
+        device["operators"][operator] = row
         try:
             if index is not None:
-                entry.update(_code(operator, index, problems))
-            impl = "ref" if entry["code"] == "reference" else "cuda"
+                row.update(_code(operator, index, problems))
+            impl = "ref" if row["code"] == "reference" else "cuda"
             outcome = trials.run(operator, where, impl)
         except RuntimeError as error:
             is_full = "out of memory" in str(error)
@@ -108,7 +108,7 @@ def _examine(device: Json, index: Optional[int], problems: List[Json]) -> Json:
         if outcome.fault:
             _note(problems, f"{operator} is wrong on {where}: {outcome.fault}", _REPORT_IT)
         else:
-            entry.update(ok=True, error=outcome.error)
+            row.update(ok=True, error=outcome.error)
     return device
 
 

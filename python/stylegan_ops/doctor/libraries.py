@@ -63,7 +63,7 @@ def apart_from(repository: str) -> Iterator[None]:
     """Keep the repository off the path, where `python -m` puts it, and the libraries quiet."""
     path, level = sys.path[:], logging.root.manager.disable
     unwanted = {os.path.realpath(repository), os.path.realpath(os.curdir)}
-    sys.path[:] = [entry for entry in path if os.path.realpath(entry) not in unwanted]
+    sys.path[:] = [each for each in path if os.path.realpath(each) not in unwanted]
     logging.disable(logging.WARNING)
     try:
         with contextlib.redirect_stdout(io.StringIO()):

@@ -43,9 +43,9 @@ def _machine(report: Json) -> Iterator[str]:
 def _device(device: Json) -> Iterator[str]:
     sm = "" if device["sm"] is None else f" (sm_{device['sm']})"
     yield f"{device['device']}: {device['name']}{sm}"
-    for operator, entry in device["operators"].items():
-        code = entry["target"] or {"reference": "plain PyTorch"}.get(entry["code"], entry["code"])
-        verdict = f"ok (error {entry['error']:.0e})" if entry["ok"] else "FAILED"
+    for operator, row in device["operators"].items():
+        code = row["target"] or {"reference": "plain PyTorch"}.get(row["code"], row["code"])
+        verdict = f"ok (error {row['error']:.0e})" if row["ok"] else "FAILED"
         yield _row(operator, f"{code:<16}{verdict}")
 
 

@@ -54,11 +54,11 @@ def _results(function: Function, name: str, device: torch.device) -> List[Option
 class _OldOperator(Tuple[Any, ...]):
     """What `_jit_get_operation` gave for the gradient of `grid_sample`, on any older torch."""
 
-    def __call__(self, *arguments: Any) -> Any:
+    def __call__(self, *arguments: object) -> object:
         return self[0](*arguments)
 
 
-def _sampler_backward(*arguments: Any) -> Any:
+def _sampler_backward(*arguments: object) -> object:
     return torch.ops.aten.grid_sampler_2d_backward(*arguments[:6], [True, True])
 
 
@@ -70,7 +70,7 @@ def _as_when_written(module: ModuleType, name: str) -> Iterator[None]:
     """
     get_operation = vars(torch._C)["_jit_get_operation"]
 
-    def get_old_operation(operator: str) -> Any:
+    def get_old_operation(operator: str) -> object:
         is_sampler = operator == "aten::grid_sampler_2d_backward"
         return _OldOperator((_sampler_backward, None)) if is_sampler else get_operation(operator)
 

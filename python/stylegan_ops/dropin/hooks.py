@@ -161,7 +161,7 @@ def answer(name: str, spec: Optional[ModuleSpec]) -> Optional[ModuleSpec]:
 
         module = loaders.answer_import(name, is_missing=spec is None)
     if spec is None and module is None:
-        module = lookups.stand_in(name)
+        module = lookups.supplied_module(name)
     loader = cast("Loader", module and _Ready(module))
     return spec if module is None else ModuleSpec(name, loader, origin="stylegan-ops")
 

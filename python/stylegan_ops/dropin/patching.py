@@ -11,7 +11,7 @@ from typing import Any, Callable
 _MARK = "_stylegan_ops_wrapped_by"
 
 
-def wrap(holder: Any, name: str, around: Callable[..., Any]) -> bool:
+def wrap(holder: object, name: str, around: Callable[..., Any]) -> bool:
     """Turn each call of a module's function or a class's method into `around(original, ...)`.
 
     Returns False if there is no such function, or if `around`'s module has wrapped it before.
@@ -22,7 +22,7 @@ def wrap(holder: Any, name: str, around: Callable[..., Any]) -> bool:
         return False
 
     @functools.wraps(original)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
+    def wrapper(*args: object, **kwargs: object) -> Any:
         return around(original, *args, **kwargs)
 
     setattr(wrapper, _MARK, (*marks, around.__module__))

@@ -55,7 +55,7 @@ def _graphed_class(plain: Type[Any]) -> Any:
     def forward(self: Any, *args: Any, **kwargs: Any) -> Any:
         return replayer.call(self, plain.forward, args, kwargs)
 
-    def reduce(self: Any, protocol: int) -> Any:
+    def reduce(self: object, protocol: int) -> object:
         twin = object.__new__(plain)
         vars(twin).update(vars(self))
         maker, arguments, *others = twin.__reduce_ex__(protocol)

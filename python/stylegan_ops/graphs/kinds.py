@@ -127,7 +127,7 @@ class Kinds:
             if sum(map(len, self.recordings.values())) >= MOST_GRAPHS:
                 self._drop(next(iter(self.recordings)))
             try:
-                recording = _record(work, evidence)
+                recording = _capture(work, evidence)
             except NotCapturable as reason:
                 trial.refuse(reason)
             else:
@@ -160,7 +160,7 @@ def _run(work: "Work[Any]", is_searching: bool = False) -> object:
         return work.run()
 
 
-def _record(work: "Work[Any]", evidence: Evidence) -> Recording:
+def _capture(work: "Work[Any]", evidence: Evidence) -> Recording:
     """Raises NotCapturable. An error that is the work's own comes again when it runs eagerly."""
     if not evidence.contents.holds():
         raise NotCapturable(f"{evidence.contents.changed()} changes between calls")

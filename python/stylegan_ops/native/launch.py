@@ -103,13 +103,13 @@ def _allocation(model: Description, result: Description) -> str:
 # `run` is written out for each arrangement of tensors, as `namedtuple` writes its methods. Loops
 # over the tensors would add a sixth to the time of a small call.
 _SOURCE = """
-def make(packed, entry, failure, device, results):
+def make(packed, function, failure, device, results):
     {pieces} = split(packed)
     {descriptions} = results
 
     def run({inputs}):
         {allocations}
-        status = entry(pack({values}))
+        status = function(pack({values}))
         if status:
             raise failure(status)
         return {results}

@@ -84,7 +84,7 @@ def uses_reference(impl: str) -> bool:
     return bool(impl == "ref")
 
 
-def _unwrapped(value: Any) -> Any:
+def _unwrapped(value: Any) -> object:
     """The number in a constant array or tensor of rank 0, which torch.compile makes of NumPy's."""
     if isinstance(value, _REALS) or getattr(value, "ndim", None) != 0:
         return value

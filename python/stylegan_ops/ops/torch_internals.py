@@ -118,7 +118,7 @@ _sums_in_float16 = find("_C._get_cublas_allow_fp16_accumulation") or _never
 
 
 def multiplies_like_convolution() -> bool:
-    """Whether a 16-bit matrix product may stand in for a convolution.
+    """Whether a 16-bit matrix product may take the place of a convolution.
 
     Not if it sums in 16 bits, nor in deterministic mode, where it may need a setting of the user's.
     """

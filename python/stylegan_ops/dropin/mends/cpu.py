@@ -46,7 +46,7 @@ _GLOO_SECONDS = 0.2
 _is_active = False
 
 
-def _on_cpu(device: Any) -> Any:
+def _on_cpu(device: object) -> Any:
     """The CPU in place of a CUDA device or tensor type. Anything else is returned as it is."""
     if isinstance(device, torch.device):
         return torch.device("cpu") if device.type == "cuda" else device
@@ -55,10 +55,10 @@ def _on_cpu(device: Any) -> Any:
     return "cpu" if type(device) is int else device  # An index; `get_device` gives -1 here.
 
 
-def _wrap(owner: Any, name: str, rewrite: Callable[[Any, Dict[str, Any]], Any]) -> None:
+def _wrap(owner: object, name: str, rewrite: Callable[[Any, Dict[str, Any]], Any]) -> None:
     """Let `rewrite` edit each call's keywords in place, and give its positional arguments."""
 
-    def around(original: Function, *args: Any, **kwargs: Any) -> Any:
+    def around(original: Function, *args: object, **kwargs: object) -> object:
         args = rewrite(args, kwargs)
         return original(*args, **kwargs)
 
@@ -72,7 +72,7 @@ def _wrap(owner: Any, name: str, rewrite: Callable[[Any, Dict[str, Any]], Any]) 
 def _device_at(position: Optional[int], keyword: str = "device") -> Function:
     """The rewriting of a call that names its device at a position or by a keyword."""
 
-    def rewrite(args: Any, kwargs: Dict[str, Any]) -> Any:
+    def rewrite(args: Any, kwargs: Dict[str, Any]) -> object:
         kwargs.pop("pin_memory", None)
         if keyword in kwargs:
             kwargs[keyword] = _on_cpu(kwargs[keyword])
@@ -83,7 +83,7 @@ def _device_at(position: Optional[int], keyword: str = "device") -> Function:
     return rewrite
 
 
-def _constant(value: Any) -> Function:
+def _constant(value: object) -> Function:
     return lambda *args, **kwargs: value
 
 
@@ -114,7 +114,7 @@ def _tensors() -> None:
 
 
 def _checkpoints() -> None:
-    def restore(storage: Any, location: str) -> Any:
+    def restore(storage: object, location: str) -> Any:
         return storage if location.startswith("cuda") else None
 
     torch.serialization.register_package(_BEFORE_TORCHS_CUDA_LOADER, _constant(None), restore)
@@ -122,7 +122,7 @@ def _checkpoints() -> None:
         if hasattr(torch.storage, name):
             getattr(torch.storage, name).cuda = lambda self, *args, **kwargs: self
 
-    def rewrite(args: Any, kwargs: Dict[str, Any]) -> Any:
+    def rewrite(args: Any, kwargs: Dict[str, Any]) -> object:
         if len(args) < 2 and kwargs.get("map_location") is None:
             kwargs["map_location"] = "cpu"  # Or each tensor goes where it was when it was saved.
         return _device_at(1, "map_location")(args, kwargs)
@@ -135,7 +135,7 @@ def _generators() -> None:
     original: Any = torch.Generator
 
     class Meta(type(original)):  # type: ignore[misc]
-        def __instancecheck__(cls, instance: Any) -> bool:
+        def __instancecheck__(cls, instance: object) -> bool:
             return isinstance(instance, original)
 
     class Generator(original, metaclass=Meta):  # type: ignore[misc]
@@ -167,7 +167,7 @@ class _Event:
     wait = synchronize = _constant(None)
     query = _constant(True)
 
-    def record(self, stream: Any = None) -> None:
+    def record(self, stream: object = None) -> None:
         self.seconds = time.perf_counter()
 
     def elapsed_time(self, end_event: "_Event") -> float:
@@ -237,7 +237,7 @@ def _distributed() -> None:
     def without_gpus(owner: Any, name: str) -> None:
         signature = inspect.signature(getattr(owner, name))
 
-        def rewrite(args: Any, kwargs: Dict[str, Any]) -> Any:
+        def rewrite(args: Any, kwargs: Dict[str, Any]) -> object:
             call = signature.bind(*args, **kwargs)
             for parameter, value in call.arguments.items():
                 if parameter in ("device_id", "device_ids", "output_device"):

@@ -56,7 +56,7 @@ class LooseVersion:
 class NeedsSetuptools:
     """A base class for torch's `BuildExtension`, which can then be defined but not used."""
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: object, **kwargs: object) -> None:
         raise ModuleNotFoundError("No module named 'setuptools'", name="setuptools")
 
 
@@ -93,7 +93,7 @@ def compare_ssim(
     gaussian_weights: bool = False,
     full: bool = False,
     **constants: Any,
-) -> Any:
+) -> object:
     if data_range is None and X.dtype.kind == "f":
         data_range = 2  # Float images were taken to span -1 to 1.
     return importlib.import_module("skimage.metrics").structural_similarity(
@@ -109,7 +109,7 @@ def compare_ssim(
     )
 
 
-def compare_psnr(im_true: Any, im_test: Any, data_range: Optional[float] = None) -> Any:
+def compare_psnr(im_true: object, im_test: object, data_range: Optional[float] = None) -> object:
     metrics = importlib.import_module("skimage.metrics")
     return metrics.peak_signal_noise_ratio(im_true, im_test, data_range=data_range)
 
@@ -117,25 +117,25 @@ def compare_psnr(im_true: Any, im_test: Any, data_range: Optional[float] = None)
 # How a refused call is made again. Each takes the function, and then the call's arguments.
 
 
-def with_method(function: Function, *args: Any, interpolation: str, **kwargs: Any) -> Any:
+def with_method(function: Function, *args: object, interpolation: str, **kwargs: object) -> object:
     return function(*args, method=interpolation, **kwargs)
 
 
-def with_value_range(function: Function, *args: Any, range: Any, **kwargs: Any) -> Any:
+def with_value_range(function: Function, *args: object, range: object, **kwargs: object) -> object:
     return function(*args, value_range=range, **kwargs)
 
 
-def with_use_device(function: Function, *args: Any, use_cuda: bool, **kwargs: Any) -> Any:
+def with_use_device(function: Function, *args: object, use_cuda: bool, **kwargs: object) -> object:
     return function(*args, use_device="cuda" if use_cuda else None, **kwargs)
 
 
-def with_channel_axis(function: Function, *args: Any, **kwargs: Any) -> Any:
+def with_channel_axis(function: Function, *args: object, **kwargs: object) -> object:
     if kwargs.pop("multichannel", False):
         kwargs["channel_axis"] = -1
     return function(*args, **kwargs)
 
 
-def with_error_estimate(sqrtm: Function, A: Any, disp: bool, blocksize: Any = None) -> Any:
+def with_error_estimate(sqrtm: Function, A: object, disp: bool, blocksize: object = None) -> object:
     """Without `disp`, the root came with its squared residual over the norm of the matrix."""
     root = sqrtm(A)
     if disp:
@@ -144,16 +144,18 @@ def with_error_estimate(sqrtm: Function, A: Any, disp: bool, blocksize: Any = No
     return root, norm(root @ root - A) ** 2 / norm(A)
 
 
-def from_bytes(_: Function, string: Any, dtype: Any = float, count: int = -1, sep: str = "") -> Any:
+def from_bytes(
+    _: Function, string: object, dtype: object = float, count: int = -1, sep: str = ""
+) -> object:
     data = string.encode() if isinstance(string, str) else string
     return importlib.import_module("numpy").frombuffer(data, dtype, count).copy()
 
 
-def without_data_source(init: Function, self: Any, data_source: Any) -> None:
+def without_data_source(init: Function, self: object, data_source: object) -> None:
     init(self)
 
 
-def with_float_betas(init: Function, *args: Any, **kwargs: Any) -> None:
+def with_float_betas(init: Function, *args: object, **kwargs: object) -> None:
     # torch checks the betas before it touches the parameters, which may be a generator.
     call = inspect.signature(init).bind(*args, **kwargs)
     betas = call.arguments["betas"]

@@ -8,15 +8,18 @@ import os
 import re
 import sys
 from types import ModuleType
-from typing import Any, List
+from typing import TYPE_CHECKING, Callable, Iterable, List, Optional
 
 from ... import settings
 from .. import patching
 
+if TYPE_CHECKING:
+    from argparse import ArgumentParser
+
 _OPTION = "--local_rank"
 
 
-def _with_rank(parser: Any, arguments: List[str]) -> List[str]:
+def _with_rank(parser: "ArgumentParser", arguments: List[str]) -> List[str]:
     options = parser._option_string_actions
     if _OPTION not in options or options[_OPTION].nargs not in (None, "?"):
         return arguments
@@ -27,7 +30,12 @@ def _with_rank(parser: Any, arguments: List[str]) -> List[str]:
     return [f"{_OPTION}={os.environ['LOCAL_RANK']}", *arguments]
 
 
-def _parse_known_args(original: Any, self: Any, args: Any = None, namespace: Any = None) -> Any:
+def _parse_known_args(
+    original: Callable[..., object],
+    self: "ArgumentParser",
+    args: Optional[Iterable[str]] = None,
+    namespace: object = None,
+) -> object:
     # A program that parses a list of its own wants only what it wrote.
     args = sys.argv[1:] if args is None else list(args)
     if args == sys.argv[1:] and "LOCAL_RANK" in os.environ:

@@ -282,7 +282,7 @@ class _StandIn(ModuleType):
 _PACKAGES = {name for _, row in removed.MOVED.values() for name in _lineage(removed.home(row))}
 
 
-def stand_in(name: str) -> Optional[ModuleType]:
+def supplied_module(name: str) -> Optional[ModuleType]:
     """A module that no finder has, if the table has all that the import statement asks of it."""
     if name not in _PACKAGES and name not in removed.MOVED:
         return None

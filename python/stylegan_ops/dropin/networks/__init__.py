@@ -13,7 +13,7 @@ from . import persistence
 __all__ = ["load_network"]
 
 
-def _storage_on_cpu(content: bytes) -> Any:
+def _storage_on_cpu(content: bytes) -> object:
     has_switch = "weights_only" in inspect.signature(torch.load).parameters
     options: Dict[str, Any] = {"weights_only": False} if has_switch else {}
     return torch.load(io.BytesIO(content), map_location="cpu", **options)
@@ -24,7 +24,7 @@ class _TensorFlowError(Exception):
 
 
 class _Unpickler(pickle.Unpickler):
-    def find_class(self, module: str, name: str) -> Any:
+    def find_class(self, module: str, name: str) -> object:
         if module.startswith(("dnnlib.tflib", "tfutil")):
             raise _TensorFlowError
         if (module, name) == ("torch.storage", "_load_from_bytes"):

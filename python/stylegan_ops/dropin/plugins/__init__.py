@@ -1,4 +1,4 @@
-"""Stand-ins for the compiled extensions, entry point for entry point.
+"""Our versions of the compiled extensions, entry point for entry point.
 
 All arguments are positional, a tensor with no elements means "absent", nothing records autograd
 history, and bad arguments raise RuntimeError, as they would from C++.
@@ -31,7 +31,7 @@ def _like_compiled(title: str, function: Callable[..., Any]) -> Callable[..., An
     import torch
 
     @functools.wraps(function)
-    def entry_point(*arguments: Any) -> Any:
+    def entry_point(*arguments: object) -> object:
         try:
             if not torch.is_grad_enabled():  # As it usually is, inside the wrapper's Function.
                 return function(*arguments)

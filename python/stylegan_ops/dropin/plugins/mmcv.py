@@ -1,7 +1,9 @@
 """mmcv's `_ext` with StyleGAN's operators alone, for an mmcv that has no compiled part."""
 
 from types import ModuleType
-from typing import Any, Callable
+from typing import Callable
+
+from torch import Tensor
 
 from . import build
 
@@ -23,21 +25,28 @@ class Extension(ModuleType):
         self.filtered_lrelu_act_ = filtered.filtered_lrelu_act_
 
     def fused_bias_leakyrelu(
-        self, input: Any, bias: Any, empty: Any, act: int, grad: int, alpha: float, scale: float
-    ) -> Any:
+        self,
+        input: Tensor,
+        bias: Tensor,
+        empty: Tensor,
+        act: int,
+        grad: int,
+        alpha: float,
+        scale: float,
+    ) -> object:
         return self._fused(input, bias, empty, act, grad, alpha, scale)
 
-    def upfirdn2d(self, input: Any, kernel: Any, *sides: Any, **named: int) -> Any:
+    def upfirdn2d(self, input: Tensor, kernel: Tensor, *sides: object, **named: int) -> object:
         """mmcv 1 has rosinality's. mmcv 2 has NVlabs', which also takes a flip and a gain."""
         if len(sides) > len(_SIDES):
             return self._nvlabs(input, kernel, *sides)
         return self._rosinality(input, kernel, *sides, *map(named.get, _SIDES[len(sides) :]))
 
-    def __getattr__(self, name: str) -> Callable[..., Any]:
+    def __getattr__(self, name: str) -> Callable[..., object]:
         if name.startswith("_"):
             raise AttributeError(name)
 
-        def lacking(*args: Any, **kwargs: Any) -> Any:
+        def lacking(*args: object, **kwargs: object) -> object:
             raise ModuleNotFoundError(
                 f"mmcv's operator '{name}' needs its compiled part, mmcv._ext, which this mmcv "
                 "lacks. stylegan-ops supplies only StyleGAN's operators. For the others, install "

@@ -20,7 +20,7 @@ _SETS_PATH = re.compile(r"""\bPYTHONPATH=((?:"[^"]*"|\$\([^)]*\)|\S)*)|\bunset P
 
 def reach() -> None:
     """Put the start-up folder first on PYTHONPATH, for the processes that this one starts."""
-    others = [entry for entry in _search_path(os.environ) if entry != STARTUP]
+    others = [each for each in _search_path(os.environ) if each != STARTUP]
     os.environ["PYTHONPATH"] = os.pathsep.join([STARTUP, *others])
 
 

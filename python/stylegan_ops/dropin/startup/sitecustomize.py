@@ -13,7 +13,7 @@ _this = sys.modules[__name__]
 if sys.hexversion >= 0x03060000:
     __import__("_stylegan_ops_startup").arm(os.path.dirname(os.path.dirname(_folder))).wake()
 
-sys.path[:] = [entry for entry in sys.path if os.path.abspath(entry) != _folder]
+sys.path[:] = [each for each in sys.path if os.path.abspath(each) != _folder]
 del sys.modules[__name__]
 try:
     __import__("sitecustomize")

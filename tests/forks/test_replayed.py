@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-import habits
+import fork_habits as habits
 import pytest
 import torch
 from forks_kit import assert_alike, random

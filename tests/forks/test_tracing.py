@@ -4,7 +4,7 @@ import contextlib
 import random as python_random
 from unittest import mock
 
-import habits
+import fork_habits as habits
 import pytest
 import torch
 from forks_kit import assert_alike, checked, outcome, program_of, random, served

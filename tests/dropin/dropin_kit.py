@@ -37,6 +37,7 @@ def _context():
 def _child(pipe, module, name, arguments):
     os.environ["STYLEGAN_OPS_FINGERPRINTS"] = str(TABLE)
     sys.dont_write_bytecode = True
+    torch.backends.cudnn.allow_tf32 = False  # As for the GPU tests of the parent process.
     try:
         getattr(__import__(module), name).__wrapped__(**arguments)
         pipe.send(None)

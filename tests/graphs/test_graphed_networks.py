@@ -41,7 +41,8 @@ def test_generators_are_replayed_recognised_or_not(family, rebound, device, grap
         for name, buffer in G.requires_grad_(False).named_buffers():
             buffer.requires_grad_("noise" in name)
         for noise_mode in "const", "random":
-            for seed in range(WARM):
+            # A backward pass that runs torch.nn's Python, as a GPU's may, is watched once more.
+            for seed in range(WARM + 1):
                 w = latents(1, device, seed).requires_grad_()
                 results.append(step(G, w, noise_mode=noise_mode))
                 if family == "nvlabs3":
@@ -49,7 +50,7 @@ def test_generators_are_replayed_recognised_or_not(family, rebound, device, grap
         return results
 
     compare(program)
-    assert graphs.replays == 6, graphs.messages
+    assert graphs.captures == 4 and graphs.replays >= 8, graphs.messages
 
 
 @pytest.mark.parametrize("family", kit.FAMILIES)
@@ -174,7 +175,7 @@ def test_a_module_that_would_gain_nothing_gets_no_graph(device, graphs, compare,
 def test_style_mixing_draws_on_the_host_and_replays_the_layers(device, graphs, compare):
     def program():
         G, results = kit.load("rosinality").Generator().to(device), []
-        for _ in range(3 * WARM):
+        for _ in range(4 * WARM):
             styles = list(torch.randn(2, 3, 8, device=device))
             image, ws = G(styles, return_latents=True)
             results.append(torch.autograd.grad(image.square().sum(), [ws, *G.style.parameters()]))

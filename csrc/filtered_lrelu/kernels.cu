@@ -11,7 +11,8 @@ namespace sgo {
 template <class G>
 constexpr bool kIsTight =
     kIsSame<G, StreamingTile<Shape<4, false, 2, false>>> ||
-    (kIsSame<G, StreamingTile<Shape<2, false, 2, false>>> && __CUDACC_VER_MAJOR__ >= 12) ||
+    (kIsSame<G, StreamingTile<Shape<2, false, 2, false>>> &&
+     (__CUDA_ARCH__ == 1000 || __CUDACC_VER_MAJOR__ >= 12)) ||
     (kIsSame<G, StreamingTile<Shape<2, true, 4, false>>> && __CUDA_ARCH__ == 800) ||
     (kIsSame<G, MatrixTile<Shape<4, false, 2, false>, kWriteSigns>> &&
      (__CUDA_ARCH__ == 800 || __CUDACC_VER_MAJOR__ >= 12));

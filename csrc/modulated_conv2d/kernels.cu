@@ -17,12 +17,16 @@ namespace sgo {
 #define SGO_DEFINE(name, Params, bounds, ...) \
   SGO_KERNEL bounds modulated_##name(Params p) { __VA_ARGS__; }
 
+// Before Turing, float64's would spill with the registers of two blocks.
+template <class T>
+constexpr int kGradientBlocks = sizeof(T) == 8 && __CUDA_ARCH__ < 750 ? 1 : 2;
+
 #define SGO_GENERAL(T, suffix)                                                           \
   SGO_DEFINE(keep_##suffix, KeepCall, (kTeamThreads, 2), keep_kernel<T>(p))              \
   SGO_DEFINE(factors_##suffix, PackWeightsCall, (kTeamThreads, 2), factors_kernel<T>(p)) \
   SGO_DEFINE(pack_##suffix, PackWeightsCall, (kTeamThreads, 2), pack_kernel<T>(p))       \
-  SGO_DEFINE(output_gradients_##suffix, ParameterGradientsCall, (kTeamThreads, 2),       \
-             output_gradients_kernel<T>(p))                                              \
+  SGO_DEFINE(output_gradients_##suffix, ParameterGradientsCall,                          \
+             (kTeamThreads, kGradientBlocks<T>), output_gradients_kernel<T>(p))          \
   SGO_DEFINE(final_sums_##suffix, ParameterGradientsCall, (kTeamThreads, 2),             \
              final_sums_kernel<T>(p))                                                    \
   SGO_DEFINE(pass_single_##suffix, PassParams<Wide<T>>, (kPassThreads, 3), planar_pass<T, 1>(p))

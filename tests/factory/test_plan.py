@@ -38,12 +38,13 @@ def test_the_default_is_universal_pure_and_pt112cu116(plan):
     ]
 
 
-def test_the_default_runs_the_front_end_at_most_five_times_for_an_operator():
+def test_the_default_runs_the_front_end_once_for_each_class_of_gpus():
     """Each run costs every user up to a minute. compile/variants.py says what keeps GPUs alike."""
     compiles = Compiles(sources.read(project.ROOT / "csrc"))
     steps = {step.cached: step for c in SHIPPED.default for step in Payload(compiles, c).images}
     runs = Counter(step.operator for step in steps.values() if isinstance(step, Compiled))
-    assert max(runs.values()) <= 5
+    # In two operators a kernel would spill on sm_100 with sm_90's launch bounds.
+    assert runs == {"bias_act": 6, "filtered_lrelu": 6, "modulated_conv2d": 5, "upfirdn2d": 5}
 
 
 def test_newest_names_the_latest_torch_and_cuda(plan):

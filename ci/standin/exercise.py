@@ -30,10 +30,19 @@ def call(operator: str, dtype: torch.dtype) -> None:
         torch.autograd.grad(y, x, y.detach())
 
 
+def gpu_for(image: build_info.Json, images: List[build_info.Json]) -> int:
+    """PTX goes to the next generation that has no cubin."""
+    sm: int = image["sm"]
+    if image["kind"] == "ptx":
+        generations = {each["sm"] // 10 for each in images}
+        while sm // 10 in generations:
+            sm += 10
+    return sm
+
+
 def exercise(path: str) -> Dict[str, Any]:
     images = (build_info.read() or {})["images"]
-    # A GPU of the next generation gets the PTX.
-    sms = sorted({image["sm"] + 10 * (image["kind"] == "ptx") for image in images})
+    sms = sorted({gpu_for(image, images) for image in images})
     driver = standin.StandIn(path, sms)
     problems: List[str] = [] if sms else ["the wheel has no device images"]
     for device, sm in enumerate(sms):

@@ -7,6 +7,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Callable, Optional
 
+_OPERATORS = (f"{__package__}.ops.", f"{__package__}.native.")
+
 
 class _Finder:
     """Lets the other finders find torch, and follows its loader with the function."""
@@ -33,7 +35,7 @@ class _Finder:
         return spec
 
     def _follow_up(self, torch: ModuleType) -> None:
-        if any(map(_is_importing, filter(_is_part_of_operators, list(sys.modules)))):
+        if any(_is_importing(name) for name in list(sys.modules) if name.startswith(_OPERATORS)):
             return  # One of their own modules imported torch, and is only halfway through.
         with contextlib.suppress(Exception):  # It is raised again when an operator is used.
             self._function()
@@ -41,10 +43,6 @@ class _Finder:
 
 def _is_importing(name: str) -> bool:
     return bool(getattr(getattr(sys.modules[name], "__spec__", None), "_initializing", False))
-
-
-def _is_part_of_operators(name: str) -> bool:
-    return name.startswith((f"{__package__}.ops.", f"{__package__}.native."))
 
 
 def call(function: Callable[[], None]) -> None:

@@ -173,7 +173,9 @@ def test_each_operator_takes_the_parameters_of_what_it_replaces(operator):
 def test_the_import_hook_stops_for_each_replacement(replacement):
     owner, _, name = replacement.target.rpartition(".")
     definition = f"class {owner}:" if owner else f"def {name}():"
-    assert hooks.concerns(f"import torch\n{definition} {replacement.sign!r}")
+    parts = [each.target for each in replacement.parts]
+    text = f"import torch\n{definition} {replacement.sign!r}, {parts}"
+    assert hooks.concerns(text), "add its name to hooks._WORDS_OF_THE_TABLES"
 
 
 @pytest.mark.parametrize("family", families.FAMILIES, ids=lambda each: each.replacements[0].name)

@@ -132,6 +132,37 @@ def test_a_program_without_stylegan_code_is_never_parsed(tmp_path):
     assert not {"torch", "stylegan_ops.recognition.syntax"} & set(loaded)
 
 
+def test_a_network_of_another_kind_loads_neither_the_tables_nor_the_tracer(tmp_path):
+    network = """
+        import torch
+        class ResBlock(torch.nn.Module):
+            def forward(self, fmap):
+                return fmap
+        class Generator(ResBlock):
+            pass
+    """
+    write(tmp_path, {"mine.py": network})
+    loaded = output(*RUN, "-c", "import mine, sys; print(*sys.modules)", cwd=tmp_path).split()
+    assert "stylegan_ops.dropin.tracing" in loaded
+    assert not {"stylegan_ops.families", "stylegan_ops.reads"} & set(loaded)
+
+
+def test_a_child_with_the_previous_release_keeps_to_its_own_finder(tmp_path):
+    hooks = """
+        import sys
+        def activate():
+            print("active")
+            for finder in sys.meta_path:
+                if type(finder).__name__ == "StyleganOpsFinder":
+                    finder.hooks = sys.modules[__name__]
+    """
+    write(tmp_path, {"stylegan_ops/__init__.py": "", "stylegan_ops/dropin/hooks.py": hooks})
+    write(tmp_path, {"mine.py": "print('imported')"})
+    path = os.pathsep.join([children.STARTUP, str(tmp_path)])
+    said = output(sys.executable, "-c", "import mine", PYTHONPATH=path)
+    assert said.split() == ["active", "imported"]
+
+
 def test_commands_beside_a_broken_torch_and_a_damaged_package(tmp_path):
     ignored = shutil.ignore_patterns("built", "ops", "bench", "*.json")
     shutil.copytree(str(PACKAGE), str(tmp_path / "stylegan_ops"), ignore=ignored)

@@ -26,7 +26,7 @@ _numbers = itertools.count()
 def importing(rebound=True, folder=REPOSITORIES):
     """Meanwhile imports go through our hook. The repository's packages are imported once."""
     modules = _imported.setdefault(rebound, {})
-    finder = startup.StyleganOpsFinder(None)
+    finder = startup.StyleganFinder(None)
     finder.hooks = hooks
     finders = [finder] * rebound + sys.meta_path
     variables = {"STYLEGAN_OPS_FINGERPRINTS": str(TABLE)}

@@ -11,7 +11,6 @@ from typing import Any, List, Optional
 
 from .. import settings
 from ..dropin.processes import children
-from ..recognition import digests, fingerprints
 from . import options
 
 _NOT_EXECUTABLE, _NOT_FOUND = 126, 127  # As in a shell.
@@ -67,6 +66,8 @@ def _shell_command(script: str, arguments: List[str]) -> Optional[List[str]]:
     is_shell = any(word.endswith("sh") for word in interpreter)
     if not (is_shell or script.lower().endswith(_SHELL_FILES)):
         return None
+    from ..recognition import digests
+
     children.check_script(script, digests.read(script))
     os.environ["PATH"] = _search_path()  # So that `python` means the same there as here.
     if script.lower().endswith((".bat", ".cmd")):
@@ -130,6 +131,8 @@ def handler(args: argparse.Namespace) -> int:
         os.environ[settings.OFF] = "1"
     try:
         for table in settings.extra_tables():
+            from ..recognition import fingerprints
+
             fingerprints.read(table)
     except ValueError as error:
         return _fail(str(error), 2)

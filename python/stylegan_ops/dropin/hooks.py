@@ -5,6 +5,7 @@ turns up that may hold StyleGAN code.
 """
 
 import contextlib
+import os
 import sys
 from importlib.machinery import ExtensionFileLoader, ModuleSpec
 from types import ModuleType
@@ -12,8 +13,7 @@ from typing import TYPE_CHECKING, Callable, Dict, Iterable, List, Optional, Tupl
 
 from .. import settings
 from . import mends, patching
-from .mends import local_rank, lookups, removed
-from .processes import children
+from .mends import lookups, removed
 from .startup import _stylegan_ops_startup as startup
 
 if TYPE_CHECKING:
@@ -26,13 +26,25 @@ _WORDS = (
     *("_src_to_module", "def get_plugin", "def is_custom_kernel_supported"),
     *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
 )
+# The families' tables stay unloaded for a file without one of these. A test holds the list against
+# the tables. A layer of a common name, such as `ResBlock`, is found by the names of its parts.
+_WORDS_OF_THE_TABLES = (
+    *("def fma", "filter2d", "upsample2d", "downsample2d", "conv2d_resample", "modulated_conv2d"),
+    *("fused_bias_leakyrelu", "FusedLeakyReLU", "could_use_op", "_should_use_custom_op"),
+    *("assert_shape", "profiled_function", "_constant_cache", "AugmentPipe"),
+    *("EqualLinear", "EqualConv2d", "ModulatedConv2d", "NoiseInjection", "StyledConv", "ToRGB"),
+    *("Conv2dLayer", "FullyConnectedLayer", "class Synthesis"),
+)
 
 
 def concerns(text: str) -> bool:
     """Whether a module's text may hold something for the drop-in."""
-    if any(word in text for word in _WORDS):
+    if not text:
+        return False
+    if any(map(text.__contains__, _WORDS)):
         return True
-    if not text or not ("torch" in text or "torch" in sys.modules):  # Don't load our tables.
+    has_torch = "torch" in text or "torch" in sys.modules
+    if not (has_torch and any(map(text.__contains__, _WORDS_OF_THE_TABLES))):
         return False
     from .. import families
 
@@ -43,7 +55,20 @@ def _adapt_torch(torch: ModuleType) -> None:
     from . import tracing
 
     mends.mend_torch(torch)
-    tracing.watch(torch)
+    tracing.watch(torch, has_just_run=not _has_run(torch))
+
+
+def _mend_local_rank(argparse: ModuleType) -> None:
+    if "LOCAL_RANK" in os.environ:
+        from .mends import local_rank
+
+        local_rank.mend(argparse)
+
+
+def _watch_children(module: ModuleType) -> None:
+    from .processes import children
+
+    children.watch(module)
 
 
 def _intercept_load(cpp_extension: ModuleType) -> None:
@@ -61,13 +86,15 @@ def _intercept_load_ext(ext_loader: ModuleType) -> None:
 # The function that gets each of these modules once it has run. Besides, `lookups` gets the
 # libraries that have removed names.
 _LIBRARIES: Dict[str, Callable[[ModuleType], None]] = {
-    "argparse": local_rank.mend,
+    "argparse": _mend_local_rank,
     "mmcv.utils.ext_loader": _intercept_load_ext,
-    "multiprocessing.spawn": children.watch,
-    "subprocess": children.watch,
+    "multiprocessing.spawn": _watch_children,
+    "subprocess": _watch_children,
     "torch": _adapt_torch,
     "torch.utils.cpp_extension": _intercept_load,
 }
+#: The modules of libraries that `answer` follows up on, or may supply.
+FOLLOWED = frozenset({*_LIBRARIES, *removed.HOMES, *lookups.SUPPLIED})
 
 
 def _adapt_sources(modules: List[Tuple[ModuleType, str]], have_just_run: bool) -> None:

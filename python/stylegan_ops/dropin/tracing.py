@@ -1,18 +1,23 @@
 """Finds the functions that are worth a trace, and sends their calls to `families.traced`.
 
 A layer is seen when its class is made. That reads no file, and so serves installed packages,
-scripts, notebook cells and files that are loaded by their path alike.
+scripts, notebook cells and files that are loaded by their path alike. Every program's classes come
+here, so little is imported until one of them is a candidate.
 """
 
+import contextlib
 import inspect
 import sys
 import weakref
+from collections import defaultdict
 from types import CodeType, FunctionType, ModuleType
 from typing import (
+    TYPE_CHECKING,
     Callable,
     Container,
     Dict,
     Iterable,
+    Iterator,
     List,
     MutableMapping,
     Optional,
@@ -22,23 +27,28 @@ from typing import (
 )
 
 from .. import settings
-from ..reads import libraries
-from ..reads.redirect import Redirect, copy_of, original_of, redirect_of
-from ..reads.snapshot import look
 from ..recognition import candidates
 from ..recognition.candidates import Evidence
+from .startup._stylegan_ops_startup import is_no_repository
+
+if TYPE_CHECKING:
+    from ..reads.redirect import Redirect
 
 _DEEPEST_HELPER = 3
+_REDIRECTS = __name__.replace("dropin.tracing", "reads.redirect")
 
 _evidence: MutableMapping[type, Evidence] = weakref.WeakKeyDictionary()
 _holders_of_whole_layers: "weakref.WeakSet[type]" = weakref.WeakSet()
-_traced: Dict[FunctionType, Redirect] = {}
+_traced: "Dict[FunctionType, Redirect]" = {}
 # By module: its classes that are no candidates so far, each with the names that it uses.
-_undecided: Dict[str, MutableMapping[type, Set[str]]] = {}
+_undecided: Dict[str, MutableMapping[type, Set[str]]] = defaultdict(weakref.WeakKeyDictionary)
 
 
 def _programs_function(value: object) -> Optional[FunctionType]:
     """Under its decorators, if it is the program's."""
+    from ..reads import libraries
+    from ..reads.snapshot import look
+
     if type(value) not in (FunctionType, staticmethod):
         return None
     *_, inner = libraries.unwrapped(value)
@@ -49,6 +59,26 @@ def _programs_function(value: object) -> Optional[FunctionType]:
         if isinstance(held, FunctionType) and held.__name__ == inner.__name__:
             return held
     return inner
+
+
+def _functions_in(values: List[object]) -> Iterator[FunctionType]:
+    """Those that are not torch's, with those that they wrap or close over."""
+    seen = set()
+    for value in values:
+        value = value.__func__ if type(value) is staticmethod else value
+        if type(value) is FunctionType and value not in seen:
+            seen.add(value)
+            values.append(vars(value).get("__wrapped__"))
+            for cell in value.__closure__ or ():
+                with contextlib.suppress(ValueError):  # It is still empty.
+                    values.append(cell.cell_contents)
+            if not is_no_repository(str(value.__globals__.get("__name__"))):
+                yield value
+
+
+def _own_code(function: FunctionType) -> CodeType:
+    redirects = sys.modules.get(_REDIRECTS)  # Until it is loaded, there are none.
+    return (redirects.original_of(function) if redirects else function).__code__
 
 
 def _names_in(code: CodeType) -> Set[str]:
@@ -62,7 +92,7 @@ def _names_in(code: CodeType) -> Set[str]:
 
 
 def _layers_among(values: Iterable[object]) -> List[type]:
-    classes = (cast(type, each) for each in values if issubclass(type(each), type))
+    classes = cast("List[type]", [each for each in values if issubclass(type(each), type)])
     return [each for each in classes if issubclass(each, sys.modules["torch"].nn.Module)]
 
 
@@ -72,11 +102,13 @@ def _survey(kind: type) -> Tuple[Set[str], List[type]]:
     members, names, held = vars(kind), {kind.__name__}, []
     values = [members.get("__init__"), members.get("forward")]
     for _ in range(_DEEPEST_HELPER):
-        functions, values = list(filter(None, map(_programs_function, values))), []
+        functions, values = list(_functions_in(values)), []
         for function in functions:
-            new = _names_in(original_of(function).__code__) - names
+            new = _names_in(_own_code(function)) - names
             names |= new
-            values += (members.get(name, function.__globals__.get(name)) for name in new)
+            variables = function.__globals__
+            values += [members[name] for name in new & members.keys()]
+            values += [variables[name] for name in (new & variables.keys()) - members.keys()]
         held += _layers_among(values)
     return names, [each for each in held if each not in kind.__mro__]
 
@@ -92,6 +124,8 @@ def _has_whole_layers(kind: type) -> bool:
 
 
 def attach(function: Optional[FunctionType], evidence: Evidence) -> None:
+    from ..reads.redirect import Redirect, copy_of, redirect_of
+
     if function is None or not evidence or redirect_of(function) is not None:
         return
     is_deferred = inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function)
@@ -112,7 +146,7 @@ def _consider(kind: type, at_least: Evidence = Evidence.NONE, left: Container[ob
     inherited = [_evidence.get(each, Evidence.NONE) for each in kind.__bases__]
     inherited += [_evidence.get(each, Evidence.NONE).of_holder() for each in held]
     evidence = _evidence[kind] = max(candidates.of_class(names), at_least, *inherited)
-    undecided = _undecided.setdefault(kind.__module__, weakref.WeakKeyDictionary())
+    undecided = _undecided[kind.__module__]
     if not evidence:
         undecided[kind] = names
         return
@@ -128,12 +162,11 @@ def _consider(kind: type, at_least: Evidence = Evidence.NONE, left: Container[ob
 
 
 def _on_subclass(kind: type) -> None:
-    is_wanted = not (settings.is_off() or libraries.is_library(str(kind.__module__)))
-    if is_wanted and not settings.ops_only():
+    if not (is_no_repository(str(kind.__module__)) or settings.is_off() or settings.ops_only()):
         _consider(kind)
 
 
-def watch(torch: ModuleType) -> None:
+def watch(torch: ModuleType, has_just_run: bool) -> None:
     """Consider each subclass of `torch.nn.Module`: those that there are, and those to come."""
     base = torch.nn.Module
     earlier = vars(base).get("__init_subclass__")
@@ -143,9 +176,9 @@ def watch(torch: ModuleType) -> None:
         inherited(**options)
         _on_subclass(kind)
 
-    if earlier is None or libraries.home_of(earlier.__func__) != __name__:
+    if earlier is None or earlier.__func__.__module__ != __name__:
         base.__init_subclass__ = classmethod(cast(Callable[..., None], __init_subclass__))
-    classes = [base]
+    classes = [] if has_just_run else [base]
     for kind in classes:
         classes += type.__subclasses__(kind)
         if kind not in _evidence:

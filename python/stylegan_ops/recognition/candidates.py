@@ -5,15 +5,17 @@ The same rules serve a running program, and `doctor`, which reads the text.
 
 import ast
 import enum
-import re
 from typing import AbstractSet, Collection, Dict, Iterable, Mapping, Optional, Set
 
-_OPERATORS = "upfirdn_?2d|fused_?leaky_?relu|fused_bias_leakyrelu|(fused_)?bias_act"
-_STYLEGANS = re.compile(
-    _OPERATORS + "|conv2d_resample|modulated_?conv|styled?_?conv", re.IGNORECASE
+_OPERATORS = (
+    *("upfirdn2d", "upfirdn_2d", "bias_act", "fused_bias_act", "fused_bias_leakyrelu"),
+    *("fused_leaky_relu", "fused_leakyrelu", "fusedleaky_relu", "fusedleakyrelu"),
 )
-# Not the helpers of an operator, of which one may be its reference.
-_AN_OPERATOR = re.compile(f"({_OPERATORS})$")
+# As parts of names, in any case.
+_STYLEGANS = (
+    *(*_OPERATORS, "conv2d_resample", "modulated_conv", "modulatedconv"),
+    *("styled_conv", "styledconv", "style_conv", "styleconv"),
+)
 _CONVOLUTIONS = {"conv2d", "conv_transpose2d", "conv2d_resample"}
 
 _FOLLOWED = (
@@ -36,6 +38,10 @@ class Evidence(enum.IntEnum):
         return self if self is Evidence.STYLEGAN else Evidence(self is Evidence.LOOKS_MODULATED)
 
 
+def _names_stylegans(text: str) -> bool:
+    return any(map(text.lower().__contains__, _STYLEGANS))
+
+
 def _looks_modulated(names: AbstractSet[str]) -> bool:
     has_norm = "sum" in names and ("rsqrt" in names or {"sqrt", "groups"} <= names)
     return has_norm and not names.isdisjoint(_CONVOLUTIONS)
@@ -43,13 +49,14 @@ def _looks_modulated(names: AbstractSet[str]) -> bool:
 
 def of_class(names: AbstractSet[str]) -> Evidence:
     """From its name, and the variables, attributes and keywords in its code and its helpers'."""
-    if _STYLEGANS.search(" ".join(names)):
+    if _names_stylegans(" ".join(names)):
         return Evidence.STYLEGAN
     return Evidence.LOOKS_MODULATED if _looks_modulated(names) else Evidence.NONE
 
 
 def is_operator(name: str) -> bool:
-    return bool(_AN_OPERATOR.match(name))
+    """Not the helpers of an operator, of which one may be its reference."""
+    return name in _OPERATORS
 
 
 def of_function(name: str, names: AbstractSet[str]) -> Evidence:
@@ -99,7 +106,7 @@ def _first_refusal(function: ast.FunctionDef) -> Optional[str]:
 
 def may_be_in(text: str) -> bool:
     """Whether a file is worth parsing."""
-    return bool(_STYLEGANS.search(text)) or ("sqrt" in text and "conv" in text)
+    return _names_stylegans(text) or ("sqrt" in text and "conv" in text)
 
 
 def in_module(

@@ -6,8 +6,13 @@ This is imported while Python starts, so it does not import torch. See docs/mend
 import atexit
 import sys
 from types import ModuleType
+from typing import TYPE_CHECKING, Callable
 
 from ... import settings
+from .. import patching
+
+if TYPE_CHECKING:
+    from torch.nn.parallel import DistributedDataParallel
 
 
 def _explain_uncaught_error() -> None:
@@ -29,11 +34,20 @@ def start() -> None:
     atexit.register(_explain_uncaught_error)
 
 
+def _init_ddp(
+    original: Callable[..., None], self: "DistributedDataParallel", *args: object, **kwargs: object
+) -> None:
+    from . import ranks
+
+    original(self, *args, **kwargs)
+    ranks.note(self, bool(kwargs.get("init_sync", True)))
+
+
 def mend_torch(torch: ModuleType) -> None:
-    from . import checkpoints, ranks
+    from . import checkpoints
 
     checkpoints.mend(torch)
-    ranks.mend()
+    patching.wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _init_ddp)
     if settings.device() == "cpu":
         from . import cpu
 

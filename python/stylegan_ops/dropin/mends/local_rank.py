@@ -44,5 +44,4 @@ def _parse_known_args(
 
 
 def mend(argparse: ModuleType) -> None:
-    if "LOCAL_RANK" in os.environ:
-        patching.wrap(argparse.ArgumentParser, "parse_known_args", _parse_known_args)
+    patching.wrap(argparse.ArgumentParser, "parse_known_args", _parse_known_args)

@@ -15,7 +15,7 @@ from typing import Any, Callable, List, Optional, Type
 from ... import settings
 from .. import patching
 from . import removed
-from .removed import Changed, Gone, Moved
+from .removed import Changed, Moved
 
 IGNORE_CATCH_ALLS = "STYLEGAN_OPS_IGNORE_CATCH_ALLS"
 
@@ -232,10 +232,8 @@ def _inherited(owner: Any, attribute: str) -> Callable[..., Any]:
 
 def watch(module: ModuleType) -> None:
     """Prepare a library's module for the table's rows on it. Doing it again changes nothing."""
-    for mend, row in removed.rows():
+    for mend, row in () if isinstance(module, _StandIn) else removed.HOMES.get(module.__name__, ()):
         home, _, path = row.old.partition(":")
-        if home != module.__name__ or isinstance(row, Gone) or isinstance(module, _StandIn):
-            continue
         class_name, _, attribute = path.rpartition(".")
         owner = getattr(module, class_name, None) if class_name else module
         if owner is None:
@@ -279,12 +277,13 @@ class _StandIn(ModuleType):
         return value
 
 
-_PACKAGES = {name for _, row in removed.MOVED.values() for name in _lineage(removed.home(row))}
+#: The names that `supplied_module` may answer.
+SUPPLIED = {*removed.MOVED, *(name for home in removed.HOMES for name in _lineage(home))}
 
 
 def supplied_module(name: str) -> Optional[ModuleType]:
     """A module that no finder has, if the table has all that the import statement asks of it."""
-    if name not in _PACKAGES and name not in removed.MOVED:
+    if name not in SUPPLIED:
         return None
     from . import guards
 

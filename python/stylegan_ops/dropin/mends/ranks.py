@@ -60,23 +60,14 @@ def _namespaces_with_the_check() -> List[Dict[str, object]]:
     return [each for each in found if isinstance(each.get(_CHECK), FunctionType)]
 
 
-def _init(
-    original: Callable[..., None],
-    self: "torch.nn.parallel.DistributedDataParallel",
-    *args: object,
-    **kwargs: object,
-) -> None:
-    original(self, *args, **kwargs)
+def note(ddp: "torch.nn.parallel.DistributedDataParallel", init_sync: bool) -> None:
+    """Follow up on the construction of one."""
     namespaces = _namespaces_with_the_check()
-    if not namespaces or self.broadcast_buffers or not kwargs.get("init_sync", True):
+    if not namespaces or ddp.broadcast_buffers or not init_sync:
         return
-    if distributed.get_world_size(self.process_group) == distributed.get_world_size():
-        _unsent.update((id(b), b) for b in self.module.buffers() if _differs_on_any_rank(b))
+    if distributed.get_world_size(ddp.process_group) == distributed.get_world_size():
+        _unsent.update((id(b), b) for b in ddp.module.buffers() if _differs_on_any_rank(b))
         for namespace in namespaces:
             holder = SimpleNamespace(**{_CHECK: namespace[_CHECK]})
             patching.wrap(holder, _CHECK, _check)
             namespace.update(vars(holder))
-
-
-def mend() -> None:
-    patching.wrap(torch.nn.parallel.DistributedDataParallel, "__init__", _init)

@@ -2,45 +2,55 @@
 
 A name is written ``module:attribute``, where the attribute may be a class's, or a submodule.
 A module at the top level has no colon. This file is only data: lookups.py acts on it at run time,
-and `doctor` reads it to predict.
+and `doctor` reads it to predict. It runs while Python starts, so its rows are plain classes, which
+are quicker to define than named tuples.
 """
 
-from typing import Dict, Iterator, NamedTuple, Optional, Tuple, Union
+from typing import Dict, Iterator, List, Optional, Tuple, Union
 
 
-class Moved(NamedTuple):
-    """A name that has an exact equivalent."""
+class Moved:
+    """A name that has an exact equivalent.
 
-    old: str
-    #: Alternatives, separated by spaces. The first that exists is used.
-    new: str
-    #: The only module that is given the equivalent, if not all are.
-    only_for: Optional[str] = None
-    #: Whether the old name was a package that came with its submodules imported.
-    with_submodules: bool = False
-    #: Whether the old name may remain, as a function that only raises.
-    may_remain: bool = False
+    new              alternatives, separated by spaces. The first that exists is used
+    only_for         the only module that is given the equivalent, if not all are
+    with_submodules  whether the old name was a package that came with its submodules imported
+    may_remain       whether the old name may remain, as a function that only raises
+    """
 
-
-class Changed(NamedTuple):
-    """A function that refuses a call which it once took."""
-
-    old: str
-    #: Given the function and the refused call's arguments, it makes the equivalent call.
-    retry: str
-    #: Matches the refusal, written as ``Type: message``.
-    refusal: str
-    #: Matches source code that seems to make such a call.
-    sign: str
-    #: The function is left as it is while it has a parameter of this name.
-    keyword: Optional[str] = None
+    def __init__(
+        self,
+        old: str,
+        new: str,
+        only_for: Optional[str] = None,
+        with_submodules: bool = False,
+        may_remain: bool = False,
+    ) -> None:
+        self.old, self.new, self.only_for = old, new, only_for
+        self.with_submodules, self.may_remain = with_submodules, may_remain
 
 
-class Gone(NamedTuple):
+class Changed:
+    """A function that refuses a call which it once took.
+
+    retry    given the function and the refused call's arguments, it makes the equivalent call
+    refusal  matches the refusal, written as ``Type: message``
+    sign     matches source code that seems to make such a call
+    keyword  the function is left as it is while it has a parameter of this name
+    """
+
+    def __init__(
+        self, old: str, retry: str, refusal: str, sign: str, keyword: Optional[str] = None
+    ) -> None:
+        self.old, self.retry, self.refusal = old, retry, refusal
+        self.sign, self.keyword = sign, keyword
+
+
+class Gone:
     """A name that has no exact equivalent, or may lose it. It is explained where it is missing."""
 
-    old: str
-    advice: str
+    def __init__(self, old: str, advice: str) -> None:
+        self.old, self.advice = old, advice
 
 
 Row = Union[Moved, Changed, Gone]
@@ -255,8 +265,10 @@ def home(row: Row) -> str:
 MOVED = {dotted(row): (mend, row) for mend, row in rows() if isinstance(row, Moved)}
 CHANGED = {dotted(row): (mend, row) for mend, row in rows() if isinstance(row, Changed)}
 GONE = {dotted(row): row for _, row in rows() if isinstance(row, Gone)}
-#: The modules in which a lookup or a call may need the table.
-HOMES = frozenset(home(row) for _, row in rows() if not isinstance(row, Gone))
+#: The modules in which a lookup or a call may need the table, each with its mends and rows.
+HOMES: Dict[str, List[Tuple[str, Row]]] = {}
+for _mend, _row in (*MOVED.values(), *CHANGED.values()):
+    HOMES.setdefault(home(_row), []).append((_mend, _row))
 
 
 def advice(name: str) -> Optional[str]:

@@ -12,10 +12,11 @@ from . import STARTUP
 
 _LAUNCHER = os.path.join(STARTUP, "_stylegan_ops_launch.py")
 
-_PYTHON = re.compile(r"python[\d.]*[tw]?(\.exe)?$", re.IGNORECASE)
-_OPTION = re.compile(r"-(?P<letters>[^-cmWX]*)(?:(?P<kind>[cmWX])(?P<value>.*))?$", re.DOTALL)
+# Most programs start no child, so these are compiled at their first use.
+_PYTHON = r"(?i)python[\d.]*[tw]?(\.exe)?$"
+_OPTION = r"(?s)-(?P<letters>[^-cmWX]*)(?:(?P<kind>[cmWX])(?P<value>.*))?$"
 # In sh or cmd: an assignment, with its value; or `unset`, which has none.
-_SETS_PATH = re.compile(r"""\bPYTHONPATH=((?:"[^"]*"|\$\([^)]*\)|\S)*)|\bunset PYTHONPATH\b""")
+_SETS_PATH = r"""\bPYTHONPATH=((?:"[^"]*"|\$\([^)]*\)|\S)*)|\bunset PYTHONPATH\b"""
 
 
 def reach() -> None:
@@ -30,7 +31,7 @@ def _search_path(variables: Mapping[str, str]) -> List[str]:
 
 
 def is_python(program: str) -> bool:
-    return program == sys.executable or bool(_PYTHON.match(os.path.basename(program)))
+    return program == sys.executable or bool(re.match(_PYTHON, os.path.basename(program)))
 
 
 def is_portable(python: str) -> bool:
@@ -44,7 +45,7 @@ def _split(arguments: Sequence[str]) -> Tuple[List[str], List[str]]:
     options: List[str] = []
     rest = list(arguments)
     while rest and rest[0] != "-":
-        option = _OPTION.match(rest[0])
+        option = re.match(_OPTION, rest[0])
         if option is None:
             break
         del rest[0]
@@ -86,7 +87,8 @@ def _say_reset(who: str) -> None:
 def check_script(name: str, text: str) -> None:
     """Say so if a shell script drops our folder from PYTHONPATH."""
     for number, line in enumerate(text.splitlines(), 1):
-        if any("PYTHONPATH" not in value for value in _SETS_PATH.findall(line.partition("#")[0])):
+        values = re.findall(_SETS_PATH, line.partition("#")[0])
+        if any("PYTHONPATH" not in value for value in values):
             _say_reset(f"line {number} of {name}")
 
 

@@ -24,14 +24,17 @@ _INSTALLED = (
     *("gan", "networks", "torch_utils", "fused_", "bias_act", "upfirdn2d", "filtered_lrelu"),
     *("conv2d_resample", "custom_ops", "gradfix", "non_leaking"),
 )
+_NO_REPOSITORY = ("torch.", "numpy.", "stylegan_ops.", "_stylegan_ops_startup.")
 _STANDARD_LIBRARY = os.path.dirname(getattr(os, "__file__", None) or os.devnull) + os.sep
+
+
+def is_no_repository(module: str) -> bool:
+    return (module + ".").startswith(_NO_REPOSITORY)
 
 
 def text_of(name: str, path: object) -> str:
     """The text to look for words in, if this module may be a repository's."""
-    if not isinstance(path, str) or not path.endswith(".py"):
-        return ""
-    if name.partition(".")[0] in ("torch", "stylegan_ops", "_stylegan_ops_startup"):
+    if not isinstance(path, str) or not path.endswith(".py") or is_no_repository(name):
         return ""
     is_installed = "-packages" + os.sep in path or path.startswith(_STANDARD_LIBRARY)
     if is_installed and not any(map(name.lower().__contains__, _INSTALLED)):
@@ -74,8 +77,12 @@ def _ask(finder: "Any", name: str, path: "Any", target: "Any") -> "Any":
     return loader and sys.modules["_frozen_importlib"].spec_from_loader(name, loader)
 
 
-class StyleganOpsFinder:
-    """The first finder. It lets the others look for a module, and follows up on what they say."""
+class StyleganFinder:
+    """The first finder. It lets the others look for a module, and follows up on what they say.
+
+    A child process may have another release, which takes a finder of this name for its own. So the
+    name must change whenever this asks something new of `hooks`.
+    """
 
     def __init__(self, package: "Optional[str]") -> None:
         self.hooks: Any = None  # The module `dropin.hooks`, once it is active.
@@ -84,7 +91,10 @@ class StyleganOpsFinder:
         self._searching: Set[str] = set()  # Another finder may ask all the others too.
 
     def find_spec(self, name: str, path: "Any" = None, target: "Any" = None) -> "Any":
-        if name in self._searching or self not in sys.meta_path:
+        is_of_no_interest = name.startswith(_NO_REPOSITORY) and not (
+            self.hooks and name in self.hooks.FOLLOWED
+        )
+        if is_of_no_interest or name in self._searching or self not in sys.meta_path:
             return None
         if name in _WAKE_BEFORE or (name == "argparse" and "LOCAL_RANK" in os.environ):
             self.wake()
@@ -141,7 +151,7 @@ def arm(package: "Optional[str]" = None) -> "Any":
     `package` is the folder to take stylegan_ops from if this Python has none.
     """
     for finder in sys.meta_path:  # By name, since this file may have been loaded twice.
-        if type(finder).__name__ == StyleganOpsFinder.__name__:
+        if type(finder).__name__ == StyleganFinder.__name__:
             return finder
-    sys.meta_path.insert(0, StyleganOpsFinder(package))
+    sys.meta_path.insert(0, StyleganFinder(package))
     return sys.meta_path[0]

@@ -16,7 +16,7 @@ from ... import patching
 from .. import lookups
 
 _MEND = "old-checkpoints"
-_REFUSES_THE_FORMAT = re.compile(r"Cannot use .*(zipfile|\.tar)")
+_REFUSES_THE_FORMAT = r"Cannot use .*(zipfile|\.tar)"
 
 
 @contextlib.contextmanager
@@ -34,7 +34,7 @@ def _load(original: Callable[..., object], f: object, *args: object, **kwargs: o
     try:
         return original(f, *args, **kwargs)
     except (pickle.UnpicklingError, RuntimeError) as refusal:
-        if not _REFUSES_THE_FORMAT.match(str(refusal)):
+        if not re.match(_REFUSES_THE_FORMAT, str(refusal)):
             raise
         from . import formats
 

@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from stylegan_ops import cli
-from stylegan_ops.doctor import toolchain
+from stylegan_ops.doctor import libraries, toolchain
 from stylegan_ops.doctor.forecast import Forecast, Machine
 from stylegan_ops.recognition import syntax
 
@@ -351,6 +351,26 @@ def test_a_script_in_a_subfolder(tmp_path, monkeypatch, edit, remedy):
 def test_a_coding_line(tmp_path):
     (tmp_path / "main.py").write_bytes('# coding: shift_jis\nname = "\u8868"'.encode("shift_jis"))
     assert not findings(tmp_path) + findings(tmp_path / "main.py")
+
+
+def test_methods_that_are_gone_or_only_raise(tmp_path, monkeypatch):
+    def shrink(self):
+        raise RuntimeError("removed")
+
+    monkeypatch.setattr(torch.Tensor, "shrink", shrink, raising=False)
+    libraries._lost_methods.cache_clear()
+    main = """
+        import numpy, torch, xml.etree.ElementTree as tree, mine
+        x = torch.eye(2)
+        x.t().symeig()
+        x.shrink()
+        torch.Tensor.shrink(x)
+        x.numpy().tostring()
+        tree.tostring(x), x.reinforce(), x.sum()
+        """
+    write(tmp_path, {"main.py": main, "mine.py": "class Agent:\n    def reinforce(self): pass"})
+    assert places(tmp_path) == {f"main.py:{line}": "may stop" for line in (4, 5, 6)}
+    assert files(tmp_path, "mends") == {"./main.py": ["linalg"]}
 
 
 def test_names_that_exist_only_to_raise(tmp_path):

@@ -7,6 +7,7 @@ import importlib.util
 import io
 import os
 import pickle
+import shutil
 import site
 import sys
 import time
@@ -17,12 +18,12 @@ from pathlib import Path
 import numpy
 import pytest
 import torch
-from dropin_kit import COMMAND, execute, isolated
+from dropin_kit import COMMAND, execute, isolated, output
 
 import stylegan_ops
 from stylegan_ops.dropin.mends import known_errors
 
-HEADER = "/env/site-packages/torch/include/c10/util/C++17.h"
+PATH = os.environ["PATH"]
 PROTECTS = hasattr(torch.serialization, "add_safe_globals")
 WEB_PAGE = b"<!DOCTYPE html><html><title>Quota exceeded</title></html>"
 POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n"
@@ -176,26 +177,40 @@ def test_each_error_as_the_library_words_it(tmp_path):
 
 
 @pytest.mark.skipif(not (PROTECTS and torch.version.cuda), reason="needs a recent CUDA build")
-@pytest.mark.parametrize(
-    "library, row",
-    [("torch/lib/libc10_cuda.so", "old-driver"), ("nvidia/*/lib/libcudart.so*", "no-kernel-image")],
-)
-def test_errors_that_need_a_gpu_are_worded_as_in_the_binaries(library, row):
-    binary = next(Path(torch.__file__).parents[1].glob(library)).read_bytes()
-    assert known_errors.TABLE[row].texts[0].encode() in binary
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_cudas_errors_beside_a_stand_in_for_an_old_driver(tmp_path):
+    """No image can be missing without a GPU, so the runtime is only asked to word that error."""
+    (tmp_path / "old.c").write_text("int cuDriverGetVersion(int* v) { *v = 9000; return 0; }")
+    output("cc", "-shared", "-fPIC", "old.c", "-o", "libcuda.so.1", cwd=tmp_path, PATH=PATH)
+    main = (
+        "import torch\n"
+        "runtime = torch._C._cudart\n"
+        "print(runtime.cudaGetErrorString(runtime.cudaError(209)))\n"
+        "torch.ones(1).cuda()"
+    )
+    result = execute(*COMMAND, "run", "-c", main, LD_LIBRARY_PATH=str(tmp_path))
+    assert known_errors.TABLE["old-driver"].cause in result.stderr.splitlines()[-1]
+    assert "no code for this GPU" in known_errors.explain(RuntimeError(result.stdout))
 
 
 @pytest.mark.parametrize(
-    "output, words",
+    "command, words",
     [
-        ("nvcc fatal   : Unsupported gpu architecture 'compute_89'", "does not know this GPU"),
-        (f"{HEADER}:9: error: static assertion failed", "torch's headers"),
+        ("c++ -std=c++11 -Wfatal-errors -fsyntax-only -x c++", "torch's headers"),
+        ("nvcc -Xcompiler=-U__GNUC__,-D__GNUC__=99,-Wfatal-errors -E", "torch's headers"),
+        ("nvcc -gencode=arch=compute_990,code=sm_990 -c", "does not know this GPU"),
     ],
 )
-def test_a_compilers_output_in_the_error_of_a_worker(output, words):
+def test_a_compilers_output_in_the_error_of_a_worker(tmp_path, command, words):
+    compiler, *flags = command.split()
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    (tmp_path / "a.cu").write_text("#include <ATen/ATen.h>" if compiler == "c++" else "")
+    headers = Path(torch.__file__).parent / "include"
+    said = execute(compiler, f"-I{headers}", *flags, "a.cu", cwd=tmp_path, PATH=PATH).stderr
     error = Exception("a worker failed")
-    error.__cause__ = RuntimeError(f"Error building extension 'a':\n{output}")
-    assert words in known_errors.explain(error)
+    error.__cause__ = RuntimeError(f"Error building extension 'a':\n{said}")
+    assert words in known_errors.explain(error), said
 
 
 def test_a_message_that_has_other_causes_gets_no_line_elsewhere():

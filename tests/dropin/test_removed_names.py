@@ -1,5 +1,6 @@
 """A removed name gets its equivalent where the lookup would fail, and nowhere else."""
 
+import functools
 import importlib.util
 import inspect
 import io
@@ -7,6 +8,8 @@ import pickle
 import re
 import sys
 import textwrap
+import types
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -325,7 +328,7 @@ def test_torchscript(tmp_path):
     passes(
         tmp_path,
         """
-        import torch
+        import numpy, torch
         from torch.jit import script_method
         @torch.jit.script
         def twice(x):
@@ -336,6 +339,10 @@ def test_torchscript(tmp_path):
                 return twice(x) + 1
         torch.jit.save(torch.jit.trace(Old(), torch.ones(1)), "old.pt")
         assert torch.jit.load("old.pt", "cuda").cuda()(torch.ones(1)).item() == 3
+        class Forked(torch.nn.Module):
+            def forward(self, x):
+                return torch.jit.wait(torch.jit.fork(twice, x)).clamp(max=numpy.Inf)
+        assert torch.jit.script(Forked())(torch.ones(1)).item() == 2
         """,
         "--device=cpu",
     )
@@ -355,6 +362,16 @@ def test_names_inside_pickles():
         assert issubclass(unpickle(io.BytesIO(data)).load(), torch.nn.Linear)
     assert pickle.loads(b"cnumpy.lib.type_check\nimag\n.")(2j) == 2
     assert (hasattr(linear, "_LinearWithBias"), pickle.loads(b"N.")) == (is_there, None)
+
+    from pickle import loads as read
+
+    holder = types.SimpleNamespace(read=functools.partial(read, encoding="latin1"))
+    readers, ask = {".pkl": read}, hasattr
+    assert issubclass(read(data), torch.nn.Linear)
+    assert issubclass(holder.read(data), torch.nn.Linear)
+    assert issubclass(readers[".pkl"](data), torch.nn.Linear)
+    assert issubclass(ThreadPoolExecutor().submit(read, data).result(), torch.nn.Linear)
+    assert (ask(linear, "_LinearWithBias"), read(b"N.")) == (is_there, None)
 
 
 @isolated

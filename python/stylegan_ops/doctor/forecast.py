@@ -41,8 +41,9 @@ class Forecast:
             program.read()
             own = [file for file in self._files.values() if file.is_own]
             assigned = {name for file in own for name in file.needs.assigned}
+            in_use = sorted({name for file in self._files.values() for name in file.libraries})
             for file in self._files.values():
-                self._examine(file, assigned)
+                self._examine(file, assigned, in_use)
             self._scripts = [self._script] if self._script else reach.scripts_among(self._files)
             self._examine_checkpoints(own)
 
@@ -63,12 +64,14 @@ class Forecast:
         text = "".join(each.read_text("utf-8", "replace") for each in readmes)
         return [path for path, name in names.items() if name.count("/") == least or name in text]
 
-    def _examine(self, file: File, assigned: Set[str]) -> None:
+    def _examine(self, file: File, assigned: Set[str], in_use: List[str]) -> None:
         imported = {use.name for use in file.needs.uses if use.kind == "import"}
         for use in file.needs.uses:
             top = use.name.partition(".")[0]
             if use.kind == "name" and top in file.libraries and use.name not in assigned:
                 file.note("name", use, libraries.check_name(use.name, use.details, imported))
+            elif use.kind == "method" and use.name not in assigned:
+                file.note("name", use, libraries.check_method(use.name, in_use))
             elif use.kind == "name" and use.name in _WRITES_VIDEO and ".mp4" in file.code:
                 if not (libraries.find("imageio_ffmpeg") or libraries.find("av")):
                     file.note("import", use._replace(when=uses.IN_A_BRANCH), [_known("no-ffmpeg")])

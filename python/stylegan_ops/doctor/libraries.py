@@ -15,7 +15,7 @@ import os
 import sys
 from importlib.machinery import ModuleSpec
 from types import FunctionType, ModuleType
-from typing import Any, Dict, Iterator, NamedTuple, Optional, Sequence, Set
+from typing import Any, Dict, Iterable, Iterator, List, NamedTuple, Optional, Sequence, Set
 
 from ..dropin.mends import known_errors, lookups, removed
 
@@ -177,6 +177,33 @@ def _stub(name: str, value: object) -> Iterator[Answer]:
         mend = _mend_for(name)
         cause = f"{name} exists only to raise an error"
         yield Answer(mend=mend) if mend else Answer(cause, removed.advice(name) or _older(top))
+
+
+@functools.lru_cache(maxsize=None)
+def _lost_methods(library: str) -> Dict[str, Answer]:
+    """Those that a library's classes no longer have, or have only to raise, by their bare names."""
+    found = {}
+    for _, row in removed.rows():
+        module, _, path = row.old.partition(":")
+        owner, _, method = path.rpartition(".")
+        if module.partition(".")[0] != library or isinstance(row, removed.Changed):
+            continue
+        kind = getattr(_load(module), owner, None)
+        if isinstance(kind, type) and not hasattr(kind, method):
+            found[method] = _missing_name(removed.dotted(row), removed.dotted(row))
+    torch = _load("torch") if library == "torch" else None
+    for name, method in vars(torch.Tensor).items() if isinstance(torch, ModuleType) else ():
+        if isinstance(method, FunctionType):  # It may pass the call on to torch's function.
+            stubs = (
+                _stub(f"torch.Tensor.{name}", each) for each in (method, vars(torch).get(name))
+            )
+            found.update((name, answer) for stub in stubs for answer in stub)
+    return found
+
+
+def check_method(name: str, imported: Iterable[str]) -> List[Answer]:
+    """For a call on an object of unknown class, in a program that imports some libraries."""
+    return [lost[name] for lost in map(_lost_methods, imported) if name in lost]
 
 
 def check_import(name: str, wanted: Sequence[str]) -> Iterator[Answer]:

@@ -22,14 +22,14 @@ _NEEDS_A_GPU = re.compile(r"torch\.cuda\.(\w+Tensor|Event|Stream|set_device|curr
 _SOURCE_SUFFIXES = (".cu", ".cpp", ".cc")
 _COMPILES = ("torch.utils.cpp_extension.load", "torch.utils.cpp_extension.load_inline")
 _DOTTED_NAME = re.compile(r"[A-Za-z_]\w*(\.\w+){2,}$")
-_ERRORS = {"import": ModuleNotFoundError, "name": AttributeError}
+_ERRORS = {"import": ModuleNotFoundError, "name": AttributeError, "method": AttributeError}
 
 
 class Use(NamedTuple):
     #: 'import'; 'name' for a dotted name in a module, and 'assignment' for one that is set;
-    #: 'cuda'; 'source' for the name of a C++ or
-    #: CUDA file; 'compile' for a call of torch's compiler; 'mention' for a text that may name a
-    #: class, such as "training.networks.Generator".
+    #: 'method' for one that is called on an object of any class; 'cuda'; 'source' for the name of
+    #: a C++ or CUDA file; 'compile' for a call of torch's compiler; 'mention' for a text that may
+    #: name a class, such as "training.networks.Generator".
     kind: str
     name: str  # A relative import keeps its leading dots.
     line: int
@@ -44,7 +44,8 @@ class Use(NamedTuple):
 class Needs(NamedTuple):
     uses: List[Use]
     is_script: bool  # Whether it has a main block or function, or parses a command line.
-    assigned: Set[str]  # The names that it supplies itself, as in ``np.float = float``.
+    #: The names that it supplies itself, as in ``np.float = float``, and those of its functions.
+    assigned: Set[str]
     mentions: Dict[str, Set[str]]  # The words in the code of each owner.
 
 
@@ -205,6 +206,11 @@ def _uses(node: ast.AST, place: _Place, aliases: Dict[str, str]) -> Iterator[Use
             yield Use("compile", called, line, when)
         if called and keywords:
             yield Use("name", called, line, when, keywords)
+        if isinstance(node.func, ast.Attribute) and called in (
+            "",
+            f"torch.Tensor.{node.func.attr}",
+        ):
+            yield Use("method", node.func.attr, line, IN_A_BRANCH)  # Its class is only a guess.
     elif _text(node).endswith(_SOURCE_SUFFIXES):
         yield Use("source", _text(node), line, when)
     elif _DOTTED_NAME.match(_text(node)):
@@ -236,6 +242,7 @@ def read(tree: ast.Module) -> Needs:
             for each in _uses(node, place, aliases)
         ]
     assigned = {use.name for use in uses if use.kind == "assignment"}
+    assigned |= {node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)}
 
     caught = guards.caught_by_line(tree)
     catching = {kind: guards.aimed_at(error) | guards.CATCH_ALL for kind, error in _ERRORS.items()}

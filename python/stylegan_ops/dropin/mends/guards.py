@@ -5,7 +5,6 @@ A guard is a handler that would catch the error and go on: ``try: import old`` w
 """
 
 import ast
-import builtins
 import dis
 import functools
 import linecache
@@ -18,8 +17,6 @@ Names = FrozenSet[str]
 CATCH_ALL = frozenset({"Exception", "BaseException"})
 _EXITS = {"exit", "_exit", "quit"}
 _REPORTS = {"print_exc", "format_exc", "exception"}
-_UNPICKLES = {"load", "loads", "find_class"}
-_ASKS = {"hasattr", "getattr", "find_spec", "import_module", "__import__"}
 _IMPORT_MACHINERY = ("importlib", "_frozen_importlib", "runpy")
 _WORKERS = ("concurrent", "multiprocessing", "threading")  # They only pass a failure on.
 _LIBRARY_FOLDERS = ("site-packages", "dist-packages")
@@ -138,66 +135,3 @@ def find(start: FrameType, error: Type[BaseException]) -> Optional[Guard]:
         is_direct = is_machinery and _package(frame) != "runpy"
         frame = frame.f_back
     return None
-
-
-def _offset(frame: FrameType) -> int:
-    """Of the current instruction. Before Python 3.11, `f_lasti` may point at a prefix of it."""
-    code, offset = frame.f_code.co_code, frame.f_lasti
-    while code[offset] == dis.EXTENDED_ARG:
-        offset += 2
-    return offset
-
-
-def instruction(frame: FrameType) -> str:
-    """What a frame is doing: ``np.float`` is a lookup, and ``hasattr(np, "float")`` a call."""
-    return dis.opname[frame.f_code.co_code[_offset(frame)]]
-
-
-def is_unpickling(frame: FrameType) -> bool:
-    """Whether what a frame has called is an unpickler, which looks up the names in a file.
-
-    An unpickler that is written in C leaves no frame, so this goes by the names on the line.
-    """
-    if _package(frame) == "pickle":
-        return True
-    if _UNPICKLES.isdisjoint(frame.f_code.co_names):
-        return False
-    names, line = set(), None
-    starts = dict(dis.findlinestarts(frame.f_code))
-    for each in dis.get_instructions(frame.f_code):
-        line = starts.get(each.offset, line)
-        if line == frame.f_lineno and each.opname.startswith("LOAD_"):
-            names.add(str(each.argval))
-    return bool(names & _UNPICKLES) and not names & _ASKS
-
-
-class Import(NamedTuple):
-    frame: FrameType
-    module: str
-    names: Tuple[str, ...]  # Those after ``from module import``.
-
-
-def import_under_way(frame: Optional[FrameType], wanted: str) -> Optional[Import]:
-    """The statement or unpickler for which a finder was called. None for `find_spec` and such."""
-    hook = getattr(builtins.__import__, "__code__", None)  # Debuggers put their own there.
-
-    def is_importing(frame: FrameType) -> bool:
-        return (
-            frame.f_code.co_filename.startswith("<frozen importlib._boot") or frame.f_code is hook
-        )
-
-    while frame is not None and not is_importing(frame):
-        frame = frame.f_back
-    while frame is not None and is_importing(frame):
-        frame = frame.f_back
-    if frame is None:
-        return None
-    if instruction(frame) != "IMPORT_NAME":
-        return Import(frame, wanted, ()) if is_unpickling(frame) else None
-    end = _offset(frame)
-    *_, names, module = (
-        each.argval
-        for each in dis.get_instructions(frame.f_code)
-        if each.offset <= end and each.opcode != dis.EXTENDED_ARG
-    )
-    return Import(frame, module, names if isinstance(names, tuple) else ())

@@ -96,11 +96,13 @@ def _answer(name: str, frame: FrameType) -> Any:
     """What a frame gets for a dotted name that it did not find. None leaves it the error."""
     if name not in removed.MOVED:
         return None
-    from . import guards
+    from . import askers
 
     mend, _ = removed.MOVED[name]
-    error = _LOOKUPS.get(guards.instruction(frame))
-    if error is None and guards.is_unpickling(frame):
+    error = _LOOKUPS.get(askers.instruction(frame))
+    if error is None and askers.is_scripting(frame):
+        error = RuntimeError
+    elif error is None and askers.is_unpickling(frame):
         error = AttributeError
     value = _offer(name, frame) if error and may_mend(mend, name, frame, error) else None
     if value is not None:
@@ -285,9 +287,9 @@ def supplied_module(name: str) -> Optional[ModuleType]:
     """A module that no finder has, if the table has all that the import statement asks of it."""
     if name not in SUPPLIED:
         return None
-    from . import guards
+    from . import askers
 
-    statement = guards.import_under_way(sys._getframe(), name)
+    statement = askers.import_under_way(sys._getframe(), name)
     if statement is None or name not in _lineage(statement.module):
         return None
     frame = statement.frame

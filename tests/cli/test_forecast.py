@@ -360,7 +360,7 @@ def test_methods_that_are_gone_or_only_raise(tmp_path, monkeypatch):
     monkeypatch.setattr(torch.Tensor, "shrink", shrink, raising=False)
     libraries._lost_methods.cache_clear()
     main = """
-        import numpy, torch, xml.etree.ElementTree as tree, mine
+        import torch, xml.etree.ElementTree as tree, mine
         x = torch.eye(2)
         x.t().symeig()
         x.shrink()

@@ -9,6 +9,7 @@ import os
 import pickle
 import shutil
 import site
+import subprocess
 import sys
 import time
 import types
@@ -19,6 +20,7 @@ import numpy
 import pytest
 import torch
 from dropin_kit import COMMAND, execute, isolated, output
+from harness import torchscript
 
 import stylegan_ops
 from stylegan_ops.dropin.mends import known_errors
@@ -95,7 +97,8 @@ def unpickle_numpy_2():
 
 
 def copy_params_and_buffers(shape):
-    src_tensors, name = {"b4.const": torch.ones(shape)}, "b4.const"
+    src_tensors, name = {"b4.const": torch.ones(shape)} if shape else {}, "b4.const"
+    assert name in src_tensors
     torch.ones(2).copy_(src_tensors[name])
 
 
@@ -104,10 +107,16 @@ def split_into_groups(batch=6, group=4):
     return stddev
 
 
-def write_a_video():
+def write_a_video(**options):
     imageio = has("imageio")
     sys.modules["imageio_ffmpeg"] = sys.modules["av"] = None
-    imageio.get_writer("walk.mp4", mode="I", fps=30).append_data(numpy.zeros((8, 8, 3), "uint8"))
+    writer = imageio.get_writer("walk.mp4", mode="I", **(options or {"fps": 30}))
+    writer.append_data(numpy.zeros((8, 8, 3), "uint8"))
+
+
+def import_the_video_module():
+    needs(not hasattr(has("torchvision").io, "read_video"))
+    has("torchvision.io.video")
 
 
 def read_a_video():
@@ -119,6 +128,18 @@ def without_torchscript():
     needs(not hasattr(torch.jit, "freeze") and PROTECTS)
     del torch.jit._freeze.freeze
     return torch.jit.freeze
+
+
+def load_a_program():
+    needs(PROTECTS)
+    file = io.BytesIO()
+    torchscript.save(torchscript.trace(torch.nn.ReLU(), torch.ones(1)), file)
+    load(file.getvalue())
+
+
+def take_another_entry():
+    ckpt = load(saved({"g_ema": {}}))
+    return ckpt["latent_avg"]
 
 
 def on_numpy_2(provoke):
@@ -139,17 +160,28 @@ PROVOKED = [
     (lambda: pickle.loads(saved(torch.ones(1))), "torch.save"),
     (lambda: load(pickle.dumps({"G_ema": "x" * 99}, protocol=4)), "load_network"),
     (lambda: load(saved({"state_dict": {}}))["g_ema"], "another kind"),
+    (take_another_entry, "another kind"),
+    (lambda: torchscript.load(io.BytesIO(saved(torch.ones(1)))), "another kind"),
+    (load_a_program, "torch.jit.load"),
+    (lambda: pickle.load(io.BytesIO(saved({}, False)))["G_ema"], "torch.save"),
+    (lambda: pickle.loads(b"\n" + WEB_PAGE), "web page"),
+    (lambda: pickle.load(open(os.devnull, "rb")), "empty"),  # noqa: SIM115
+    (lambda read=pickle.loads: read(b"ctorch_utils.persistence\nrebuild\n."), "load_network"),
     (unpickle_tensorflow, "legacy.py"),
     (lambda: pickle.loads(b"ctorch_utils.persistence\nrebuild\n."), "load_network"),
     (load_a_class, "(here types.SimpleNamespace)"),
     (load_an_old_class, "(here types.SimpleNamespace)"),
     (insist_on_weights, "leave `weights_only` out"),
     (unpickle_numpy_2, "NumPy 2"),
+    (lambda: copy_params_and_buffers([]), "(first at b4.const)"),
     (lambda: copy_params_and_buffers([3]), "(first at b4.const)"),
     (lambda: copy_params_and_buffers([3, 2]), "(first at b4.const)"),
     (lambda: torch.nn.PReLU(2).load_state_dict({"weight": torch.ones(3)}), "(first at weight)"),
     (split_into_groups, "(here 6 and 4)"),
     (write_a_video, "imageio-ffmpeg"),
+    (lambda: write_a_video(codec="libx264"), "imageio-ffmpeg"),
+    (lambda: subprocess.call(["ffmpeg"], env={"PATH": "."}), "install ffmpeg"),
+    (import_the_video_module, "TorchCodec"),
     (read_a_video, "TorchCodec"),
     (without_torchscript, "torch.export"),
     (on_numpy_2(lambda: numpy.array([1, numpy.ones(1)])), "ragged"),
@@ -217,6 +249,8 @@ def test_a_message_that_has_other_causes_gets_no_line_elsewhere():
     assert line_for(lambda: torch.ones(6).view(4, -1))[0] is None
     assert line_for(lambda: torch.ones(2) + torch.ones(3))[0] is None
     assert line_for(lambda: __import__("torch_utils"))[0] is None
+    assert line_for(lambda: {}["latent_avg"])[0] is None
+    assert line_for(lambda: len("")[0])[0] is None
 
 
 def test_an_unknown_error_gets_no_line():

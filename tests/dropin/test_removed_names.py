@@ -328,7 +328,7 @@ def test_torchscript(tmp_path):
     passes(
         tmp_path,
         """
-        import numpy, torch
+        import inspect, numpy, torch
         from torch.jit import script_method
         @torch.jit.script
         def twice(x):
@@ -339,6 +339,8 @@ def test_torchscript(tmp_path):
                 return twice(x) + 1
         torch.jit.save(torch.jit.trace(Old(), torch.ones(1)), "old.pt")
         assert torch.jit.load("old.pt", "cuda").cuda()(torch.ones(1)).item() == 3
+        if "weights_only" in inspect.signature(torch.load).parameters:
+            assert torch.load("old.pt", "cuda", weights_only=False)(torch.ones(1)).item() == 3
         class Forked(torch.nn.Module):
             def forward(self, x):
                 return torch.jit.wait(torch.jit.fork(twice, x)).clamp(max=numpy.Inf)

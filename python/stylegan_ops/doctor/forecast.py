@@ -41,9 +41,10 @@ class Forecast:
             program.read()
             own = [file for file in self._files.values() if file.is_own]
             assigned = {name for file in own for name in file.needs.assigned}
-            in_use = sorted({name for file in self._files.values() for name in file.libraries})
+            in_use = {name for file in self._files.values() for name in file.libraries}
+            in_use |= {"numpy"} if "torch" in in_use else set()  # As in ``x.numpy().tostring()``.
             for file in self._files.values():
-                self._examine(file, assigned, in_use)
+                self._examine(file, assigned, sorted(in_use))
             self._scripts = [self._script] if self._script else reach.scripts_among(self._files)
             self._examine_checkpoints(own)
 

@@ -37,7 +37,9 @@ class File:
         #: The first line that may add to Python's path.
         self.edits_path_at = edit and self.code.count("\n", 0, edit.start()) + 1
         if module.error:
-            self._fail(f"a file can't be read ({module.error})", "make it readable", 1)
+            is_text = "decode" in module.error or "encoding" in module.error
+            remedy = "save it as UTF-8" if is_text else "make it readable"
+            self._fail(f"a file can't be read ({module.error})", remedy, 1)
             return
         try:
             self.needs = uses.read(ast.parse(module.text))

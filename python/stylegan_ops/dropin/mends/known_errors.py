@@ -12,7 +12,7 @@ import traceback
 from typing import Callable, Dict, List, NamedTuple, Optional, Sequence
 
 from ... import settings
-from . import removed
+from . import askers, removed
 
 CHOOSE_TORCH = "https://pytorch.org/get-started/locally/"
 
@@ -107,6 +107,8 @@ def _batch_and_group(error: Occurrence) -> str:
 
 _ON_THE_CPU = "`stylegan-ops run --device cpu` runs it on the CPU"
 _UNPICKLING = ("load(", "loads(", "find_class(")
+_PERSISTENT_ID = "A load persistent id instruction was encountered"
+_NO_PROGRAM = "failed locating file constants.pkl"
 _CONVERT_IT = "give the script a file made for it, or convert this one"
 _IF_TRUSTED = "only if you trust the file, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
 _LOAD_NETWORK = "stylegan_ops.load_network opens a .pkl by itself"
@@ -153,8 +155,7 @@ TABLE = {
     ),
     "not-a-checkpoint": KnownError(
         [
-            "invalid load key, 'v'",
-            "invalid load key, '<'",
+            "invalid load key",
             "Unsupported operand 118",
             "Unsupported operand 60",
             "failed finding central directory",
@@ -163,13 +164,26 @@ TABLE = {
             "is no checkpoint",
             "cut or inconsistent checkpoint",
         ],
-        "the file is a Git LFS pointer, a web page or a cut download, and no checkpoint",
+        "the file is a Git LFS pointer, a web page, a cut download, or of another format",
         "download it again, and check its size",
     ),
+    "empty-file": KnownError(
+        ["EOFError: Ran out of input"],
+        "the checkpoint is empty or cut",
+        "download it again, and check its size",
+        within=("serialization.py", "load_network", "load(open(", "load(f)"),
+    ),
     "saved-by-torch": KnownError(
-        ["A load persistent id instruction was encountered"],
+        [_PERSISTENT_ID, "'int' object is not subscriptable", "argument of type 'int' is not"],
         "the file is a .pt, written by torch.save, and the script wants NVlabs' .pkl",
         _CONVERT_IT,
+        # To `pickle`, a file in torch's old format is a number.
+        within=(_PERSISTENT_ID, "pickle.load(...)[", "load_network_pkl"),
+    ),
+    "torchscript-archive": KnownError(
+        ["TorchScript archives"],
+        "the file is a TorchScript program, and no weights alone",
+        "only if you trust the file, open it with torch.jit.load",
     ),
     "plain-pickle": KnownError(
         [
@@ -182,9 +196,14 @@ TABLE = {
         f"{_CONVERT_IT}; {_LOAD_NETWORK}",
     ),
     "other-entries": KnownError(
-        ["KeyError: 'g_ema'", "KeyError: 'G_ema'", "KeyError: 'opts'"],
+        ["KeyError: 'g_ema'", "KeyError: '", _NO_PROGRAM],
         "the checkpoint is of another kind, such as an encoder's in place of a generator's",
         _CONVERT_IT,
+        within=(
+            *(f"KeyError: '{key}'" for key in ("g_ema", "G_ema", "params_ema", "opts")),
+            *("ckpt[", "checkpoint[", "torch.load(...)[", "pickle.load(...)[", "load_network_pkl"),
+            _NO_PROGRAM,
+        ),
     ),
     "tensorflow-pickle": KnownError(
         ["No module named 'dnnlib.tflib", "No module named 'tfutil'"],
@@ -209,8 +228,13 @@ TABLE = {
         _refused_class,
     ),
     "other-size": KnownError(
-        ["must match the size of tensor", "match the broadcast shape", "loading state_dict"],
-        "the checkpoint and the network differ in size or configuration",
+        [
+            "must match the size of tensor",
+            "match the broadcast shape",
+            "loading state_dict",
+            "AssertionError",
+        ],
+        "the checkpoint and the network differ in size, configuration or kind",
         "load or resume with the resolution, labels and options with which it was made",
         _unfit_tensor,
         within=("copy_params_and_buffers", "loading state_dict"),
@@ -225,6 +249,7 @@ TABLE = {
     "no-ffmpeg": KnownError(
         [
             "unexpected keyword argument 'fps'",
+            "TiffWriter.write() got an unexpected keyword argument",
             "Could not find a backend...mp4",
             "No ffmpeg exe",
             "install imageio-ffmpeg",
@@ -232,6 +257,17 @@ TABLE = {
         "imageio has no ffmpeg for video",
         "pip install imageio-ffmpeg",
         within=("imageio",),
+    ),
+    "no-ffmpeg-program": KnownError(
+        ["No such file or directory: 'ffmpeg'", "directory: 'ffprobe'", "ffmpeg...exit status 127"],
+        "the script starts ffmpeg, which is not on the PATH",
+        "install ffmpeg with your system's package manager or conda",
+    ),
+    "no-video-module": KnownError(
+        ["No module named 'pytorch'"],
+        "torchvision no longer reads or writes video",
+        removed.GONE["torchvision.io.read_video"].advice,
+        within=("torchvision...video.py",),
     ),
     "ragged-array": KnownError(
         ["inhomogeneous shape", "only 0-dimensional arrays can be converted"],
@@ -306,6 +342,8 @@ def _occurrence(error: BaseException) -> Occurrence:
         message += "".join(traceback.format_exception_only(type(each), each))
         places += "".join(traceback.format_tb(each.__traceback__))
     frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__)]
+    if frames and askers.is_unpickling(frames[-1]):  # Under whatever name.
+        places += "pickle.load()\n"
     return Occurrence(message, places + message, dict(frames[-1].f_locals) if frames else {})
 
 

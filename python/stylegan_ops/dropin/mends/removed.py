@@ -267,8 +267,9 @@ CHANGED = {dotted(row): (mend, row) for mend, row in rows() if isinstance(row, C
 GONE = {dotted(row): row for _, row in rows() if isinstance(row, Gone)}
 #: The modules in which a lookup or a call may need the table, each with its mends and rows.
 HOMES: Dict[str, List[Tuple[str, Row]]] = {}
-for _mend, _row in (*MOVED.values(), *CHANGED.values()):
-    HOMES.setdefault(home(_row), []).append((_mend, _row))
+for _mend, _row in rows():
+    if not isinstance(_row, Gone):
+        HOMES.setdefault(home(_row), []).append((_mend, _row))
 
 
 def advice(name: str) -> Optional[str]:

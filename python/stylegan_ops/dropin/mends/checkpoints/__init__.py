@@ -13,10 +13,13 @@ from typing import BinaryIO, Callable, Iterator
 
 from .... import settings
 from ... import patching
-from .. import lookups
+from .. import lookups, removed
 
 _MEND = "old-checkpoints"
 _REFUSES_THE_FORMAT = r"Cannot use .*(zipfile|\.tar)"
+_REFUSES_A_PROGRAM = "TorchScript archives are no longer supported"
+_, _JIT = removed.MOVED["torch.jit.load"]
+_ALWAYS_PROTECT = "TORCH_FORCE_WEIGHTS_ONLY_LOAD"
 
 
 @contextlib.contextmanager
@@ -28,12 +31,26 @@ def _opened(f: object) -> Iterator[BinaryIO]:
         yield f  # type: ignore[misc]
 
 
+def _load_program(f: object, map_location: object = None, *_: object, **__: object) -> object:
+    """`torch.load` once passed such an archive on, if its caller had turned protection off."""
+    settings.report("mended 'torchscript' in torch.load")
+    with _opened(f) as file:
+        file.seek(0)
+        return lookups.equivalent(_JIT)(file, map_location)
+
+
 def _load(original: Callable[..., object], f: object, *args: object, **kwargs: object) -> object:
     import pickle
 
     try:
         return original(f, *args, **kwargs)
     except (pickle.UnpicklingError, RuntimeError) as refusal:
+        caller = sys._getframe(2)  # The frame between is the wrapper's.
+        is_trusted = kwargs.get("weights_only") is False and not settings.is_on(_ALWAYS_PROTECT)
+        if is_trusted and str(refusal).startswith(_REFUSES_A_PROGRAM) and lookups.equivalent(_JIT):
+            if not lookups.may_mend("torchscript", "torch.load", caller, type(refusal)):
+                raise
+            return _load_program(f, *args, **kwargs)
         if not re.match(_REFUSES_THE_FORMAT, str(refusal)):
             raise
         from . import formats
@@ -46,7 +63,6 @@ def _load(original: Callable[..., object], f: object, *args: object, **kwargs: o
                 convert = formats.converter(file)
             except formats.OtherKindError as error:  # The refusal is the same for any file.
                 raise refusal from formats.OtherKindError(f"{name} {error}")
-            caller = sys._getframe(2)  # The frame between is the wrapper's.
             is_insistent = kwargs.get("weights_only") is not None
             if is_insistent or not lookups.may_mend(_MEND, "torch.load", caller, type(refusal)):
                 raise

@@ -108,7 +108,7 @@ def _batch_and_group(error: Occurrence) -> str:
 _ON_THE_CPU = "`stylegan-ops run --device cpu` runs it on the CPU"
 _UNPICKLING = ("load(", "loads(", "find_class(")
 _PERSISTENT_ID = "A load persistent id instruction was encountered"
-_NO_PROGRAM = "failed locating file constants.pkl"
+_NO_PROGRAM = "file...constants.pkl"  # It is missing from the archive.
 _CONVERT_IT = "give the script a file made for it, or convert this one"
 _IF_TRUSTED = "only if you trust the file, set TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD=1"
 _LOAD_NETWORK = "stylegan_ops.load_network opens a .pkl by itself"

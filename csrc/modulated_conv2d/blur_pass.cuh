@@ -63,11 +63,11 @@ struct BlurStrip {
   }
 };
 
-// With the epilogue.
-template <class T>
+// With the epilogue. P is the type in channels-last.
+template <class T, class P>
 SGO_INLINE void blur_to_planes(const BlurPassParams& p) {
   using S = BlurStrip;
-  using Channels = Vector<T, S::kChannels>;
+  using Channels = Vector<P, S::kChannels>;
   const BlurPassCall& call = p.call;
   const Tensor &x = call.source, &y = call.result;
   S strip;
@@ -79,7 +79,7 @@ SGO_INLINE void blur_to_planes(const BlurPassParams& p) {
   const float noise_gain = value_or<float>(call.epilogue.noise_gain, 0, 1);
   const u32 columns = inside_bits(strip.left - call.pad_x, S::kRead, x.width);
   const auto source =
-      Cursor<const T>(x, u32(strip.image), strip.channel).right(strip.left - call.pad_x);
+      Cursor<const P>(x, u32(strip.image), strip.channel).right(strip.left - call.pad_x);
 
   Channels coming[S::kRead];
   const auto fetch = [&](i32 row) {
@@ -123,7 +123,7 @@ SGO_INLINE void blur_to_planes(const BlurPassParams& p) {
   }
 }
 
-template <class T>
+template <class T, class P>
 SGO_INLINE void blur_to_pixels(const BlurPassParams& p) {
   using S = BlurStrip;
   using Pixels = Vector<T, S::kPixels>;
@@ -133,7 +133,7 @@ SGO_INLINE void blur_to_pixels(const BlurPassParams& p) {
   if (!strip.start(p, x.channels)) return;
   const i32 left = strip.left - call.pad_x;
   const T* const source = plane_of<T>(x, strip.image, strip.channel) + left;
-  const auto result = Cursor<T>(y, u32(strip.image), strip.channel).right(strip.left);
+  const auto result = Cursor<P>(y, u32(strip.image), strip.channel).right(strip.left);
   const u32 columns = inside_bits(strip.left, S::kPixels, y.width);
 
   Pixels coming[S::kChannels][2];
@@ -167,11 +167,12 @@ SGO_INLINE void blur_to_pixels(const BlurPassParams& p) {
       SGO_UNROLL
       for (int c = 0; c < S::kChannels; c++) {
         results[c] = strip.open[0][c][i] * strip.scales[c];
-        if (sizeof(T) == 4 && call.rounds_to_tf32) results[c] = round_to_tf32(results[c]);
+        if (sizeof(P) == 4 && call.pixel_form == kRoundedToTf32)
+          results[c] = round_to_tf32(results[c]);
       }
       store_if(columns >> i & 1,
-               result.down(finished).right(i).template as<Vector<T, S::kChannels>>(),
-               narrow_all<T>(results));
+               result.down(finished).right(i).template as<Vector<P, S::kChannels>>(),
+               narrow_all<P>(results));
     }
   }
 }

@@ -72,8 +72,8 @@ struct PackWeightsCall {
   u64 factors;  // see Factors in weights.h; 0 where that says that none are needed
   WeightLayout layout;
   i32 are_shared;
-  i32 is_for_gradient;  // shared weights are then scaled otherwise
-  SGO_FIELDS(target, modulation, packed, factors, layout, are_shared, is_for_gradient)
+  i32 batch;  // the images of the Factors
+  SGO_FIELDS(target, modulation, packed, factors, layout, are_shared, batch)
 };
 
 // Turns what the images' gradients left behind into the gradients of the small tensors.
@@ -94,9 +94,10 @@ struct ParameterGradientsCall {
   i32 output_parts, input_parts;
   i32 are_shared;
   i32 lacks_result;  // output_sums have no kSumByOther. Shared weights must then serve one image
+  i32 is_fitted;     // the factors are a Fit, and T is float16 whatever the images are
   SGO_FIELDS(target, modulation, packed_gradient, factors, output_sums, input_sums, weight_gradient,
              styles_gradient, bias_gradient, noise_gain_gradient, scratch, layout, batch,
-             output_parts, input_parts, are_shared, lacks_result)
+             output_parts, input_parts, are_shared, lacks_result, is_fitted)
 };
 
 // With v from the source, s the channel's scale, and `other` a second image:
@@ -111,6 +112,15 @@ enum PassSum : i32 {
   kSumOfGradient,
   kSumByNoise,
   kPassSums,
+};
+
+// How float32 images are kept while their channels are last. Other dtypes stay as they are.
+enum PixelForm : i32 {
+  kAsPlanar,
+  // Some of cuDNN's TF32 kernels cut off the last bits of their operands, which makes an error 2.6
+  // times that of rounding them.
+  kRoundedToTf32,
+  kNarrowed,  // to float16, in a backward pass: see fit.h
 };
 
 // One pass over images, which can also change their layout.
@@ -130,12 +140,9 @@ struct PassCall {
   // multiple of 4. At most one side is like that, on a GPU only, and never for float64.
   i32 source_pitch, result_pitch;
   PassMode mode;
-  // For a float32 result in channels-last. Some of cuDNN's TF32 kernels cut off the last bits of
-  // their operands, which makes an error 2.6 times that of rounding them.
-  i32 rounds_to_tf32;
+  PixelForm pixel_form;
   SGO_FIELDS(target, source, result, other, bare_result, convolved, factors, sums, epilogue,
-             scales_offset, images, channels, pixels, source_pitch, result_pitch, mode,
-             rounds_to_tf32)
+             scales_offset, images, channels, pixels, source_pitch, result_pitch, mode, pixel_form)
 };
 
 // A kScaleAndFinish pass from channels-last to planar or back, with a filter. On a GPU only. It
@@ -151,9 +158,10 @@ struct BlurPassCall {
   double filter_gain;
   i64 scales_offset;
   i32 pad_x, pad_y;
-  i32 is_to_pixels, rounds_to_tf32;
+  i32 is_to_pixels;
+  PixelForm pixel_form;
   SGO_FIELDS(target, source, result, bare_result, filter, factors, epilogue, filter_gain,
-             scales_offset, is_to_pixels, rounds_to_tf32, pad_x, pad_y)
+             scales_offset, is_to_pixels, pixel_form, pad_x, pad_y)
 };
 
 // The sizes of a convolution with stride 1, on planar images.

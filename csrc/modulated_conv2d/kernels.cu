@@ -1,6 +1,7 @@
 // The GPU kernels of modulated_conv2d, by the names that the launchers use.
 #include "modulated_conv2d/blur_pass.cuh"
 #include "modulated_conv2d/convolution_kernels.cuh"
+#include "modulated_conv2d/fit.cuh"
 #include "modulated_conv2d/passes.cuh"
 #include "modulated_conv2d/team.cuh"
 #include "modulated_conv2d/thin.cuh"
@@ -41,16 +42,22 @@ SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 
 #define SGO_TRANSPOSING(name, ...) \
   SGO_DEFINE(name, PassParams<float>, (kPassThreads, 3), transposing_pass<__VA_ARGS__>(p))
-#define SGO_CHANNELS_LAST(T, suffix)                                                           \
-  SGO_TRANSPOSING(pass_to_pixels_##suffix, T, true, kScaleAndFinish)                           \
-  SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, true, kThroughActivation)               \
-  SGO_TRANSPOSING(pass_to_planes_##suffix, T, false, kScaleAndFinish)                          \
-  SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, false, kScaleAndDot)                    \
-  SGO_DEFINE(pass_blur_to_planes_##suffix, BlurPassParams, (kPassThreads, resident_blocks(3)), \
-             blur_to_planes<T>(p))                                                             \
-  SGO_DEFINE(pass_blur_to_pixels_##suffix, BlurPassParams, (kPassThreads, resident_blocks(3)), \
-             blur_to_pixels<T>(p))
+#define SGO_BLURRING(name, ...) \
+  SGO_DEFINE(name, BlurPassParams, (kPassThreads, resident_blocks(3)), __VA_ARGS__(p))
+// The passes that a backward pass needs, between planar T and channels-last P.
+#define SGO_FOR_GRADIENTS(T, P, suffix)                                             \
+  SGO_TRANSPOSING(pass_to_pixels_##suffix, T, P, true, kScaleAndFinish)             \
+  SGO_TRANSPOSING(pass_to_pixels_gradient_##suffix, T, P, true, kThroughActivation) \
+  SGO_TRANSPOSING(pass_to_planes_gradient_##suffix, T, P, false, kScaleAndDot)      \
+  SGO_BLURRING(pass_blur_to_planes_##suffix, blur_to_planes<T, P>)                  \
+  SGO_BLURRING(pass_blur_to_pixels_##suffix, blur_to_pixels<T, P>)
+#define SGO_CHANNELS_LAST(T, suffix)                                     \
+  SGO_TRANSPOSING(pass_to_planes_##suffix, T, T, false, kScaleAndFinish) \
+  SGO_FOR_GRADIENTS(T, T, suffix)
 SGO_FOR_TENSOR_CORE_TYPES(SGO_CHANNELS_LAST)
+
+SGO_DEFINE(measure_f16, FitParams, (kTeamThreads, 2), measure_kernel<Float16>(p))
+SGO_DEFINE(fit, FitParams, (kTeamThreads, 1), fit_kernel(p))
 
 #define SGO_GRADIENT(name, ...)                                               \
   SGO_DEFINE(name, WeightGradientParams, (kTileThreads, kResidentTileBlocks), \
@@ -62,6 +69,9 @@ SGO_FOR_16_BIT_MATRICES(SGO_GRADIENTS)
 
 #if __CUDA_ARCH__ >= 800
 SGO_GRADIENT(tiles_weight_gradient_aligned_f32, float, true)
+
+SGO_DEFINE(measure_f32, FitParams, (kTeamThreads, 2), measure_kernel<float>(p))
+SGO_FOR_GRADIENTS(float, Float16, narrowed_f32)
 
 SGO_DEFINE(split_convolution_f32, SplitParams, (kSplitThreads, 1),
            split_product<SplitConvolution>(p))

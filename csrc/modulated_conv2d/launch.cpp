@@ -1,10 +1,8 @@
 // Picks the kernels and the grids for the calls over weights, and for the passes over images.
-#include "driver/launch.h"
-
 #include "common/entry.h"
 #include "common/host.h"
 #include "modulated_conv2d/keep.h"
-#include "modulated_conv2d/parameter_gradients.h"
+#include "modulated_conv2d/launch_weights.h"
 #include "modulated_conv2d/pass.h"
 
 namespace sgo {
@@ -17,6 +15,9 @@ constexpr i64 kWarpsPerMultiprocessor = 128, kSummingWarpsPerMultiprocessor = 48
 constexpr i64 kBlurWarpsPerMultiprocessor = 24;
 constexpr i32 kMaxBlurRows = 32, kMinBlurRows = 2;
 constexpr i32 kMaxPlanarSpan = 4096, kMaxTransposingSpan = 1024;
+
+// A kernel's stem, which must be a literal, for the call's form of pixels.
+#define SGO_STEM(call, stem) (call.pixel_form == kNarrowed ? stem "_narrowed" : stem)
 
 struct PassGrid {
   const char* stem;
@@ -40,16 +41,12 @@ PassGrid grid_for(const PassCall& call) {
   const char* stem = call.pixels % kPixelsPerThread || size == 8 ? "modulated_pass_single"
                                                                  : "modulated_pass_planar";
   if (call.result_pitch)
-    stem = is_forward ? "modulated_pass_to_pixels" : "modulated_pass_to_pixels_gradient";
+    stem = is_forward ? SGO_STEM(call, "modulated_pass_to_pixels")
+                      : SGO_STEM(call, "modulated_pass_to_pixels_gradient");
   if (call.source_pitch)
-    stem = is_forward ? "modulated_pass_to_planes" : "modulated_pass_to_planes_gradient";
+    stem = is_forward ? "modulated_pass_to_planes"
+                      : SGO_STEM(call, "modulated_pass_to_planes_gradient");
   return {stem, parts, span, divide_up<i64>(strips * parts, kPassWarps)};
-}
-
-Grid teams(const Target& target, i64 blocks, const Modulation& m) {
-  const i64 bytes = target.dtype == kFloat64 ? gradient_scratch_bytes<double>(m)
-                                             : gradient_scratch_bytes<float>(m);
-  return {blocks, kTeamThreads, i32(kTeamThreads * sizeof(double) + bytes)};
 }
 
 }  // namespace
@@ -65,15 +62,8 @@ SGO_ENTRY(keep_operands, KeepCall) {
 }
 
 SGO_ENTRY(pack_weights, PackWeightsCall) {
-  const Target& target = call.target;
-  const Modulation& m = call.modulation;
-  if (!target.image) return SGO_RUN_ON_CPU(pack_weights, call);
-  if (call.factors &&
-      launch(target, {"modulated_factors"}, teams(target, m.outputs, m), &call) != kOk)
-    return kFailed;
-  const i64 pairs = i64(call.are_shared ? 1 : m.images) * call.layout.outputs * call.layout.inputs;
-  return launch(target, {"modulated_pack"}, {divide_up<i64>(pairs, kTeamThreads), kTeamThreads},
-                &call);
+  if (!call.target.image) return SGO_RUN_ON_CPU(pack_weights, call);
+  return call.factors && launch_factors(call) != kOk ? kFailed : launch_packing(call);
 }
 
 SGO_ENTRY(parameter_gradients, ParameterGradientsCall) {
@@ -118,8 +108,8 @@ SGO_ENTRY(modulated_blur_pass, BlurPassCall) {
       channel_groups, columns,
       strips,         divide_up(y.height, strips)};
   const i64 warps = divide_up<i64>(y.batch * strips * columns, kPixelLanes) * channel_groups;
-  return launch(
-      call.target,
-      {call.is_to_pixels ? "modulated_pass_blur_to_pixels" : "modulated_pass_blur_to_planes"},
-      {divide_up<i64>(warps, kPassWarps), kPassThreads}, &p);
+  return launch(call.target,
+                {call.is_to_pixels ? SGO_STEM(call, "modulated_pass_blur_to_pixels")
+                                   : SGO_STEM(call, "modulated_pass_blur_to_planes")},
+                {divide_up<i64>(warps, kPassWarps), kPassThreads}, &p);
 }

@@ -29,7 +29,7 @@ class ParameterGradients {
 
  public:
   SGO_INLINE explicit ParameterGradients(const ParameterGradientsCall& given)
-      : call(given), m(given.modulation), modulator{m}, factors(given.factors, m) {}
+      : call(given), m(given.modulation), modulator{m}, factors(given.factors, m, given.batch) {}
 
   template <class Team>
   SGO_INLINE void for_output(Team& team, i32 output, W* scratch) const {
@@ -107,8 +107,9 @@ class ParameterGradients {
     const i64 index = image * at.image_stride + output * at.output_stride +
                       input * at.input_stride +
                       (at.reverses_taps ? m.taps - 1 - tap : tap) * at.tap_stride;
-    return call.are_shared ? widen(reinterpret_cast<const T*>(call.packed_gradient)[index])
-                           : as_array(call.packed_gradient)[index];
+    if (!call.are_shared) return as_array(call.packed_gradient)[index];
+    const W value = widen(reinterpret_cast<const T*>(call.packed_gradient)[index]);
+    return kIsSame<T, Float16> && call.is_fitted ? value * factors.columns[input] : value;
   }
 
   // The sum over the taps of an image's gradient times the weight.
@@ -210,7 +211,7 @@ class ParameterGradients {
   const ParameterGradientsCall& call;
   const Modulation& m;
   const Modulator<W> modulator;
-  const Factors<W> factors;
+  const Fit<W> factors;  // or only its Factors
 };
 
 }  // namespace sgo

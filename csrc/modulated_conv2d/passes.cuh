@@ -86,12 +86,12 @@ SGO_INLINE void planar_pass(const PassParams<Wide<T>>& p) {
 
 // From planar to channels-last, or back. A thread turns over a square of one vector of channels by
 // four pixels in its registers. A warp's accesses are then runs of 64 bytes or more on both sides,
-// and a block's warps lie side by side along the pixels.
-template <class T, bool kToPixels, PassMode kMode>
+// and a block's warps lie side by side along the pixels. P is the type in channels-last.
+template <class T, class P, bool kToPixels, PassMode kMode>
 SGO_INLINE void transposing_pass(const PassParams<float>& p) {
   constexpr int kChannels = 16 / sizeof(T), kPixels = kPixelsPerThread;
   constexpr int kWarpPixels = kPixelLanes * kPixels;
-  using Channels = Vector<T, kChannels>;
+  using Channels = Vector<P, kChannels>;
   using Pixels = Vector<T, kPixels>;
   const PassCall& call = p.call;
   const i32 pitch = kToPixels ? call.result_pitch : call.source_pitch;
@@ -118,7 +118,7 @@ SGO_INLINE void transposing_pass(const PassParams<float>& p) {
                                        pixel);
     };
     const auto in_pixel = [&](u64 data, int i) {
-      return reinterpret_cast<Channels*>(reinterpret_cast<T*>(data) +
+      return reinterpret_cast<Channels*>(reinterpret_cast<P*>(data) +
                                          (i64(image) * call.pixels + pixel + i) * pitch +
                                          first_channel);
     };
@@ -163,14 +163,14 @@ SGO_INLINE void transposing_pass(const PassParams<float>& p) {
       }
       if (!kToPixels) store_if(c < real, in_plane(call.result, c), narrow_all<T>(v));
     }
-    if (kToPixels && sizeof(T) == 4 && call.rounds_to_tf32) {
+    if (kToPixels && sizeof(P) == 4 && call.pixel_form == kRoundedToTf32) {
       SGO_UNROLL
       for (int i = 0; i < kPixels * kChannels; i++)
         turned[i / kChannels][i % kChannels] = round_to_tf32(turned[i / kChannels][i % kChannels]);
     }
     SGO_UNROLL
     for (int i = 0; i < kPixels && kToPixels; i++)
-      store(in_pixel(call.result, i), narrow_all<T>(turned[i]));
+      store(in_pixel(call.result, i), narrow_all<P>(turned[i]));
   }
 
   if (!call.sums) return;

@@ -9,10 +9,6 @@
 namespace sgo {
 
 constexpr double kEpsilon = 1e-8;
-// Styles that are all zero are demodulated by 1e4, which this keeps from the 16-bit images.
-constexpr float kScaleOfZeroStyles = 1e5f;
-// Of packed weights, so that one image's large demodulation leaves the others their digits.
-constexpr float kLargestRowNorm = 64;
 
 // These kernels are short, so their time is the wait for each load. Unrolling overlaps the waits.
 #ifdef __CUDACC_RTC__
@@ -47,10 +43,10 @@ SGO_INLINE double square_root(double value) {
 #endif
 }
 
-// What brings `size` to 1; `otherwise` where that is out of range.
+// What brings `size` to 1; or 1, where that is out of range.
 template <class W>
-SGO_INLINE W normalizer_for(W size, W otherwise) {
-  return size > W(1e-30) && size < W(1e30) ? 1 / size : otherwise;
+SGO_INLINE W normalizer_for(W size) {
+  return size > W(1e-30) && size < W(1e30) ? 1 / size : 1;
 }
 
 // The scales that go with packed weights, in one array. Weights for each image need only
@@ -62,11 +58,32 @@ struct Factors {
   W* images;   // keeps 16-bit inputs from overflowing
   W* rows;     // [outputs]: the packed weights are the weight times this
 
-  SGO_INLINE Factors(u64 data, const Modulation& m)
+  SGO_INLINE Factors(u64 data, const Modulation& m, i64 batch)
       : outputs(reinterpret_cast<W*>(data)),
-        inputs(outputs + i64(m.images) * m.outputs),
-        images(inputs + i64(m.images) * m.inputs),
-        rows(images + m.images) {}
+        inputs(outputs + batch * m.outputs),
+        images(inputs + batch * m.inputs),
+        rows(images + batch) {}
+
+  static SGO_INLINE i64 count(const Modulation& m, i64 batch) {
+    return batch * (m.outputs + m.inputs + 1) + m.outputs;
+  }
+};
+
+// Those of fit.h, where the two products of the backward pass have scales of their own. `inputs`
+// and `rows` go with the weights' gradient, and `images` with x's.
+template <class W>
+struct Fit : Factors<W> {
+  W* input_gradients;  // [images, inputs]: x's gradient is the convolution's result times this
+  W* columns;          // [inputs]: a further factor of the packed weights' gradient
+
+  SGO_INLINE Fit(u64 data, const Modulation& m, i64 batch)
+      : Factors<W>(data, m, batch),
+        input_gradients(this->rows + m.outputs),
+        columns(input_gradients + batch * m.inputs) {}
+
+  static SGO_INLINE i64 count(const Modulation& m, i64 batch) {
+    return Factors<W>::count(m, batch) + (batch + 1) * m.inputs;
+  }
 };
 
 template <class W>
@@ -172,19 +189,15 @@ struct Demodulation {
 // Fills the Factors of one output channel. The images' own are shared out among the channels.
 //
 // The scales of shared weights cancel, and are there to keep 16-bit images in range. x is never
-// enlarged. Going forward the convolution gives no more than the result, and going backward it is
-// given no more than the result's gradient.
+// enlarged, and the convolution gives no more than the result.
 template <class W, class Team>
 SGO_INLINE void find_factors(Team& team, const PackWeightsCall& call, i32 output, W* scratch) {
   const Modulation& m = call.modulation;
   const Modulator<W> modulator{m};
-  const Factors<W> factors(call.factors, m);
+  const Factors<W> factors(call.factors, m, call.batch);
   const Demodulation<W> demodulation(team, m, output, scratch);
-  const auto factor_of = [&](i32 image) -> W& {
-    return factors.outputs[i64(image) * m.outputs + output];
-  };
 
-  W largest_factor = 0;
+  const W row_scale = m.demodulate ? normalizer_for(square_root(demodulation.row_squares)) : 1;
   for (i32 image = team.group; image < m.images; image += team.groups) {
     W factor = m.demodulate ? demodulation.for_image(team, image).coefficient : 1;
     if (call.are_shared) {
@@ -194,33 +207,20 @@ SGO_INLINE void find_factors(Team& team, const PackWeightsCall& call, i32 output
       W largest = 0;
       for (i32 input = team.lane; input < m.inputs; input += team.lanes)
         largest = max(largest, magnitude(scale(input)));
-      W image_scale = normalizer_for<W>(team.group_largest(largest), kScaleOfZeroStyles);
+      W image_scale = normalizer_for<W>(team.group_largest(largest));
       // Without demodulation nothing bounds the result, so small styles are not enlarged.
       if (!m.demodulate) image_scale = min<W>(image_scale, 1);
-      factor /= image_scale;
-      if (magnitude(factor) < W(1e30)) largest_factor = max(largest_factor, magnitude(factor));
+      factor = factor / image_scale / row_scale;
       if (image % m.outputs == output) {
         for (i32 input = team.lane; input < m.inputs; input += team.lanes)
           factors.inputs[i64(image) * m.inputs + input] = scale(input) * image_scale;
         if (team.lane == 0) factors.images[image] = image_scale;
       }
     }
-    if (team.lane == 0) factor_of(image) = factor;
+    if (team.lane == 0) factors.outputs[i64(image) * m.outputs + output] = factor;
   }
-  if (!call.are_shared) return;
-
-  const W row_norm = square_root(demodulation.row_squares);
-  W row_scale = m.demodulate ? normalizer_for<W>(row_norm, 1) : 1;
-  if (call.is_for_gradient) {
-    largest_factor = team.largest(largest_factor);
-    row_scale = largest_factor > 0 ? largest_factor : 1;
-    if (m.demodulate && row_scale * row_norm > kLargestRowNorm)
-      row_scale = kLargestRowNorm / row_norm;
-  }
-  if (team.rank == 0)
-    factors.rows[output] = m.demodulate ? row_scale : row_scale * W(m.weight_gain);
-  for (i32 image = team.group; image < m.images && team.lane == 0; image += team.groups)
-    factor_of(image) /= row_scale;
+  if (call.are_shared && team.rank == 0)
+    factors.rows[output] = m.demodulate ? row_scale : W(m.weight_gain);
 }
 
 // To the 10 bits after the point that tensor cores read of a float32.
@@ -235,7 +235,7 @@ SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i3
   const Modulation& m = call.modulation;
   const WeightLayout& layout = call.layout;
   const Modulator<W> modulator{m};
-  const Factors<W> factors(call.factors, m);
+  const Factors<W> factors(call.factors, m, call.batch);
   const bool is_real = output < m.outputs && input < m.inputs;
   W factor = W(m.weight_gain);
   if (is_real && call.factors)

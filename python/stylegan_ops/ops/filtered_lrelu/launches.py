@@ -19,7 +19,7 @@ from .spec import Spec, sizes
 _NO_SIGNS, _WRITE_SIGNS, _READ_SIGNS = range(3)
 
 # Keeps the operator off the tensor cores, whose intermediates have 16 bits.
-precise = settings.is_on("STYLEGAN_OPS_PRECISE")
+precise = settings.is_on(settings.PRECISE)
 
 Operand = Optional[Description]
 

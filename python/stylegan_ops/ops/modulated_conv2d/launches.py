@@ -15,6 +15,7 @@ from .forms import Descriptions, Epilogue, WeightLayout
 from .spec import Spec
 
 SCALE_AND_FINISH, THROUGH_ACTIVATION, SCALE_AND_DOT = range(3)
+_AS_PLANAR, _ROUNDED_TO_TF32, _NARROWED = range(3)
 _SUMS = 3
 # The pieces of a KeepCall, in its order. The noise comes first, as it must start on a whole vector.
 _KEPT = "noise", "weight", "styles", "b", "input_gain", "noise_gain", "f"
@@ -74,7 +75,6 @@ def pack_weights(
     packed: Description,
     layout: WeightLayout,
     are_shared: bool,
-    is_for_gradient: bool = False,
 ) -> Run:
     """(weight, styles, input_gain) -> the packed weights, and their factors or None."""
     factors = factors_of(spec, operands, are_shared)
@@ -88,10 +88,54 @@ def pack_weights(
             "modulation": forms.modulation_fields(spec, operands),
             "layout": layout._asdict(),
             "are_shared": are_shared,
-            "is_for_gradient": is_for_gradient,
+            "batch": forms.modulated_images(operands),
         },
     ).run
     return run if factors else lambda *tensors: (run(*tensors), None)
+
+
+def fit_gradients(
+    kernels: Kernels,
+    spec: Spec,
+    operands: Descriptions,
+    packed: Description,
+    layout: WeightLayout,
+    needs_weights: bool,
+) -> Tuple[Run, Description]:
+    """(dy, x, weight, styles, input_gain, f) -> the packed weights and their `Fit`; see fit.h.
+
+    With it comes the description of the second.
+    """
+    x, y = operands.x, forms.result_of(spec, operands)
+    f = operands.f if spec.up != spec.down else None
+    inputs = {"dy": y, "x": x if needs_weights else None, **forms.modulation_inputs(operands)}
+    constants = {
+        "modulation": forms.modulation_fields(spec, operands),
+        "filter": as_filter(f, flip=False),
+        "layout": layout._asdict(),
+        "dy_gain": spec.activation.gain * max(spec.activation.alpha, 1),
+        "filter_gain": spec.up**2,
+        "is_filter_first": spec.down > 1,
+        "images": x.shape[0],
+        "dy_pixels": y.shape[2] * y.shape[3],
+        "x_pixels": x.shape[2] * x.shape[3],
+    }
+
+    def launch(fit: Description) -> Launch:
+        slots = {**inputs, "filter.data": f}, {"packed": packed, "fit": fit}
+        return Launch(kernels, "fit_gradients", x.dtype, *slots, constants)
+
+    fit = forms.wide(operands, launch(forms.wide(operands, 1)).ask("floats"))
+    return launch(fit).run, fit
+
+
+def _pixel_form(
+    source: Description, result: Description, rounds_to_tf32: bool
+) -> Tuple[torch.dtype, int]:
+    """The dtype of a pass's planar side, and its `PixelForm`."""
+    if source.dtype is not result.dtype:
+        return torch.float32, _NARROWED
+    return source.dtype, _ROUNDED_TO_TF32 if rounds_to_tf32 else _AS_PLANAR
 
 
 def image_pass(
@@ -116,6 +160,7 @@ def image_pass(
     then the bare result or the sums if it leaves them.
     """
     images, _, height, width = source.shape
+    dtype, pixel_form = _pixel_form(source, result, rounds_to_tf32)
     inputs = {"source": source, "factors": factors, **epilogue.inputs()}
     inputs.update(other=other, convolved=convolved)
     bare_result = result if leaves_bare_result else None
@@ -128,17 +173,17 @@ def image_pass(
         "source_pitch": pitches[0],
         "result_pitch": pitches[1],
         "mode": mode,
-        "rounds_to_tf32": rounds_to_tf32,
+        "pixel_form": pixel_form,
     }
 
     def launch(sums: Optional[Description]) -> Launch:
         outputs = {"result": result, "bare_result": bare_result, "sums": sums}
-        return Launch(kernels, "modulated_pass", source.dtype, inputs, outputs, constants)
+        return Launch(kernels, "modulated_pass", dtype, inputs, outputs, constants)
 
     if not leaves_sums:
         return launch(None).run, None
-    dtype = torch.promote_types(source.dtype, torch.float32)
-    sums = source.new((images, channels, _SUMS, launch(None).ask("parts")), dtype)
+    wide = torch.promote_types(dtype, torch.float32)
+    sums = source.new((images, channels, _SUMS, launch(None).ask("parts")), wide)
     return launch(sums).run, sums
 
 
@@ -160,10 +205,11 @@ def blur_pass(
     """
     if resampling is None or (resampling.up_x, resampling.down_x) != (1, 1):
         return None
+    dtype, pixel_form = _pixel_form(source, result, rounds_to_tf32)
     launch = Launch(
         kernels,
         "modulated_blur_pass",
-        source.dtype,
+        dtype,
         inputs={"source.data": source, "filter.data": f, "factors": factors, **epilogue.inputs()},
         outputs={"result.data": result, "bare_result": result if leaves_bare_result else None},
         constants={
@@ -174,7 +220,7 @@ def blur_pass(
             "filter_gain": resampling.gain,
             "scales_offset": scales_offset,
             "is_to_pixels": source.stride(3) == 1,
-            "rounds_to_tf32": rounds_to_tf32,
+            "pixel_form": pixel_form,
             "pad_x": resampling.pad_x0,
             "pad_y": resampling.pad_y0,
         },
@@ -193,6 +239,7 @@ def parameter_gradients(
     are_shared: bool,
     lacks_result: bool,
     input_sums: Optional[Description] = None,
+    fit: Optional[Description] = None,
 ) -> Run:
     """The gradients of the weight, the styles, b and noise_gain; None where they are not wanted.
 
@@ -209,11 +256,11 @@ def parameter_gradients(
     run = Launch(
         kernels,
         "parameter_gradients",
-        operands.x.dtype,
+        torch.float16 if fit else operands.x.dtype,
         inputs={
             **forms.modulation_inputs(operands),
             "packed_gradient": packed_gradient,
-            "factors": factors_of(spec, operands, True) if are_shared else None,
+            "factors": fit or (factors_of(spec, operands, True) if are_shared else None),
             "output_sums": output_sums,
             "input_sums": input_sums,
         },
@@ -232,6 +279,7 @@ def parameter_gradients(
             "input_parts": input_sums.shape[3] if input_sums else 0,
             "are_shared": are_shared,
             "lacks_result": lacks_result,
+            "is_fitted": fit is not None,
         },
     ).run
 

@@ -5,6 +5,7 @@ from typing import Iterator, Optional, Tuple, Type
 import torch
 from torch import Tensor
 
+from ... import settings
 from ...native import devices, tensor_cores
 from ...native.descriptions import Description
 from ...native.devices import Kernels
@@ -21,6 +22,9 @@ from .spec import Spec
 TILES_FORWARD, TILES_BACKWARD = 64, 32
 # Blocks of the split products have 128 channels on each side, and must be mostly full.
 SPLIT_CHANNELS = 96
+# From so many multiplications, TF32's gradients gain more in float16 than it takes to measure them.
+# The weight's gradient counts as this many convolutions, for it is cuDNN's slowest in TF32.
+NARROWED_PRODUCTS, _WEIGHT_GRADIENT_COST = 6e10, 2.5
 # For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a
 # whole generator is as accurate here, its layers on up to this many pixels stay in float32.
 _EXACT_PIXELS = 16
@@ -54,7 +58,8 @@ def forward_for_backward(
 
     It is the bare result, or without styles the blurred x, which upstream's code keeps too.
     """
-    if trains_weight and spec.down > 1 and not operands.styles:
+    is_blurred = spec.down > 1 and not operands.styles
+    if trains_weight and is_blurred and not _is_fitted(kernels, spec, operands, True):
         shared = _shared(kernels, spec, operands)
         return shared.forward(leaves_input=True), shared.convolved_in
     keeps = (trains_weight or trains_styles) and _keeps_bare_result(kernels, spec, operands)
@@ -88,7 +93,7 @@ def backward(
         run = image_weights.backward(convolver(kernels, spec, operands), wanted, y)
         if run is not None:
             return run
-    shared = _shared(kernels, spec, operands)
+    shared = _shared(kernels, spec, operands, _is_fitted(kernels, spec, operands, wanted.weight))
     if not lacks_result or forms.modulated_images(operands) == 1:
         return shared.backward(wanted, y, intermediate, lacks_result)
     bare = operands._replace(b=None, noise=None, noise_gain=None)
@@ -144,18 +149,44 @@ def _convolvers(
             yield library_convolvers.Grouped
 
 
-def _shared(kernels: Kernels, spec: Spec, operands: Descriptions) -> SharedWeights:
+def _is_fitted(kernels: Kernels, spec: Spec, operands: Descriptions, wants_weight: bool) -> bool:
+    """Whether the backward pass of shared weights measures its operands, to fit them to float16.
+
+    In float16 the styles move values about in a range that has no room to spare. For TF32, which
+    has as many digits, it is a matter of speed.
+    """
+    x, y = operands.x, forms.result_of(spec, operands)
+    if x.dtype is torch.float16:
+        return operands.styles is not None
+    pixels = min(x.shape[2] * x.shape[3], y.shape[2] * y.shape[3])
+    cost = (
+        x.shape[0] * pixels * operands.weight.numel() * (1 + wants_weight * _WEIGHT_GRADIENT_COST)
+    )
+    return (
+        spec.allows_tf32
+        and cost >= NARROWED_PRODUCTS
+        and _products(kernels, spec, operands) is products.TensorCoreProducts
+        and not settings.is_on(settings.PRECISE)
+    )
+
+
+def _shared(
+    kernels: Kernels, spec: Spec, operands: Descriptions, is_fitted: bool = False
+) -> SharedWeights:
+    return SharedWeights(kernels, spec, operands, _products(kernels, spec, operands), is_fitted)
+
+
+def _products(kernels: Kernels, spec: Spec, operands: Descriptions) -> Type[products.Products]:
     x, y = operands.x, forms.result_of(spec, operands)
     has_whole_vectors = x.shape[2] * x.shape[3] % 4 == 0 and y.shape[2] * y.shape[3] % 4 == 0
     is_wide = x.dtype is torch.float32 and min(operands.weight.shape[:2]) >= SPLIT_CHANNELS
-    kind = products.Products
     if has_whole_vectors and _has_tensor_cores(kernels, spec, x):
-        kind = products.TensorCoreProducts
-    elif has_whole_vectors and is_wide and tensor_cores.have_fast_tf32(kernels):
-        kind = products.SplitProducts
-    elif tensor_cores.serve_libraries(kernels, torch.float32):  # Older GPUs keep cuDNN's choice.
-        kind = products.FoldedProducts
-    return SharedWeights(kernels, spec, operands, kind)
+        return products.TensorCoreProducts
+    if has_whole_vectors and is_wide and tensor_cores.have_fast_tf32(kernels):
+        return products.SplitProducts
+    if tensor_cores.serve_libraries(kernels, torch.float32):
+        return products.FoldedProducts
+    return products.Products  # Older GPUs keep cuDNN's choice.
 
 
 def _has_tensor_cores(kernels: Kernels, spec: Spec, x: Description) -> bool:

@@ -18,22 +18,32 @@ from ..routing import Operand
 from ..upfirdn2d import launches as filter_launches
 from ..upfirdn2d import spec as filter_spec
 from . import forms, launches
-from .forms import Descriptions, aligned
+from .forms import Descriptions, WeightLayout, aligned
 from .launches import SCALE_AND_DOT, SCALE_AND_FINISH, THROUGH_ACTIVATION, Run, Wanted
 from .products import Products
 from .spec import Spec
 
 
 class SharedWeights:
-    """Images go from x by `scaled`, `convolved_in`, `convolved_out` and `filtered` to y."""
+    """Images go from x by `scaled`, `convolved_in`, `convolved_out` and `filtered` to y.
+
+    is_fitted  for `backward` alone: those four are in float16, and scaled to fit its range
+    """
 
     def __init__(
-        self, kernels: Kernels, spec: Spec, operands: Descriptions, products: Type[Products]
+        self,
+        kernels: Kernels,
+        spec: Spec,
+        operands: Descriptions,
+        products: Type[Products],
+        is_fitted: bool = False,
     ) -> None:
+        self._is_fitted = is_fitted
         is_channels_last = products.is_channels_last
         self._kernels, self._spec, self._operands = kernels, spec, operands
         memory_format = torch.channels_last if is_channels_last else torch.contiguous_format
         x, weight = operands.x, operands.weight
+        dtype = torch.float16 if is_fitted else x.dtype
         self._y = forms.result_of(spec, operands)
         outputs, inputs = (_padded(n) if is_channels_last else n for n in weight.shape[:2])
         self._input_pitch = inputs if is_channels_last else 0
@@ -42,7 +52,7 @@ class SharedWeights:
         self._blur_pass = partial(launches.blur_pass, kernels, operands.f)
 
         def images(channels: int, size: Tuple[int, ...]) -> Description:
-            return self._y.new((x.shape[0], channels, *size), memory_format=memory_format)
+            return self._y.new((x.shape[0], channels, *size), dtype, memory_format)
 
         self._scaled = self.convolved_in = images(inputs, x.shape[2:])
         if self._before:
@@ -97,10 +107,9 @@ class SharedWeights:
         With `lacks_result`, for one image only, the weight's gradient stands in for the first.
         """
         kernels, spec, operands = self._kernels, self._spec, self._operands
-        factors = launches.factors_of(spec, operands, True)
-        packed, layout, input_gradient = self._products.input_gradient()
-        pack = launches.pack_weights(kernels, spec, operands, packed, layout, True, True)
         needs_weights = wanted.weight or lacks_result
+        packed, layout, input_gradient = self._products.input_gradient()
+        pack, factors = self._pack_for_gradients(packed, layout, needs_weights)
         through_activation, output_sums = launches.image_pass(
             kernels,
             THROUGH_ACTIVATION,
@@ -133,19 +142,18 @@ class SharedWeights:
             True,
             lacks_result,
             input_sums,
+            factors if self._is_fitted else None,
         )
 
         def run(
             dy: Tensor, y: Operand, left: Operand, x: Tensor, weight: Tensor, *others: Operand
         ) -> Tuple[Operand, ...]:
             styles, b, noise, input_gain, noise_gain, f = others
-            packed, factors = pack(weight, styles, input_gain)
-            left = aligned(left)
-            g = through_activation(
-                aligned(dy), factors, b, aligned(noise), noise_gain, aligned(y), left
-            )
+            dy, left, x = aligned(dy), aligned(left), aligned(x)
+            packed, factors = pack(dy, x, weight, styles, input_gain, f)
+            g = through_activation(dy, factors, b, aligned(noise), noise_gain, aligned(y), left)
             g, sums = g if output_sums else (g, None)
-            g, x = undo_after(g, f), aligned(x)
+            g = undo_after(g, f)
             dx = packed_gradient = dots = None
             if needs_weights:
                 source = left if has_input else to_convolution(x, factors, f)
@@ -161,6 +169,23 @@ class SharedWeights:
             )
 
         return run
+
+    def _pack_for_gradients(
+        self, packed: Description, layout: WeightLayout, needs_weights: bool
+    ) -> Tuple[Run, Optional[Description]]:
+        """(dy, x, weight, styles, input_gain, f) -> the weights and any factors; and those."""
+        call = self._kernels, self._spec, self._operands
+        if self._is_fitted:
+            return launches.fit_gradients(*call, packed, layout, needs_weights)
+        pack = launches.pack_weights(*call, packed, layout, True)
+        factors = launches.factors_of(self._spec, self._operands, True)
+        return lambda dy, x, weight, styles, gain, f: pack(weight, styles, gain), factors
+
+    @property
+    def _input_gradient_scales(self) -> int:
+        """Where they start among the factors. A `Fit` has its own, after all others."""
+        (images, outputs), inputs = self._y.shape[:2], self._operands.x.shape[1]
+        return images * (outputs + inputs + 1) + outputs if self._is_fitted else self._input_scales
 
     @property
     def _input_scales(self) -> int:
@@ -197,10 +222,10 @@ class SharedWeights:
         self, factors: Optional[Description], wants_dots: bool
     ) -> Tuple[Run, Optional[Description]]:
         """(`convolved_in`'s gradient, f, factors, x) -> x's, and sums or None; and those sums."""
-        x, f = self._operands.x, self._operands.f
+        x, f, offset = self._operands.x, self._operands.f, self._input_gradient_scales
         backwards = _adjoint(self._before, self._scaled, self.convolved_in, f)
         if self._input_pitch and not wants_dots:
-            both = self._blur_pass(backwards, self.convolved_in, x, factors, self._input_scales)
+            both = self._blur_pass(backwards, self.convolved_in, x, factors, offset)
             if both:
                 return lambda v, f, factors, x: (both(v, f, factors, None, None, None), None), None
         unfilter = self._filter(backwards, self.convolved_in, self._scaled)
@@ -213,7 +238,7 @@ class SharedWeights:
             x,
             x.shape[1],
             factors=factors,
-            scales_offset=self._input_scales,
+            scales_offset=offset,
             other=x if wants_dots else None,
             leaves_sums=wants_dots,
             pitches=(self._input_pitch, 0),

@@ -185,6 +185,17 @@ def test_style_mixing_draws_on_the_host_and_replays_the_layers(device, graphs, c
     assert graphs.said("random.randint") and graphs.said("captured the backward pass of Generator")
 
 
+@torch.no_grad()
+def test_the_rare_calls_without_mixing_share_that_graph(device, graphs, compare):
+    def program():
+        G = kit.load("rosinality").Generator().to(device)
+        counts = [2, 2, 2, 1] * 3 * WARM
+        return [G(list(torch.randn(count, 3, 8, device=device)))[0] for count in counts]
+
+    assert compare(program) == ["Generator", "Sequential"]
+    assert graphs.captures == 2
+
+
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_tracers_see_the_network_itself(device, graphs, compare):
     def program():

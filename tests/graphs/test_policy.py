@@ -186,6 +186,17 @@ def test_graphs_are_dropped_once_the_programs_own_peak_grows(device, graphs, car
     assert graphs.said("too little") and not list(memory._pools)
 
 
+@torch.no_grad()
+@pytest.mark.parametrize("peak, releases", [(100, 0), (600, 1)])
+def test_the_cache_is_emptied_only_if_a_capture_may_lack_memory(
+    device, graphs, card, monkeypatch, peak, releases
+):
+    card["peak"], calls = peak, []
+    monkeypatch.setattr(cuda, "release_memory", lambda: calls.append(None))
+    compare(device, warm)
+    assert graphs.replays and len(calls) == releases
+
+
 def test_phases_share_their_memory_and_calls_that_overlap_do_not(device, graphs):
     def program(nets, draw):
         G, D = map(graphed if type(nets) is not torch.nn.Sequential else lambda net: net, nets)

@@ -125,7 +125,7 @@ class Graph:
             with calls.uncached_autocast(device), self.evidence.uploads.reusing(), hooks:
                 results.extend(work())
 
-        cuda.release_memory()  # A capture can neither use the allocator's cache nor empty it.
+        memory.make_room(self.pool)
         before, self.pool.is_open = cuda.memory(device).reserved, False
         try:
             self._replay = cuda.capture(device, self.pool.handle, run)

@@ -9,7 +9,7 @@ import torch
 
 from .. import settings
 from . import cuda, memory
-from .errors import NotCapturable, NotWorthwhile, OutOfMemory
+from .errors import NotCapturable, OutOfMemory, leaves_to_parts
 from .graph import Evidence, Graph, Stale
 from .trial import MOST_EAGER_RUNS, Recording, Trial, Work
 
@@ -115,8 +115,7 @@ class Kinds:
         finally:
             if trial.refusal is not refusal:
                 self.explain(trial.refusal)
-        is_final = trial.refusal is None or isinstance(trial.refusal, (NotWorthwhile, OutOfMemory))
-        return _run(work, is_searching=not is_final)
+        return _run(work, is_searching=leaves_to_parts(trial.refusal))
 
     def _capture(self, kind: Hashable, work: "Work[Any]", trial: Trial, evidence: Evidence) -> bool:
         began = time.perf_counter()

@@ -17,9 +17,9 @@ from .errors import OutOfMemory
 
 SHARE = 0.5  # Graphs may take this much of what the program's eager peak leaves.
 _LIKE_SIZES = 4  # Activations share a pool up to this ratio of their sizes.
-_SMALL = (
-    32 << 20
-)  # Bytes. A measured size may include a new workspace of cuBLAS, which is as large.
+_LARGE_SHARE = 1 / 8  # Of the eager peak.
+# In bytes. A measured size may include a new workspace of cuBLAS, which is as large.
+_SMALL = 32 << 20
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()  # Each lives as long as a graph in it.
 _most_pooled: Dict[torch.device, int] = {}
@@ -68,6 +68,19 @@ def note_peak(device: torch.device) -> cuda.Memory:
     eager = now.most_reserved - _most_pooled[device]
     _eager_peaks[device] = max(_eager_peaks.get(device, 0), eager)
     return now
+
+
+def make_room(pool: Pool) -> None:
+    """Before a capture, which can neither use the allocator's cache nor empty it.
+
+    To empty it waits for the GPU, and slows the eager calls that follow. So that is done only where
+    the capture may lack memory, or is the first to keep a good part of the program's.
+    """
+    device = pool.place.device
+    now, peak = note_peak(device), _eager_peaks[device]
+    is_large = not pool.reserved and (pool.activations or 0) > _LARGE_SHARE * peak
+    if is_large or now.capacity - now.reserved < 2 * peak:
+        cuda.release_memory()
 
 
 def check_room(device: torch.device, more: int = 0) -> None:

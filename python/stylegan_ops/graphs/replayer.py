@@ -3,7 +3,7 @@
 import operator
 import threading
 import weakref
-from typing import Any, Dict, List, Sequence, Tuple
+from typing import Any, Dict, Hashable, List, Optional, Sequence, Tuple
 
 from torch import Tensor
 from torch.nn import Module
@@ -11,11 +11,14 @@ from torch.nn import Module
 from .. import settings
 from ..ops import torch_internals as internals
 from . import calls, trial
-from .errors import NoGraphs, NotCapturable, NotWorthwhile
+from .errors import NoGraphs, NotCapturable, NotWorthwhile, leaves_to_parts
 from .forward import Call, Forward
 from .kinds import Kinds, Threads, scope
 
 _SKIPPED_CALLS = 512  # Of a module that is too small for a graph, before another look at it.
+# After a call that was left to the module's parts, so many of other kinds are too. They can mostly
+# share the graphs of those parts, and one of their own would only cost time and memory.
+_CALLS_IN_PARTS = 8
 
 _requires_grad = operator.attrgetter("requires_grad")
 _replayers: Dict[Tuple[int, Forward], "Replayer"] = {}
@@ -60,7 +63,7 @@ class Replayer:
         self.lock = threading.Lock()
         self.kinds = Kinds(type(module).__name__, trial.EAGER_RUNS)
         self._weights = _weights_of(module)
-        self._skips = 0
+        self._skips = self._calls_in_parts = 0
 
     def call(self, module: Module, forward: Forward, given: Any, is_optional: bool) -> object:
         if self._skips:
@@ -84,11 +87,20 @@ class Replayer:
         if kind not in self.kinds.recordings and kind not in self.kinds.trials:
             self._weights = _weights_of(module)
             kind = work.kind, tuple(map(_requires_grad, self._weights))
+        if self._calls_in_parts and kind not in self.kinds.recordings and not self._refusal(kind):
+            self._calls_in_parts -= 1
+            return _run(module, forward, given, is_searching=True)
         result = self.kinds.serve(kind, work)
-        attempt = self.kinds.trials.get(kind)
-        if attempt and isinstance(attempt.refusal, NotWorthwhile) and not self.kinds.recordings:
+        refusal = self._refusal(kind)
+        if isinstance(refusal, NotWorthwhile) and not self.kinds.recordings:
             self._skips = _SKIPPED_CALLS
+        elif is_optional and leaves_to_parts(refusal):
+            self._calls_in_parts = _CALLS_IN_PARTS
         return result
+
+    def _refusal(self, kind: Hashable) -> Optional[NotCapturable]:
+        attempt = self.kinds.trials.get(kind)
+        return attempt and attempt.refusal
 
 
 def _weights_of(module: Module) -> List[Tensor]:

@@ -90,8 +90,13 @@ def draw(generator: Generator, latents: Tensor, noises: Noises) -> Tensor:
     return cast(Tensor, image)
 
 
-def _is_one_latent(styles: object) -> bool:
-    return isinstance(styles, (list, tuple)) and len(styles) == 1 and suits_one_product(styles[0])
+def _is_unmixed(styles: object) -> bool:
+    return (
+        isinstance(styles, (list, tuple))
+        and len(styles) == 1
+        and isinstance(styles[0], Tensor)
+        and is_plain(styles)
+    )
 
 
 def _is_mixing_at_random(styles: object, options: Dict[str, object]) -> bool:
@@ -131,9 +136,10 @@ def generator(module: ModuleType, original: FunctionType) -> Callable[..., Resul
 
     def forward(self: Generator, styles: Sequence[Tensor], *values: object) -> Result:
         options = dict(zip(names, values))
-        is_mixing = not internals.is_compiling() and scope.is_searching
-        is_mixing = is_mixing and _is_mixing_at_random(styles, options)
-        if not ((is_mixing or _is_one_latent(styles)) and _is_usual(self, options)):
+        seeks_graphs = not internals.is_compiling() and scope.is_searching
+        is_mixing = seeks_graphs and _is_mixing_at_random(styles, options)
+        is_unmixed = _is_unmixed(styles) and (seeks_graphs or suits_one_product(styles[0]))
+        if not ((is_mixing or is_unmixed) and _is_usual(self, options)):
             return cast(Result, original(self, styles, *values))
         ws = styles if options.get("input_is_latent") else list(map(self.style, styles))
         latents = _mix(ws[0], ws[1], self.n_latent) if is_mixing else ws[0]
@@ -145,7 +151,7 @@ def generator(module: ModuleType, original: FunctionType) -> Callable[..., Resul
             noises = [getattr(stored, f"noise_{i}") for i in range(self.num_layers)]
         if latents.dim() < 3:
             latents = latents.unsqueeze(1).repeat(1, self.n_latent, 1)
-        if is_mixing:
+        if seeks_graphs:
             image = replayer.call(self, draw, (latents, noises), {}, is_optional=True)
         else:
             image = draw(self, latents, noises)

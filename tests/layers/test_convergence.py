@@ -1,7 +1,5 @@
 """Training from one seed, through R1 and path length, goes the same way with and without us."""
 
-import inspect
-
 import layers_kit as kit
 import pytest
 import torch
@@ -10,7 +8,6 @@ from torch.nn.functional import softplus
 from stylegan_ops.compat.nvlabs.conv2d_gradfix import no_weight_gradients
 
 STEPS = 12
-HAS_SET_TO_NONE = "set_to_none" in inspect.signature(torch.optim.SGD.zero_grad).parameters
 
 
 def gradient_of(total, source):
@@ -32,9 +29,7 @@ def train(G, D, device):
 
     def descend(network, loss):
         # A second derivative of zeros, where another way gives none, moves a weight by momentum.
-        # filtered_lrelu gives its bias none, like NVlabs' kernel, and plain PyTorch gives zeros.
-        options = {"set_to_none": False} if hasattr(network, "last") and HAS_SET_TO_NONE else {}
-        optimisers[network].zero_grad(**options)
+        optimisers[network].zero_grad()
         loss.backward()
         optimisers[network].step()
         losses.append(loss.item())

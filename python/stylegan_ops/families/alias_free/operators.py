@@ -10,6 +10,7 @@ from ...ops.arguments import Padding, Scaling
 from ...ops.filtered_lrelu import filtered_lrelu as _filtered_lrelu
 from ...ops.upfirdn2d import upfirdn2d as _upfirdn2d
 from ..common.family import Function
+from ..common.fusing import with_kink
 from ..rosinality.operators import USUAL_SLOPE
 
 
@@ -41,8 +42,7 @@ def filtered_lrelu(module: ModuleType, original: Function) -> Function:
     ) -> Tensor:
         if slope != USUAL_SLOPE and not x.is_cuda:
             return original(x, bias, up_filter, down_filter, up, down, padding, slope, clamp)
-        return _filtered_lrelu(
-            x, up_filter, down_filter, bias, up, down, padding, 2**0.5, slope, clamp
-        )
+        options = up, down, padding, 2**0.5, slope, clamp
+        return with_kink(_filtered_lrelu(x, up_filter, down_filter, bias, *options))
 
     return function

@@ -51,6 +51,17 @@ def editable(y: Tensor, is_plain_on_gpu: bool = False) -> Tensor:
     return y.clone() if internals.is_compiling() or not internals.is_tracing() else y
 
 
+def with_kink(y: Tensor) -> Tensor:
+    """A result of `filtered_lrelu`, with the second derivative that the repository gives it.
+
+    Like their kernels, ours sends nothing back to x and the bias. On the CPU they run plain
+    PyTorch, which sends zeros, and an optimiser with momentum steps on those.
+    """
+    if y.is_cuda or not y.requires_grad or internals.is_compiling() or internals.is_tracing():
+        return y
+    return torch.nn.functional.leaky_relu(y, 1.0)
+
+
 def affine(
     x: Tensor, weight: Tensor, bias: Optional[Tensor], weight_gain: float, bias_gain: float
 ) -> Optional[Tensor]:

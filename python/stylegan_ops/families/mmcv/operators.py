@@ -9,6 +9,7 @@ from ...ops.arguments import Padding, Scaling
 from ...ops.filtered_lrelu import filtered_lrelu as _filtered_lrelu
 from ...ops.upfirdn2d import upfirdn2d as _upfirdn2d
 from ..common.family import Function
+from ..common.fusing import with_kink
 from ..nvlabs import operators as nvlabs
 
 
@@ -41,7 +42,8 @@ def filtered_lrelu(
     use_custom_op: bool,
 ) -> Tensor:
     options = gain, slope, clamp, flip_filter, "cuda" if use_custom_op else "ref"
-    return _filtered_lrelu(input, filter_up, filter_down, bias, up, down, padding, *options)
+    y = _filtered_lrelu(input, filter_up, filter_down, bias, up, down, padding, *options)
+    return with_kink(y)
 
 
 def bias_act(module: ModuleType, original: Function) -> Function:

@@ -20,7 +20,7 @@ def _builders() -> Dict[Replacement, Builder]:
         table.FILTER2D: always(nvlabs.upfirdn2d.filter2d),
         table.UPSAMPLE2D: always(nvlabs.upfirdn2d.upsample2d),
         table.DOWNSAMPLE2D: always(nvlabs.upfirdn2d.downsample2d),
-        table.FILTERED_LRELU: always(nvlabs.filtered_lrelu.filtered_lrelu),
+        table.FILTERED_LRELU: always(operators.filtered_lrelu),
         table.CONV2D_RESAMPLE: always(nvlabs.conv2d_resample.conv2d_resample),
         table.FMA: always(nvlabs.fma.fma),
         table.AUGMENT_PIPE: augment.augment_pipe,

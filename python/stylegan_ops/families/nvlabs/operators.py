@@ -10,7 +10,7 @@ from torch import Tensor
 from ...compat import activation_table, convolution, nvlabs
 from ...reads.modes import is_foreign_mode_on
 from ..common.family import Function
-from ..common.fusing import clamps_apart, editable
+from ..common.fusing import clamps_apart, editable, with_kink
 
 _activations: Dict[ModuleType, activation_table.LookUp] = {nvlabs.bias_act: nvlabs.bias_act.look_up}
 
@@ -65,6 +65,12 @@ def bias_act(module: ModuleType, original: Function) -> Function:
         return y if act == "linear" or not isinstance(y, Tensor) else editable(y)
 
     return function
+
+
+@functools.wraps(nvlabs.filtered_lrelu.filtered_lrelu)
+def filtered_lrelu(*arguments: object) -> Tensor:
+    ours: Function = nvlabs.filtered_lrelu.filtered_lrelu
+    return with_kink(ours(*arguments))
 
 
 def promotes_on_cpu(x: Tensor, bias: Optional[Tensor]) -> bool:

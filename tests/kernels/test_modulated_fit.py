@@ -149,6 +149,17 @@ def test_in_float16_nothing_overflows_before_the_gradient_of_x(gpu, resampling):
     assert all(each.isfinite().all() for each in got)
 
 
+def test_a_bias_that_dwarfs_the_convolution_costs_no_digits(gpu):
+    given = operands(gpu.device, "same")
+    b = torch.full((12,), 1e6, device=gpu.device)
+    got, want = (
+        gradients(given, dtype, "same", b=b.to(dtype), act="lrelu")
+        for dtype in (torch.float32, torch.float64)
+    )
+    for one, other in zip(got, want):
+        assert_accurate(one.flatten(), other.flatten(), 0)
+
+
 def test_the_precise_switch_keeps_tf32(gpu, monkeypatch):
     monkeypatch.setenv("STYLEGAN_OPS_PRECISE", "1")
     given = operands(gpu.device, "same")

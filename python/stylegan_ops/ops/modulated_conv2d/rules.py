@@ -86,9 +86,8 @@ def backward(
     """A function of dy, y, the intermediate and the operands. It gives `wanted`'s gradients."""
     if intermediate and not operands.styles:
         return _shared(kernels, spec, operands).backward(wanted, y, None, has_input=True)
-    lacks_result = (
-        (wanted.weight or wanted.styles) and _needs_bare_result(spec, operands) and not intermediate
-    )
+    is_needed = (wanted.weight or wanted.styles) and _needs_bare_result(spec, operands)
+    lacks_result = is_needed and not intermediate and not _has_digits_to_spare(spec)
     for convolver in _convolvers(kernels, spec, operands, None if lacks_result else TILES_BACKWARD):
         run = image_weights.backward(convolver(kernels, spec, operands), wanted, y)
         if run is not None:
@@ -106,10 +105,14 @@ def _needs_bare_result(spec: Spec, operands: Descriptions) -> bool:
     """Whether shared weights need it for demodulation's gradient. Weights for each image don't.
 
     It can be had from y by subtracting the bias and the noise, but loses as many digits as they
-    exceed it by. Only a float32 y has digits to spare, beside a convolution in TF32.
+    exceed it by.
     """
-    is_exact_enough = spec.allows_tf32 or not (operands.b or operands.noise)
-    return spec.demodulate and (has_one_slope(spec.activation) or not is_exact_enough)
+    return spec.demodulate and bool(has_one_slope(spec.activation) or operands.b or operands.noise)
+
+
+def _has_digits_to_spare(spec: Spec) -> bool:
+    """Whether y will do where the bare result is too large to keep: TF32 leaves it 13 bits."""
+    return spec.allows_tf32 and not has_one_slope(spec.activation)
 
 
 def _keeps_bare_result(kernels: Kernels, spec: Spec, operands: Descriptions) -> bool:

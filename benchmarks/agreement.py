@@ -1,10 +1,13 @@
 """Does training with graphs give the losses and weights of an eager run?
 
-    python benchmarks/agreement.py CLONES [--steps 200] [--size 64] [--deterministic]
+    python benchmarks/agreement.py CLONES [--steps 200] [--size 64] [--rate 1] [--deterministic]
 
 Runs the train.py of stylegan2-ada-pytorch and of rosinality three times from one seed, side by
 side: twice under `stylegan-ops run`, and once with `--graphs`. Prints how far the second and the
 third run are from the first, as relative L2 distances. ADA accumulates two rounds of gradients.
+
+A GAN magnifies rounding until two eager runs have little in common. With `--rate 0.01` they stay
+close, so that a fault would show.
 """
 
 import argparse
@@ -53,6 +56,7 @@ def work(options: argparse.Namespace) -> None:
 
     def noting_weights(adam: Any, *args: Any, **kwargs: Any) -> None:
         make_adam(adam, *args, **kwargs)
+        adam.param_groups[0]["lr"] *= options.rate
         starts.update(
             {weight: weight.detach().clone() for weight in adam.param_groups[0]["params"]}
         )
@@ -105,6 +109,7 @@ if __name__ == "__main__":
     parser.add_argument("clones", type=Path)
     parser.add_argument("--steps", type=int, default=200)
     parser.add_argument("--size", type=int, default=64, help="of the images, in pixels")
+    parser.add_argument("--rate", type=float, default=1, help="multiplies the learning rates")
     parser.add_argument("--deterministic", action="store_true", help="as far as torch can be")
     parser.add_argument("--worker", nargs=2, help=argparse.SUPPRESS)
     OPTIONS = parser.parse_args()

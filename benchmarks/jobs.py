@@ -9,9 +9,9 @@ a process of its own:
     run     under `stylegan-ops run`
     graphs  under `stylegan-ops run --graphs`
 
-A time is the median of 20 turns after 12, with a wait for the GPU after each. For training it is
-the mean of 16 turns, one period of the lazy regularisers, after 2; with graphs after 81, by when
-the rarest phase has been captured.
+A time is the median of 40 turns after 12, with a wait for the GPU after each. For training it is
+the mean of 32 turns after 17: two periods of the lazy regularisers, with the captures that fall
+into them.
 """
 
 import argparse
@@ -34,6 +34,7 @@ import torch
 
 RUN = [sys.executable, "-m", "stylegan_ops", "run"]
 MODES = {"own": [sys.executable], "run": RUN, "graphs": [*RUN, "--graphs"]}
+PROFILED = 16  # Turns.
 Row = Dict[str, object]
 
 
@@ -42,21 +43,19 @@ class Finished(BaseException):
 
 
 class Clock:
-    """Ticks once a turn. It lets some turns pass, times some, and profiles as many again."""
+    """Ticks once a turn. It lets some turns pass, times some, and profiles some more."""
 
-    def __init__(self, job: str, mode: str, kernels: int, turn_file: str) -> None:
+    def __init__(self, job: str, kernels: int, turn_file: str) -> None:
         self.row: Row = {}
         self._is_training, self._kernels = job.startswith("train/"), kernels
-        self._warm = 12 if not self._is_training else 81 if mode == "graphs" else 2
-        self._timed = 16 if self._is_training else 20
+        self._warm, self._timed = (17, 32) if self._is_training else (12, 40)
         self._turn, self._turn_file = 0, os.open(turn_file, os.O_RDONLY)
         self._times: List[float] = []
         fcntl.flock(self._turn_file, fcntl.LOCK_SH)  # Jobs may start together.
 
     def tick(self) -> None:
-        if self._turn == 1:  # From here on it has the GPU to itself.
+        if self._turn == self._warm - 2:  # From here on it has the GPU to itself.
             torch.cuda.synchronize()
-            torch.cuda.empty_cache()
             fcntl.flock(self._turn_file, fcntl.LOCK_UN)
             fcntl.flock(self._turn_file, fcntl.LOCK_EX)
         turn, self._turn = self._turn - self._warm, self._turn + 1
@@ -72,7 +71,7 @@ class Clock:
                 activities=[torch.profiler.ProfilerActivity.CUDA]
             )
             self._profile.start()
-        if turn == 2 * self._timed:
+        if turn == self._timed + PROFILED:
             torch.cuda.synchronize()
             self._profile.stop()
             fcntl.flock(self._turn_file, fcntl.LOCK_UN)
@@ -87,7 +86,7 @@ class Clock:
 
     def _note_kernels(self) -> None:
         events = [
-            (each.self_device_time_total / 1e3 / self._timed, each.count / self._timed, each.key)
+            (each.self_device_time_total / 1e3 / PROFILED, each.count / PROFILED, each.key)
             for each in self._profile.key_averages()
             if each.self_device_time_total
         ]
@@ -112,7 +111,7 @@ def work(options: argparse.Namespace) -> None:
     if mode == "own" and options.prelude:
         runpy.run_path(str(options.prelude))
     torch.manual_seed(0)
-    clock = Clock(job, mode, options.kernels if mode != "own" else 0, turn_file)
+    clock = Clock(job, options.kernels if mode != "own" else 0, turn_file)
     try:
         loops.JOBS[job].loop(clock.tick)
     except Finished:

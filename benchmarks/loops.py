@@ -153,6 +153,27 @@ def project(tick: Tick) -> None:
         projector.project(G, target, w_avg_samples=100, verbose=True, device=torch.device(DEVICE))
 
 
+@job("optimise/styleclip/1024", "orpatashnik/StyleCLIP")
+def styleclip(tick: Tick) -> None:
+    """A step of its optimiser, with a loss on the pixels in the place of CLIP's and ArcFace's."""
+    from models.stylegan2.model import Generator
+
+    G, target = roughened(Generator(1024, 512, 8)), noise_image(1024)
+    start = torch.randn(1, G.n_latent, 512, device=DEVICE)
+    w = start.clone().requires_grad_()
+    adam = torch.optim.Adam([w], 0.1)
+
+    def step() -> None:
+        image = G([w], input_is_latent=True, randomize_noise=False)[0]
+        loss = (image - target).square().mean() + 0.008 * (start - w).square().sum()
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+        loss.item()
+
+    repeat(tick, step)
+
+
 @job("drag/draggan/512", "XingangPan/DragGAN")
 def drag(tick: Tick) -> None:
     import dnnlib

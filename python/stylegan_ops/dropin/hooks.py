@@ -181,9 +181,10 @@ def answer(name: str, spec: Optional[ModuleSpec]) -> Optional[ModuleSpec]:
     """What to import for `name`, given what the other finders have found."""
     if spec is not None and (name in _LIBRARIES or name in removed.HOMES):
         return startup.run_after(spec, adapt)
+    if spec is not None and not isinstance(spec.loader, ExtensionFileLoader):
+        return spec
     module = None
-    is_compiled = spec is None or isinstance(spec.loader, ExtensionFileLoader)
-    if is_compiled and name.rpartition(".")[2].startswith(_PLUGIN_NAMES):
+    if name.rpartition(".")[2].startswith(_PLUGIN_NAMES):
         from . import loaders
 
         module = loaders.answer_import(name, is_missing=spec is None)

@@ -182,11 +182,17 @@ class _EqualToOriginal:
         return self.__wrapped__.__name__
 
 
-def _retry_refused(owner: Any, attribute: str, mend: str, row: Changed) -> None:
-    import inspect
+def _has_parameter(function: Callable[..., object], name: str) -> bool:
+    """`inspect.signature` would take a noticeable part of our start."""
+    while hasattr(function, "__wrapped__"):
+        function = function.__wrapped__
+    code = getattr(function, "__code__", None)
+    return bool(code and name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount])
 
+
+def _retry_refused(owner: Any, attribute: str, mend: str, row: Changed) -> None:
     function = vars(owner).get(attribute) or _inherited(owner, attribute)
-    if row.keyword and row.keyword in inspect.signature(function).parameters:
+    if row.keyword and _has_parameter(function, row.keyword):
         return
 
     def around(original: Any, *args: Any, **kwargs: Any) -> Any:

@@ -100,8 +100,9 @@ class StyleganFinder:
             self.wake()
         self._searching.add(name)
         try:
-            others = sys.meta_path[sys.meta_path.index(self) + 1 :]
-            spec = next(filter(None, (_ask(each, name, path, target) for each in others)), None)
+            spec = None
+            for other in sys.meta_path[sys.meta_path.index(self) + 1 :]:
+                spec = spec or _ask(other, name, path, target)
         finally:
             self._searching.discard(name)
         text = "" if spec is None else text_of(name, spec.origin)

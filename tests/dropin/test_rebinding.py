@@ -175,10 +175,12 @@ def test_the_import_hook_stops_for_each_replacement(replacement):
     definition = f"class {owner}:" if owner else f"def {name}():"
     parts = [each.target for each in replacement.parts]
     text = f"import torch\n{definition} {replacement.sign!r}, {parts}"
-    assert hooks.concerns(text), "add its name to hooks._WORDS_OF_THE_TABLES"
+    assert hooks.concerns(text), "add a word of it to the family's line in families/__init__.py"
 
 
-@pytest.mark.parametrize("family", families.FAMILIES, ids=lambda each: each.replacements[0].name)
+@pytest.mark.parametrize(
+    "family", families.every_family(), ids=lambda each: each.replacements[0].name
+)
 def test_a_family_has_digests_and_builders_for_exactly_its_replacements(family):
     table = fingerprints.read(family.digests)
     assert {name for name in table.functions if table.functions[name]} == {

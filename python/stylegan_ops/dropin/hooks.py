@@ -26,15 +26,6 @@ _WORDS = (
     *("_src_to_module", "def get_plugin", "def is_custom_kernel_supported"),
     *("grid_sampler_2d_backward", "convolution_backward", "weight_gradients_disabled"),
 )
-# The families' tables stay unloaded for a file without one of these. A test holds the list against
-# the tables. A layer of a common name, such as `ResBlock`, is found by the names of its parts.
-_WORDS_OF_THE_TABLES = (
-    *("def fma", "filter2d", "upsample2d", "downsample2d", "conv2d_resample", "modulated_conv2d"),
-    *("fused_bias_leakyrelu", "FusedLeakyReLU", "could_use_op", "_should_use_custom_op"),
-    *("assert_shape", "profiled_function", "_constant_cache", "AugmentPipe"),
-    *("EqualLinear", "EqualConv2d", "ModulatedConv2d", "NoiseInjection", "StyledConv", "ToRGB"),
-    *("Conv2dLayer", "FullyConnectedLayer", "class Synthesis"),
-)
 
 
 def concerns(text: str) -> bool:
@@ -43,12 +34,11 @@ def concerns(text: str) -> bool:
         return False
     if any(map(text.__contains__, _WORDS)):
         return True
-    has_torch = "torch" in text or "torch" in sys.modules
-    if not (has_torch and any(map(text.__contains__, _WORDS_OF_THE_TABLES))):
+    if not ("torch" in text or "torch" in sys.modules):
         return False
     from .. import families
 
-    return bool(families.catalogue(settings.ops_only()).named_in(text))
+    return families.may_be_in(text) and bool(families.catalogue(settings.ops_only()).named_in(text))
 
 
 def _adapt_torch(torch: ModuleType) -> None:

@@ -14,6 +14,7 @@ UPFIRDN2D = Replacement(
     "mmcv.upfirdn2d",
     "upfirdn2d(input, filter, up, down, padding, flip_filter, gain, use_custom_op)",
     sign="load_ext",
+    ignores=("conv2d",),  # Only its plain path calls this, a switch before torch's convolution.
 )
 FILTERED_LRELU = Replacement(
     "mmcv.filtered_lrelu",

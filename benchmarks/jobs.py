@@ -54,7 +54,7 @@ class Clock:
         fcntl.flock(self._turn_file, fcntl.LOCK_SH)  # Jobs may start together.
 
     def tick(self) -> None:
-        if self._turn == self._warm - 2:  # From here on it has the GPU to itself.
+        if self._turn == self._warm - 2:  # Until it ends, it has the GPU to itself.
             torch.cuda.synchronize()
             fcntl.flock(self._turn_file, fcntl.LOCK_UN)
             fcntl.flock(self._turn_file, fcntl.LOCK_EX)
@@ -65,7 +65,6 @@ class Clock:
         if turn == self._timed:
             self._note_times()
             if not self._kernels:
-                fcntl.flock(self._turn_file, fcntl.LOCK_UN)
                 raise Finished
             self._profile = torch.profiler.profile(
                 activities=[torch.profiler.ProfilerActivity.CUDA]
@@ -74,7 +73,6 @@ class Clock:
         if turn == self._timed + PROFILED:
             torch.cuda.synchronize()
             self._profile.stop()
-            fcntl.flock(self._turn_file, fcntl.LOCK_UN)
             self._note_kernels()
             raise Finished
 
@@ -117,6 +115,8 @@ def work(options: argparse.Namespace) -> None:
     except Finished:
         check_own_kernels()
         Path(row_file).write_text(json.dumps(clock.row))
+    finally:
+        sys.stderr = sys.__stderr__  # NVlabs' train.py sends it to stdout, which is dropped.
 
 
 def folder_of(job: loops.Job, clones: Path) -> Path:

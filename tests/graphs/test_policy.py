@@ -187,14 +187,16 @@ def test_graphs_are_dropped_once_the_programs_own_peak_grows(device, graphs, car
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("peak, releases", [(100, 0), (600, 1)])
-def test_the_cache_is_emptied_only_if_a_capture_may_lack_memory(
+@pytest.mark.parametrize("peak, releases", [(100, [100]), (600, [0, 100])])
+def test_the_cache_is_emptied_once_graphs_have_grown_or_memory_is_short(
     device, graphs, card, monkeypatch, peak, releases
 ):
-    card["peak"], calls = peak, []
-    monkeypatch.setattr(cuda, "release_memory", lambda: calls.append(None))
-    compare(device, warm)
-    assert graphs.replays and len(calls) == releases
+    card["peak"], found = peak, []
+    monkeypatch.setattr(cuda, "release_memory", lambda: found.append(card["pooled"]))
+    net = graphed(Net().to(device))
+    for rows in 1, 2:
+        warm(net, lambda: torch.ones(rows, 4, device=device))  # noqa: B023
+    assert found == releases
 
 
 def test_phases_share_their_memory_and_calls_that_overlap_do_not(device, graphs):

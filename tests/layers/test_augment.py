@@ -4,7 +4,7 @@ import layers_kit as kit
 import pytest
 import torch
 
-from stylegan_ops.families.nvlabs import augment
+from stylegan_ops.families.nvlabs import augment, transfers
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -25,6 +25,22 @@ def test_a_seed_gives_the_same_images_and_second_derivatives(
         results.append([y, y.stride(), slope, curvature, torch.rand(2, device=device)])
     kit.assert_close(*results)
     assert len(calls) == 1
+
+
+def test_a_probability_that_changes_while_the_gpu_is_busy(device, monkeypatch):
+    monkeypatch.setattr(transfers.Arriving, "is_here", lambda self: False)
+    results = []
+    for rebound in True, False:
+        pipe = kit.load("augment", rebound).AugmentPipe().to(device)
+        torch.manual_seed(0)
+        x, images = torch.randn(4, 3, 10, 14).to(device), []
+        for p in 0.9, 0.9, 0.2, 1.0:
+            if device == "cuda":
+                torch.cuda._sleep(10**7)
+            pipe.p.data.fill_(p)
+            images.append(pipe(x))
+        results.append(images)
+    kit.assert_close(*results)
 
 
 @pytest.mark.parametrize("option", ["imgfilter", "noise", "cutout"])

@@ -17,13 +17,14 @@ from .errors import OutOfMemory
 
 SHARE = 0.5  # Graphs may take this much of what the program's eager peak leaves.
 _LIKE_SIZES = 4  # Activations share a pool up to this ratio of their sizes.
-_LARGE_SHARE = 1 / 8  # Of the eager peak.
+_GOOD_PART = 1 / 8  # Of the eager peak.
 # In bytes. A measured size may include a new workspace of cuBLAS, which is as large.
 _SMALL = 32 << 20
 
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()  # Each lives as long as a graph in it.
 _most_pooled: Dict[torch.device, int] = {}
 _eager_peaks: Dict[torch.device, int] = {}
+_pooled_at_release: Dict[torch.device, int] = {}
 
 
 class Pool:
@@ -74,12 +75,14 @@ def make_room(pool: Pool) -> None:
     """Before a capture, which can neither use the allocator's cache nor empty it.
 
     To empty it waits for the GPU, and slows the eager calls that follow. So that is done only where
-    the capture may lack memory, or is the first to keep a good part of the program's.
+    the capture may lack memory, or graphs have taken over a good part of the cache's work since.
     """
     device = pool.place.device
     now, peak = note_peak(device), _eager_peaks[device]
-    is_large = not pool.reserved and (pool.activations or 0) > _LARGE_SHARE * peak
-    if is_large or now.capacity - now.reserved < 2 * peak:
+    pooled = _pooled(device) + (0 if pool.reserved else pool.activations or 0)
+    has_grown = pooled - _pooled_at_release.get(device, 0) > _GOOD_PART * peak
+    if has_grown or now.capacity - now.reserved < 2 * peak:
+        _pooled_at_release[device] = pooled
         cuda.release_memory()
 
 

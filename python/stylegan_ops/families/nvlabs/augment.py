@@ -1,8 +1,8 @@
 """NVlabs' `AugmentPipe`, for its geometric and colour augmentations.
 
 The original builds a few 3x3 matrices with hundreds of launches, and then waits for the GPU to
-learn how much to pad. This draws the same random numbers in the same order, fetches them in that
-one wait, and does the matrices' arithmetic on the host.
+learn how much to pad. This draws the same random numbers in the same order, and does the
+matrices' arithmetic on the host, while the GPU is still making the images.
 """
 
 import math
@@ -15,6 +15,7 @@ from torch import Tensor
 from ...ops import torch_internals as internals
 from ...ops.routing import is_plain
 from ..common.family import Function
+from . import transfers
 
 Draws = Dict[str, Sequence[float]]  # The random values of the augmentations that one image gets.
 
@@ -91,14 +92,19 @@ class _Affine(NamedTuple):
         )
 
 
-def _draw(pipe: _Pipe, steps: Sequence[_Step], images: Tensor) -> List[Draws]:
+def _draw(steps: Sequence[_Step], batch: int, device: torch.device) -> List[float]:
     """Each step draws its values for the whole batch, and then whether it applies to each image."""
-    batch, device = len(images), images.device
-    drawn = [pipe.p.view(1)]
-    for step in steps:
-        drawn.append(step.draw(batch * step.values, device=device))
-        drawn.append(torch.rand(batch, device=device))
-    p, *numbers = torch.cat(drawn).tolist()
+    with transfers.ahead_of_the_queue(device):
+        drawn = []
+        for step in steps:
+            drawn.append(step.draw(batch * step.values, device=device))
+            drawn.append(torch.rand(batch, device=device))
+        return torch.cat(drawn).tolist()
+
+
+def _choose(
+    pipe: _Pipe, steps: Sequence[_Step], numbers: List[float], batch: int, p: float
+) -> List[Draws]:
     results: List[Draws] = [{} for _ in range(batch)]
     start = 0
     for name, option, _, count in steps:
@@ -196,9 +202,10 @@ def _grid(sampling: Tensor, width: int, height: int) -> Tensor:
     )
 
 
-def _augment(module: ModuleType, pipe: _Pipe, images: Tensor, steps: Sequence[_Step]) -> Tensor:
+def _transform(
+    module: ModuleType, pipe: _Pipe, images: Tensor, draws: List[Draws], has_colours: bool
+) -> Tensor:
     batch, channels, height, width = images.shape
-    draws = _draw(pipe, steps, images)
     f = pipe.Hz_geom
     border = len(f) // 4 * 2
     motions = [_motion(pipe, each, width, height) for each in draws]
@@ -207,7 +214,9 @@ def _augment(module: ModuleType, pipe: _Pipe, images: Tensor, steps: Sequence[_S
         _sampling(motion, margins, width, height) + _colours(pipe, each, channels)
         for motion, each in zip(motions, draws)
     ]
-    sampling, offsets, mixtures = torch.split(images.new_tensor(rows), [6, 1, channels**2], 1)
+    sampling, offsets, mixtures = torch.split(
+        transfers.upload(rows, images), [6, 1, channels**2], 1
+    )
 
     padded = torch.nn.functional.pad(images, margins, mode="reflect")
     large = module.upfirdn2d.upsample2d(x=padded, f=f, up=2)
@@ -215,10 +224,30 @@ def _augment(module: ModuleType, pipe: _Pipe, images: Tensor, steps: Sequence[_S
     moved = module.grid_sample_gradfix.grid_sample(large, grid)
     downsample2d: Function = module.upfirdn2d.downsample2d
     images = downsample2d(x=moved, f=f, down=2, padding=-border, flip_filter=True)
-    if steps[-1] in _GEOMETRY:
+    if not has_colours:
         return images
     mixtures = mixtures.reshape(batch, channels, channels)
     return torch.baddbmm(offsets[:, None], mixtures, images.flatten(2)).view(images.shape)
+
+
+class _Last:
+    p = 0.0
+
+
+def _augment(module: ModuleType, pipe: _Pipe, images: Tensor, steps: Sequence[_Step]) -> Tensor:
+    """The pipe's `p` lies on the GPU, and seldom changes. So the work is queued for its last value,
+    and again if that turns out to be wrong."""
+    p, batch = transfers.Arriving(pipe.p), len(images)
+    numbers = _draw(steps, batch, images.device)
+
+    def transform(p: float) -> Tensor:
+        draws = _choose(pipe, steps, numbers, batch, p)
+        return _transform(module, pipe, images, draws, steps[-1] not in _GEOMETRY)
+
+    guess = p.wait() if p.is_here() else _Last.p
+    result = transform(guess)
+    _Last.p = true = p.wait()
+    return result if true == guess else transform(true)
 
 
 def augment_pipe(module: ModuleType, original: Function) -> Function:

@@ -246,7 +246,7 @@ def test_other_arguments(device, graphs):
         return results + warm(net, lambda: draw(1).expand(3, 4), WARM + 1, scale=2)
 
     compare(device, program)
-    assert graphs.replays == 10
+    assert graphs.replays == 12
 
 
 def test_autocast_caches_no_weight(device, graphs):

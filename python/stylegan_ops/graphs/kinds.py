@@ -11,7 +11,7 @@ from .. import settings
 from . import cuda, memory
 from .errors import NotCapturable, OutOfMemory, leaves_to_parts
 from .graph import Evidence, Graph, Stale
-from .trial import MOST_EAGER_RUNS, Recording, Trial, Work
+from .trial import EAGER_RUNS, MOST_EAGER_RUNS, Recording, Trial, Work
 
 MOST_GRAPHS = 8  # For each module, and for the backward passes of each of those.
 MOST_OF_A_KIND = 2  # A result that awaits its backward pass occupies one.
@@ -101,7 +101,9 @@ class Kinds:
         return []
 
     def _try(self, kind: Hashable, work: "Work[Any]") -> object:
-        trial = self.trials.pop(kind, None) or Trial(self._runs)
+        # The first run is for what a module does only once, and one with a graph has had that.
+        is_set_up = bool(self.recordings) and self._runs == EAGER_RUNS
+        trial = self.trials.pop(kind, None) or Trial(self._runs - is_set_up)
         if len(self.trials) >= _MOST_TRIALS:
             del self.trials[next(iter(self.trials))]
         self.trials[kind], refusal = trial, trial.refusal

@@ -100,7 +100,7 @@ class Replayer:
 
     def _refusal(self, kind: Hashable) -> Optional[NotCapturable]:
         attempt = self.kinds.trials.get(kind)
-        return attempt and attempt.refusal
+        return attempt.refusal if attempt else None
 
 
 def _weights_of(module: Module) -> List[Tensor]:

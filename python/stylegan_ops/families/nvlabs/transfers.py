@@ -23,7 +23,7 @@ class Arriving:
             self._done = torch.cuda.current_stream(number.device).record_event()
 
     def is_here(self) -> bool:
-        return self._done is None or bool(self._done.query())
+        return self._done is None or bool(self._done.query())  # type: ignore[no-untyped-call]
 
     def wait(self) -> float:
         if self._done is not None:

@@ -6,7 +6,7 @@ import torch
 
 from ...native.descriptions import Description, as_filter
 from ...native.devices import Kernels
-from ...native.launch import Launch
+from ...native.launch import Launch, Slots
 from .. import upfirdn2d
 from ..plans import Run as Run
 from ..routing import Operand
@@ -109,6 +109,7 @@ def fit_gradients(
     x, y = operands.x, forms.result_of(spec, operands)
     f = operands.f if spec.up != spec.down else None
     inputs = {"dy": y, "x": x if needs_weights else None, **forms.modulation_inputs(operands)}
+    inputs["filter.data"] = f
     constants = {
         "modulation": forms.modulation_fields(spec, operands),
         "filter": as_filter(f, flip=False),
@@ -122,8 +123,8 @@ def fit_gradients(
     }
 
     def launch(fit: Description) -> Launch:
-        slots = {**inputs, "filter.data": f}, {"packed": packed, "fit": fit}
-        return Launch(kernels, "fit_gradients", x.dtype, *slots, constants)
+        outputs: Slots = {"packed": packed, "fit": fit}
+        return Launch(kernels, "fit_gradients", x.dtype, inputs, outputs, constants)
 
     fit = forms.wide(operands, launch(forms.wide(operands, 1)).ask("floats"))
     return launch(fit).run, fit

@@ -29,7 +29,10 @@ def train(G, D, device):
 
     def descend(network, loss):
         # A second derivative of zeros, where another way gives none, moves a weight by momentum.
-        optimisers[network].zero_grad()
+        # On a GPU filtered_lrelu gives its bias none, like NVlabs' kernel. Here the repository has
+        # plain PyTorch in that kernel's place, which gives zeros.
+        lacks_kernel = device == "cuda" and hasattr(network, "last")
+        optimisers[network].zero_grad(**{"set_to_none": False} if lacks_kernel else {})
         loss.backward()
         optimisers[network].step()
         losses.append(loss.item())

@@ -6,6 +6,7 @@ import pytest
 import torch
 from harness import judge
 
+import stylegan_ops
 from stylegan_ops.native import devices, tensor_cores
 from stylegan_ops.ops import torch_internals
 from stylegan_ops.ops.modulated_conv2d import folding, library_convolvers, own_rules, rules
@@ -122,6 +123,14 @@ def test_matrices_image_by_image(gpu, monkeypatch):
     with mock.patch.object(torch, "mm", wraps=torch.mm) as multiply:
         check(gpu, "float16", (3, 13, 8, 12), 21, 1)
     assert multiply.called
+
+
+def test_one_large_image_takes_no_more_memory_than_its_result(gpu, monkeypatch):
+    monkeypatch.setattr(library_convolvers, "_LARGE_IMAGE", 0)
+    check(gpu, "float16", (1, 13, 8, 12), 21, 1)
+    x, weight = (torch.ones(n, device=gpu.device) for n in [(1, 13, 8, 12), (21, 13, 1, 1)])
+    y = stylegan_ops.modulated_conv2d(x.half(), weight, x[:, :, 0, 0])
+    assert y.untyped_storage().nbytes() == 2 * y.numel()
 
 
 @pytest.mark.parametrize("dtype", [*NARROW, "float32"])

@@ -62,7 +62,9 @@ class Matrices(Convolver):
                 torch.mm(one, other, out=into)
             return result.resize_(y.shape)
 
-        if whole != made and (images == 1 or read * pixels >= _LARGE_IMAGE):
+        # One large image is where a network's memory peaks, so it gets no channels to spare.
+        is_large = read * pixels >= _LARGE_IMAGE
+        if whole != made and (is_large if images > 1 else not is_large):
             return image_by_image
 
         def run(x: Tensor, weight: Tensor, styles: Operand, gain: Operand) -> Tensor:

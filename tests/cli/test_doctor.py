@@ -85,6 +85,13 @@ def test_a_missing_or_broken_torch(package, files, cause, remedy):
     assert not report["ok"] and set(report) == set(doctor("--json", status=0))
 
 
+def test_a_python_that_cannot_start_itself(package):
+    code = (
+        "import sys; from stylegan_ops import cli; sys.executable = '/'; exit(cli.main(['doctor']))"
+    )
+    package.python("-c", code)
+
+
 def test_a_python_file_that_is_cut(package):
     path = package.site / "stylegan_ops/ops/arguments.py"
     path.write_text(path.read_text()[:20])

@@ -79,6 +79,7 @@ def test_each_wheel_is_installed_run_and_recorded(tmp_path, python):
     ("change", "problem"),
     [
         ("report.update(ok=False, problems=[{'cause': 'wrong sum'}])", "wrong sum"),
+        ("report.update(ok=False, problems=['no torch'], torch={'version': None})", "no torch"),
         ("os._exit(139)", "doctor failed with status 139"),
         ("sys.exit(0)", "doctor failed with status 0"),
         (

@@ -80,7 +80,9 @@ def check(
         if stand_in and not problems:
             arguments = [python.path(STAND_IN / "exercise.py"), python.path(stand_in)]
             problems += _report("the stand-in driver's run", python, arguments, cwd)["problems"]
-        torch = doctor.get("torch") or _torch(base, cwd)
+        torch = doctor.get("torch") or {}
+        if not torch.get("version"):  # `doctor` has ended before it imported torch.
+            torch = _torch(base, cwd)
 
     gpus = [] if problems else _gpus(doctor)
     if require_gpu and not problems and not gpus:

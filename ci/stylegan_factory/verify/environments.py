@@ -54,8 +54,10 @@ def beside(torch: str, platform: str) -> Interpreter:
 
 def _create(prefix: Path, torch: str, platform: str) -> str:
     packages = cache() / "conda"
+    # On Python 3.9, torch 1.7 can crash at the exit of any program that has run a backward pass.
+    others = ["pip", *["python <3.9"] * (torch.split(".")[:2] == ["1", "7"])]
     for build in _CPU_BUILDS if platform == "linux_x86_64" else ():
-        if conda.create(prefix, platform, [f"pytorch {torch}.* {build}", "pip"], packages):
+        if conda.create(prefix, platform, [f"pytorch {torch}.* {build}", *others], packages):
             return "conda-forge"
 
     requirement = f"torch=={torch}.*"

@@ -40,7 +40,10 @@ def unusable_torch() -> Optional[Problem]:
             "remedy": f"rename or remove it, and if need be install {_GET_TORCH}",
         }
     command = [sys.executable, "-c", _TRY_TORCH, *sys.path]
-    status = subprocess.call(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    try:
+        status = subprocess.call(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    except OSError:  # This Python can't start itself, as under an emulator. That is not torch.
+        return None
     if status:
         cause = f"importing torch ({spec.origin}) crashes Python, with status {status}"
         return {"cause": cause, "remedy": f"reinstall {_GET_TORCH}"}

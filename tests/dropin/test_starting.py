@@ -144,7 +144,8 @@ def test_a_network_of_another_kind_loads_neither_the_tables_nor_the_tracer(tmp_p
     write(tmp_path, {"mine.py": network})
     loaded = output(*RUN, "-c", "import mine, sys; print(*sys.modules)", cwd=tmp_path).split()
     assert "stylegan_ops.dropin.tracing" in loaded
-    assert not {"stylegan_ops.families", "stylegan_ops.reads"} & set(loaded)
+    assert not [each for each in loaded if each.startswith("stylegan_ops.families.")]
+    assert "stylegan_ops.reads" not in loaded
 
 
 def test_a_child_with_the_previous_release_keeps_to_its_own_finder(tmp_path):

@@ -256,9 +256,12 @@ def test_autocast_gives_the_dtypes_that_it_gave(family, device):
         ({"truncation": 0.5, "randomize_noise": False}, False),
     ],
 )
-def test_one_latent_meets_all_affine_layers_at_once(device, options, is_one_product, fused_calls):
+@pytest.mark.parametrize("batch", [1, 3])
+def test_latents_meet_all_affine_layers_at_once(
+    device, options, is_one_product, batch, fused_calls
+):
     def program(G):
-        z = torch.randn(1, 8).to(device).requires_grad_()
+        z = torch.randn(batch, 8).to(device).requires_grad_()
         image, ws = kit.source_of(G).Generator.forward(G, [z], **options)
         return with_gradients(G, image, z, *([] if ws is None else [ws])), ws
 
@@ -269,11 +272,12 @@ def test_one_latent_meets_all_affine_layers_at_once(device, options, is_one_prod
 
 @pytest.mark.parametrize("family", ["nvlabs2", "nvlabs3"])
 @pytest.mark.parametrize("is_guess_right", [True, False])
-def test_so_does_that_of_a_frozen_nvlabs_network(family, device, is_guess_right, fused_calls):
+@pytest.mark.parametrize("batch", [1, 3])
+def test_so_do_those_of_a_frozen_nvlabs_network(family, device, is_guess_right, batch, fused_calls):
     def program(G):
         if not is_guess_right:  # The layers are now listed in another order than they run in.
             G._modules["first"] = G._modules.pop("first")
-        w = latents(1, device).requires_grad_()
+        w = latents(batch, device).requires_grad_()
         return with_gradients(G.requires_grad_(False), G(w), w)
 
     compare(family, device, program)

@@ -1,5 +1,6 @@
 """The calls that the layers' replacements make, and the way back to the original."""
 
+import itertools
 from typing import List, NamedTuple, Optional, Sequence, Tuple
 
 import torch
@@ -12,6 +13,9 @@ from ...ops.modulated_conv2d.spec import Operands, Options
 from ...ops.routing import is_plain
 from .checks import NUMBERS, are_ordinary
 from .constants import constant
+
+# The product of `affine_at_once` grows with the images, and the host's time that it saves does not.
+_MOST_IMAGES_AT_ONCE = 16
 
 _is_deterministic = internals.find("are_deterministic_algorithms_enabled") or bool
 
@@ -94,38 +98,50 @@ class Affine(NamedTuple):
 
 
 def suits_one_product(latents: Tensor) -> bool:
-    """Whether these are one image's, in a call that `affine_at_once` can serve."""
+    """Whether these are a few images', in a call that `affine_at_once` can serve."""
     return (
         isinstance(latents, Tensor)
         and is_plain((latents,))
         and latents.dim() in (2, 3)
-        and latents.shape[0] == 1
+        and 0 < len(latents) <= _MOST_IMAGES_AT_ONCE
         and not internals.is_autocast_on(latents)
         and not _is_deterministic()  # Some releases of torch then refuse the gradient of `gather`.
     )
 
 
 def affine_at_once(layers: Sequence[Affine], latents: Tensor) -> Optional[Sequence[Tensor]]:
-    """Every layer meets every latent, and then its own row is picked out. None if they can't."""
-    if not layers or latents.dim() != 3 or len(latents) != 1:
+    """Every layer meets every latent, and then its own rows are picked out. None if they can't."""
+    if not (layers and suits_one_product(latents) and latents.dim() == 3):
         return None
     weights, biases, gains, rows = zip(*layers)
-    if len(set(gains)) > 1 or latents.shape[1] <= rows[-1] or not are_ordinary(weights + biases):
+    images, count, _ = latents.shape
+    if len(set(gains)) > 1 or count <= rows[-1] or not are_ordinary(weights + biases):
         return None
-    if any(each is None or each.dtype != latents.dtype for each in weights + biases):
+    if {each if each is None else each.dtype for each in weights + biases} != {latents.dtype}:
         return None
     widths = [weight.shape[0] for weight in weights]
     if [(width,) for width in widths] != [bias.shape for bias in biases]:
         return None
 
-    def by_column() -> List[List[int]]:
-        return [[row for row, width in zip(rows, widths) for _ in range(width)]]
+    def places() -> List[List[int]]:
+        """One row of places in the product, by layer, image and column."""
+        total, ends = sum(widths), itertools.accumulate(widths)
+        found = [
+            (image * count + row) * total + column
+            for row, width, end in zip(rows, widths, ends)
+            for image in range(images)
+            for column in range(end - width, end)
+        ]
+        return [found]
 
-    index = constant(("rows", *rows, *widths), by_column, latents)
+    index = constant(("places", images, count, *rows, *widths), places, latents)
     if index is None:
         return None
-    products = affine(latents.squeeze(0), torch.cat(weights), torch.cat(biases), *gains[0])
-    return None if products is None else products.gather(0, index).split_with_sizes(widths, 1)
+    products = affine(latents.flatten(0, 1), torch.cat(weights), torch.cat(biases), *gains[0])
+    if products is None:
+        return None
+    picked = products.view(1, -1).gather(1, index).split_with_sizes([images * n for n in widths], 1)
+    return picked if images == 1 else [each.view(images, -1) for each in picked]
 
 
 class Resumed:

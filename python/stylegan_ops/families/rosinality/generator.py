@@ -1,4 +1,4 @@
-"""rosinality's `Generator` for one image, whose time is the host's.
+"""rosinality's `Generator` for a few images, whose time is the host's.
 
 All its affine layers become one product, and its layers are fused without being called. And
 where graphs are sought, style mixing draws its index on the host first, so that the layers get one.

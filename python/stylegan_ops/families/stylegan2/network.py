@@ -1,6 +1,6 @@
 """NVlabs' `SynthesisNetwork`, of StyleGAN2 and StyleGAN3. At batch 1 its time is the host's.
 
-Its own code runs, under a seal. For one image, all its affine layers become one product beforehand.
+Its own code runs, under a seal. For a few images, all its affine layers become one product first.
 """
 
 from types import FunctionType, ModuleType

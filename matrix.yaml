@@ -47,9 +47,9 @@ include:
 # The wheels without a local version: for each platform, which CUDA compiles for which GPUs.
 # With 11.6, the default build compiles once for the universal wheel and for pt112cu116.
 universal:
-  linux_x86_64:  {11.6: 5.0 6.0 7.0 7.5 8.0 8.6+PTX, 11.8: 9.0, 12.8: 10.0 12.0}
-  win_amd64:     {11.6: 5.0 6.0 7.0 7.5 8.0 8.6+PTX, 11.8: 9.0, 12.8: 10.0 12.0}
-  linux_aarch64: {11.8: 7.5 8.0 8.7 9.0, 12.8: 10.0 10.1 12.0+PTX, 13.0: 11.0}
+  linux_x86_64:  {11.6: 5.0 6.0 7.0 7.5 8.0 8.6+PTX, 12.8: 9.0 10.0 12.0}
+  win_amd64:     {11.6: 5.0 6.0 7.0 7.5 8.0 8.6+PTX, 12.8: 9.0 10.0 12.0}
+  linux_aarch64: {11.8: 7.5 8.0 8.7, 12.8: 9.0 10.0 10.1 12.0+PTX, 13.0: 11.0}
   any: {}
 
 # What `plan` and `build` take when no option chooses.

@@ -27,7 +27,8 @@ def origins(source, targets):
         ("#if @ >= kAmpere\n", SMS),
         ("#if @ >= 800 + 60\n", SMS),
         ("#if 100 + @ >= 900\n", SMS),
-        ("#ifdef __CUDA_ARCH_FEAT_SM90_ALL\n", SMS),
+        ("#ifdef __CUDA_ARCH_FEAT_SM90_ALL\n", [50]),
+        ("#ifdef __CUDA_ARCH_SPECIFIC__\n", SMS),
     ],
 )
 def test_a_gpu_is_compiled_for_if_it_may_see_another_source(source, compiled):
@@ -40,8 +41,14 @@ def test_ptx_goes_only_to_a_later_gpu_and_a_cuda_that_is_not_older():
     assert origins("", targets) == {"sm_90": "sm_80", "sm_100": "sm_75"}
 
 
-def test_shipped_ptx_specific_targets_and_the_oldest_cudas_are_compiled():
+def test_shipped_ptx_and_the_oldest_cudas_are_compiled():
     assert origins("", [Target("11.3", 50), Target("11.3", 60)]) == {}
-    targets = [Target("12.8", 80), Target("12.8", 90, True), Target("12.8", 120, kind="ptx")]
-    assert origins("", [*targets, Target("12.8", 120)]) == {}
+    targets = [Target("12.8", 80), Target("12.8", 120, kind="ptx"), Target("12.8", 120)]
+    assert origins("", targets) == {}
+
+
+def test_a_specific_target_is_compiled_if_the_source_asks_for_its_features():
+    targets = [Target("12.8", 80), Target("12.8", 90, True)]
+    assert origins("", targets) == {"sm_90a": "sm_80"}
+    assert origins("#ifdef __CUDA_ARCH_FEAT_SM90_ALL\n", targets) == {}
     assert origins("", [Target("12.8", 90, True), Target("12.8", 100)]) == {}

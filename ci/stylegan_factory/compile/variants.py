@@ -23,6 +23,7 @@ _OPERATORS = {
     "<": operator.lt,
 }
 _COMPARISON = rf"__CUDA_ARCH__(?: / ([1-9]\d*))? ({'|'.join(_OPERATORS)}) ([1-9]\d*)"
+_FEATURE = "__CUDA_ARCH_FEAT_"  # Such macros are defined for specific targets alone.
 _START = r"(?<=if )|(?<= = )|(?<=\()"
 _END = r" ?[);?]"
 # Alternatives that make up a whole expression, or one comparison that is a whole operand.
@@ -38,11 +39,16 @@ def origins(targets: Sequence[Target], files: sources.Files) -> dict[Target, Tar
     That depends on the cell alone, so a wheel's bytes do not depend on what else is built.
     """
     conditions = _conditions(*files.values())
-    shipped_as_ptx = {target.sm for target in targets if target.kind == "ptx"}
+    asks_for_features = any(_FEATURE.encode() in text for text in files.values())
+    shipped_as_ptx = {(target.sm, target.specific) for target in targets if target.kind == "ptx"}
 
     def origin(target: Target) -> Target:
-        can_assemble = version_key(target.cuda) >= nvrtc.ASSEMBLES_FROM and not target.specific
-        if conditions is None or target.sm in shipped_as_ptx or not can_assemble:
+        if (
+            conditions is None
+            or version_key(target.cuda) < nvrtc.ASSEMBLES_FROM
+            or (target.sm, target.specific) in shipped_as_ptx
+            or (target.specific and asks_for_features)
+        ):
             return target
         alike = (
             each
@@ -52,7 +58,7 @@ def origins(targets: Sequence[Target], files: sources.Files) -> dict[Target, Tar
             and not each.specific
             and all(_holds(text, each.sm) == _holds(text, target.sm) for text in conditions)
         )
-        return min(alike, key=lambda each: each.sm)
+        return min(alike, key=lambda each: each.sm, default=target)
 
     return {target: origin(target) for target in targets}
 
@@ -63,7 +69,7 @@ def _conditions(*files: bytes) -> list[str] | None:
     text = b"\n".join(files).decode(errors="replace").replace("\\\n", " ")
     text = re.sub(r"//.*", "", text)
     text = " ".join(re.sub(r"(?m)^\s*#.*", r"\g<0>;", text).split())  # `;` ends a directive too.
-    if "__CUDA_ARCH" in _CONDITION.sub("", text):
+    if "__CUDA_ARCH" in _CONDITION.sub("", text).replace(_FEATURE, ""):
         return None
     return [match[0] for match in _CONDITION.finditer(text)]
 

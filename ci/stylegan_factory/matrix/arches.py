@@ -23,7 +23,12 @@ class Arch:
     node: Node
 
     def target(self, cuda: str) -> Target:
-        return Target(cuda, int(self.name.rstrip("a")), self.name.endswith("a"), self.kind)
+        """A cubin for sm_90 is made as sm_90a where CUDA can: it serves the same GPUs, faster."""
+        is_for_hopper = (self.name, self.kind) == ("90", "cubin") and "90a" in facts.cudas()[
+            cuda
+        ].sms
+        specific = self.name.endswith("a") or is_for_hopper
+        return Target(cuda, int(self.name.rstrip("a")), specific, self.kind)
 
 
 def meaning(word: str) -> list[tuple[str, Kind]]:
@@ -74,7 +79,7 @@ def targets(arches: Iterable[Arch], cuda: Node) -> tuple[Target, ...]:
         found.append(arch.target(release.version))
     if not release.nvrtc:
         raise values.unpinned(cuda, release.version)
-    return tuple(sorted(found))
+    return tuple(sorted(set(found)))
 
 
 def for_any_torch(arches: Iterable[Arch], universal: Iterable[Target]) -> tuple[Target, ...]:
@@ -91,7 +96,7 @@ def for_any_torch(arches: Iterable[Arch], universal: Iterable[Target]) -> tuple[
             cause = f"no CUDA that can be fetched compiles for sm_{arch.name}."
             raise arch.node.error(cause, "Take it out of the list.")
         found.append(arch.target(next((each for each in able if each in preferred), able[0])))
-    return tuple(sorted(found))
+    return tuple(sorted(set(found)))
 
 
 def _pip_has(release: facts.Cuda) -> bool:
@@ -118,7 +123,8 @@ def of_this_machine(node: Node) -> Node:
 def as_name(targets: Iterable[Target]) -> str:
     """A tag's part for a list that has no name: `sm86`, or `sm80.sm86.ptx86`."""
     order = sorted(targets, key=lambda target: (target.kind, target.sm, target.specific))
-    return ".".join(each.arch.replace("compute", "ptx").replace("_", "") for each in order)
+    names = (each.arch.replace("sm_90a", "sm_90") for each in order)
+    return ".".join(name.replace("compute", "ptx").replace("_", "") for name in names)
 
 
 def as_text(targets: Iterable[Target]) -> str:

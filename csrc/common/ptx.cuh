@@ -1,5 +1,5 @@
-// All of the inline PTX. It takes the place of CUDA's headers, so every NVRTC compiles it alike.
-// tests/emulator has a twin of this file, which runs the kernels on a CPU.
+// The inline PTX, but for that of hopper.cuh. It takes the place of CUDA's headers, so every NVRTC
+// compiles it alike. tests/emulator has a twin of this file, which runs the kernels on a CPU.
 #pragma once
 
 #include "common/base.h"

@@ -45,9 +45,10 @@ struct WeightLayout {
   // If not 0, the strides within an image do not count: the weights are the tensor-core fragments
   // of tiles.h, for blocks of this many output channels.
   i32 fragment_block;
-  i32 is_transposed;  // the fragments' output channels are the weight's inputs
+  i32 is_transposed;      // the fragments' output channels are the weight's inputs
+  i32 is_for_warpgroups;  // the fragments are those of warpgroup_tiles.h instead
   SGO_FIELDS(image_stride, output_stride, input_stride, tap_stride, outputs, inputs, reverses_taps,
-             fragment_block, is_transposed)
+             fragment_block, is_transposed, is_for_warpgroups)
 };
 
 struct Piece {

@@ -6,6 +6,9 @@
 #include "modulated_conv2d/tiled_convolution.cuh"
 #include "modulated_conv2d/upsampling_convolution.cuh"
 #endif
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "modulated_conv2d/warpgroup_convolution.cuh"
+#endif
 
 namespace sgo {
 
@@ -28,6 +31,15 @@ SGO_FOR_UP_TO_32_BIT(SGO_THIN_KERNELS)
   SGO_TILES_KERNEL(even_64_##suffix, T, 64, false)
 SGO_FOR_MATRICES(SGO_ALIGNED_TILES)
 SGO_FOR_16_BIT_MATRICES(SGO_EVEN_TILES)
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#define SGO_WARPGROUPS_KERNEL(T, suffix, kind, is_aligned, outputs)              \
+  SGO_KERNEL((WarpgroupTile<T, outputs>::kThreads), 1)                           \
+  modulated_warpgroups_##kind##_##outputs##_##suffix(TiledConvolutionParams p) { \
+    WarpgroupConvolution<T, outputs, is_aligned>(p).run();                       \
+  }
+SGO_FOR_WARPGROUP_TILES(SGO_WARPGROUPS_KERNEL)
+#endif
 
 #define SGO_UPSAMPLING_KERNEL(T, suffix)                         \
   SGO_KERNEL(kTileThreads, kResidentTileBlocks)                  \

@@ -10,14 +10,6 @@
 
 namespace sgo {
 
-// With these compilers and GPUs the kernels would spill, unless their steps are kept apart.
-constexpr bool kIsShortOfRegisters =
-    __CUDACC_VER_MAJOR__ >= 12 || (kHasAsyncCopies && !kIsDataCentreGpu);
-
-// threadIdx.x, in a way that hides it from the compiler. What follows from it is then worked out
-// where it is used, and not kept in registers throughout the products.
-SGO_INLINE u32 hidden_thread() { return __shfl_sync(kAllLanes, threadIdx.x, lane()); }
-
 // What a block makes next.
 struct Patch {
   bool exists;

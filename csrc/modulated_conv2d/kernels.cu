@@ -40,8 +40,11 @@ SGO_FOR_ALL_DTYPES(SGO_GENERAL)
              thin_weight_gradient<T>(p))
 SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
 
-#define SGO_TRANSPOSING(name, ...) \
-  SGO_DEFINE(name, PassParams<float>, (kPassThreads, 3), transposing_pass<__VA_ARGS__>(p))
+// Before Turing, one of them would spill with the registers of three blocks.
+constexpr int kTransposingBlocks = __CUDA_ARCH__ < 750 ? 2 : 3;
+#define SGO_TRANSPOSING(name, ...)                                        \
+  SGO_DEFINE(name, PassParams<float>, (kPassThreads, kTransposingBlocks), \
+             transposing_pass<__VA_ARGS__>(p))
 #define SGO_BLURRING(name, ...) \
   SGO_DEFINE(name, BlurPassParams, (kPassThreads, resident_blocks(3)), __VA_ARGS__(p))
 // The passes that a backward pass needs, between planar T and channels-last P.

@@ -2,6 +2,7 @@
 #include "common/entry.h"
 #include "modulated_conv2d/convolutions.h"
 #include "modulated_conv2d/launch_tiles.h"
+#include "modulated_conv2d/warpgroup_tiles.h"
 
 namespace sgo {
 namespace {
@@ -31,36 +32,68 @@ i32 shared_bytes(const Target& target) {
                                             : sizeof(typename Tile<Float16, false>::Shared);
 }
 
+// A kernel whose blocks walk through tiles of the result.
+struct TileKernel {
+  const char* stem;
+  i32 outputs, columns, rows;  // of a tile
+  i32 threads, shared_bytes;
+
+  i64 tiles(const ConvolutionSizes& sizes) const {
+    return i64(sizes.images) * divide_up(sizes.outputs, outputs) *
+           divide_up(result_side(sizes.width, sizes), columns) *
+           divide_up(result_side(sizes.height, sizes), rows);
+  }
+
+  Status run(const TiledConvolutionCall& call) const {
+    const ConvolutionSizes& sizes = call.sizes;
+    const Epilogue& epilogue = call.epilogue;
+    const GpuFacts& gpu = facts_of(call.target);
+    if (!is_served(call) || tiles(sizes) > kMaxTiles / 2 || shared_bytes > gpu.most_shared_bytes ||
+        (epilogue.noise && !is_aligned(sizes)))
+      return kDeclined;
+    const Activation<float> activation = activation_for(epilogue);
+    const bool has_epilogue = epilogue.noise || epilogue.bias || activation.act != kLinear ||
+                              activation.gain != 1 || activation.has_clamp;
+    const TiledConvolutionParams p{
+        call,
+        activation,
+        has_epilogue,
+        make_divisor(divide_up(sizes.outputs, outputs)),
+        make_divisor(divide_up(result_side(sizes.width, sizes), columns)),
+        make_divisor(divide_up(result_side(sizes.height, sizes), rows)),
+        u32(tiles(sizes))};
+    const i64 blocks = min(tiles(sizes), places_for_tiles(gpu, shared_bytes));
+    return launch(call.target, {stem}, {blocks, threads, shared_bytes}, &p);
+  }
+};
+
 template <int kBlockOutputs, bool kIsAligned>
 struct Tiles {
   template <class T, bool kIsAsync>
   using Tile = ConvolutionTile<T, kBlockOutputs, kIsAligned, kIsAsync>;
 
-  static Status run(const TiledConvolutionCall& call, const char* stem) {
-    const ConvolutionSizes& sizes = call.sizes;
-    const Epilogue& epilogue = call.epilogue;
-    const GpuFacts& gpu = facts_of(call.target);
-    const i32 blocks = divide_up(sizes.outputs, kBlockOutputs);
-    const i32 columns = divide_up(result_side(sizes.width, sizes), kTileColumns);
-    const i32 rows = divide_up(result_side(sizes.height, sizes), Tile<Float16, true>::kRows);
-    const i64 tiles = i64(sizes.images) * blocks * columns * rows;
-    const i32 bytes = shared_bytes<Tile>(call.target);
-    if (tiles > kMaxTiles / 2 || bytes > gpu.most_shared_bytes || (epilogue.noise && !kIsAligned))
-      return kDeclined;
-    const Activation<float> activation = activation_for(epilogue);
-    const bool has_epilogue = epilogue.noise || epilogue.bias || activation.act != kLinear ||
-                              activation.gain != 1 || activation.has_clamp;
-    const TiledConvolutionParams p{call,
-                                   activation,
-                                   has_epilogue,
-                                   make_divisor(blocks),
-                                   make_divisor(columns),
-                                   make_divisor(rows),
-                                   u32(tiles)};
-    return launch(call.target, {stem},
-                  {min(tiles, places_for_tiles(gpu, bytes)), kTileThreads, bytes}, &p);
+  static TileKernel kernel(const Target& target, const char* stem) {
+    return {stem,         kBlockOutputs,
+            kTileColumns, Tile<Float16, true>::kRows,
+            kTileThreads, shared_bytes<Tile>(target)};
   }
 };
+
+template <class G>
+TileKernel warpgroup_kernel(const char* stem) {
+  return {stem,     G::kOutputs, kWarpgroupColumns,
+          G::kRows, G::kThreads, sizeof(typename G::template Shared<u64>)};
+}
+
+// Calls visit(kernel) for each of the warpgroups' kernels that takes the call's kind of image.
+template <class Visit>
+void for_warpgroup_kernels(const TiledConvolutionCall& call, Visit visit) {
+#define SGO_VISIT(T, suffix, kind, aligned, outputs)                    \
+  if (call.target.dtype == (kIsSame<T, float> ? kFloat32 : kFloat16) && \
+      is_aligned(call.sizes) == aligned)                                \
+    visit(warpgroup_kernel<WarpgroupTile<T, outputs>>("modulated_warpgroups_" #kind "_" #outputs));
+  SGO_FOR_WARPGROUP_TILES(SGO_VISIT)
+}
 
 }  // namespace
 }  // namespace sgo
@@ -68,12 +101,37 @@ struct Tiles {
 using namespace sgo;
 
 SGO_ENTRY(tiled_convolution, TiledConvolutionCall) {
-  if (!is_served(call)) return kDeclined;
+  const Target& target = call.target;
+  const bool is_wide = call.fragment_block == 64;
   if (is_aligned(call.sizes))
-    return call.fragment_block == 32 ? Tiles<32, true>::run(call, "modulated_tiles_aligned_32")
-                                     : Tiles<64, true>::run(call, "modulated_tiles_aligned_64");
-  return call.fragment_block == 32 ? Tiles<32, false>::run(call, "modulated_tiles_even_32")
-                                   : Tiles<64, false>::run(call, "modulated_tiles_even_64");
+    return (is_wide ? Tiles<64, true>::kernel(target, "modulated_tiles_aligned_64")
+                    : Tiles<32, true>::kernel(target, "modulated_tiles_aligned_32"))
+        .run(call);
+  return (is_wide ? Tiles<64, false>::kernel(target, "modulated_tiles_even_64")
+                  : Tiles<32, false>::kernel(target, "modulated_tiles_even_32"))
+      .run(call);
+}
+
+// The same call for an image of sm_90a. Its blocks are of the size that the next function gives.
+SGO_ENTRY(warpgroup_convolution, TiledConvolutionCall) {
+  Status status = kDeclined;
+  for_warpgroup_kernels(call, [&](const TileKernel& kernel) {
+    if (kernel.outputs == call.fragment_block) status = kernel.run(call);
+  });
+  return status;
+}
+
+// The block of outputs with which the busiest multiprocessor is done first.
+SGO_EXPORT i64 sgo_warpgroup_convolution_block(const TiledConvolutionCall& call) {
+  constexpr i32 kReading = 16;  // a row of x takes as long as this many outputs
+  i64 block = 0, least = 0;
+  for_warpgroup_kernels(call, [&](const TileKernel& kernel) {
+    const i64 rounds =
+        divide_up<i64>(kernel.tiles(call.sizes), facts_of(call.target).multiprocessors);
+    const i64 time = rounds * kernel.rows * (kernel.outputs + kReading);
+    if (!block || time < least) block = kernel.outputs, least = time;
+  });
+  return block;
 }
 
 // Blocks that lie side by side, or differ in their outputs, walk down together and share the cache.

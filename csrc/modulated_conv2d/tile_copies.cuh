@@ -23,6 +23,18 @@
 
 namespace sgo {
 
+// With these compilers and GPUs the kernels would spill, unless their steps are kept apart.
+constexpr bool kIsShortOfRegisters =
+    __CUDACC_VER_MAJOR__ >= 12 || (kHasAsyncCopies && !kIsDataCentreGpu);
+
+// The value, in a way that hides it from the compiler. What follows from it is then worked out
+// where it is used, and not kept in registers throughout the products.
+template <class Integer>
+SGO_INLINE Integer hidden(Integer value) {
+  return __shfl_sync(kAllLanes, value, lane());
+}
+SGO_INLINE u32 hidden_thread() { return hidden(threadIdx.x); }
+
 // The channels of one image, from some channel on.
 template <class T>
 struct Planes {
@@ -41,11 +53,11 @@ SGO_INLINE void copy_patch(u32 (&to)[kChannels][kChannelWords], const Planes<T>&
   constexpr int kWays = kPlaces <= kTileThreads / 4 ? 4 : kPlaces <= kTileThreads / 2 ? 2 : 1;
   constexpr int kThreads = kTileThreads / kWays, kEach = kChannels / kWays;
   constexpr int kAtOnce = kEach > 16 ? 8 : kEach;  // more addresses would not fit the registers
-  const i32 channel = threadIdx.x / kThreads * kEach,
-            plane_bytes = from.height * from.width * sizeof(T);
+  const u32 thread = kIsShortOfRegisters && !kIsDataCentreGpu ? hidden_thread() : threadIdx.x;
+  const i32 channel = thread / kThreads * kEach, plane_bytes = from.height * from.width * sizeof(T);
   SGO_UNROLL_ROUNDS
   for (int round = 0; round < divide_up(kPlaces, kThreads); round++) {
-    const i32 place = threadIdx.x % kThreads + round * kThreads;
+    const i32 place = thread % kThreads + round * kThreads;
     if (place >= kPlaces) continue;
     const i32 row = top + place / kCopies, column = left + place % kCopies * (kBytes / sizeof(T));
     const i32 real =

@@ -96,16 +96,15 @@ struct UpsamplingTile {
   };
 };
 
-// Where a weight lies among one image's fragments: [output block, chunk, tap, 16 outputs, lane,
-// register]. Lane 4g + t has outputs g and g + 8, and the chunk's inputs t, t + 4, and so on.
+// One image's weights are [output block, chunk, tap], and then [16 outputs, lane, register]. This
+// is the place within a tap. Lane 4g + t has outputs g and g + 8, and the inputs t, t + 4, and so
+// on.
 template <class T>
-SGO_INLINE i64 fragment_index(i32 output, i32 input, i32 tap, i32 block, i32 padded_inputs) {
-  constexpr i32 kPerWord = 4 / sizeof(T);
-  const i64 stage = i64(output / block) * (padded_inputs / kChunk<T>)+input / kChunk<T>;
-  const i64 fragment = (stage * kTaps + tap) * (block / 16) + output % block / 16;
-  const i32 turn = input % kChunk<T> / 4, lane = output % 8 * 4 + input % 4;
-  const i32 word = lane * 4 + turn / kPerWord * 2 + output % 16 / 8;
-  return (fragment * kWarpSize * 4 + word) * kPerWord + turn % kPerWord;
+SGO_INLINE i32 place_in_fragments(u32 output, u32 input) {
+  constexpr u32 kPerWord = 4 / sizeof(T);
+  const u32 turn = input / 4, lane = output % 8 * 4 + input % 4;
+  const u32 word = lane * 4 + turn / kPerWord * 2 + output % 16 / 8;
+  return (output / 16 * kWarpSize * 4 + word) * kPerWord + turn % kPerWord;
 }
 
 }  // namespace sgo

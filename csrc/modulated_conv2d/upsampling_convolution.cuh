@@ -43,7 +43,7 @@ class UpsamplingConvolution {
     auto feed = make_feed<T, G>(p.call, shared, [&] {
       u32 image = coming++;
       const i32 top = peel(image, p.image_steps) * G::kRows;
-      return Patch{coming <= end,          i32(image),       block,   top - 1,
+      return Patch{coming <= end,          i32(image),       hidden(block), top - 1,
                    left - G::kCopyColumns, 2 * top - kReach, 2 * left};
     });
     const bool is_separable = share_taps();

@@ -4,7 +4,7 @@
 // It has `rank` of `size` threads, which form `groups` of `lanes`. Its sums have a fixed order.
 #pragma once
 
-#include "modulated_conv2d/tiles.h"
+#include "modulated_conv2d/warpgroup_tiles.h"
 
 namespace sgo {
 
@@ -248,8 +248,12 @@ SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i3
   i64 first = output * layout.output_stride + input * layout.input_stride, step = layout.tap_stride;
   if constexpr (sizeof(T) <= 4) {
     if (const i32 block = layout.fragment_block) {
-      first = layout.is_transposed ? fragment_index<T>(input, output, 0, block, layout.outputs)
-                                   : fragment_index<T>(output, input, 0, block, layout.inputs);
+      const i32 made = layout.is_transposed ? input : output,
+                read = layout.is_transposed ? output : input;
+      const i32 chunks = (layout.is_transposed ? layout.outputs : layout.inputs) / kChunk<T>;
+      first = (i64(made / block) * chunks + read / kChunk<T>)*kTaps * block * kChunk<T> +
+              (layout.is_for_warpgroups ? place_in_matrix<T>(made % block, read % kChunk<T>)
+                                        : place_in_fragments<T>(made % block, read % kChunk<T>));
       step = block * kChunk<T>;
     }
   }

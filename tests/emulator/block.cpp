@@ -9,6 +9,7 @@ namespace emulator {
 namespace {
 
 constexpr size_t kStackBytes = 64 * 1024, kMaxValueBytes = 48, kGuardBytes = 4096;
+constexpr unsigned kWarpgroup = 4 * kLanes;
 constexpr unsigned char kPoison = 0xff;  // a NaN in every dtype
 
 // Results alternate between two slots, since a quick thread may get to the next barrier early.
@@ -31,7 +32,7 @@ struct {
   bool has_moved;
   unsigned char* shared;
   size_t shared_bytes;
-  Barrier barrier, warps[kMaxThreads / kLanes];
+  Barrier barrier, warps[kMaxThreads / kLanes], warpgroups[kMaxThreads / kWarpgroup];
 } state;
 jmp_buf scheduler;
 
@@ -76,8 +77,8 @@ void run_block(void (*kernel)(const void*), const void* parameters, unsigned blo
   if (threads > kMaxThreads) fault("too many threads");
   unsigned char* const memory = static_cast<unsigned char*>(malloc(shared_bytes + 2 * kGuardBytes));
   memset(memory, kPoison, shared_bytes + 2 * kGuardBytes);
-  state = {kernel, parameters,           block,        blocks, threads, 0, threads,
-           false,  memory + kGuardBytes, shared_bytes, {},     {}};
+  state = {kernel, parameters,           block,       blocks, threads, 0, threads,
+           false,  memory + kGuardBytes, shared_bytes};
   for (unsigned i = 0; i < threads; i++) all[i].is_done = false;
 
   while (state.alive) {
@@ -116,6 +117,11 @@ bool wait_for_block(bool vote) {
   wait(state.barrier, state.alive);
   return votes;
 }
+
+void wait_for_warpgroup() { wait(state.warpgroups[state.thread / kWarpgroup], kWarpgroup); }
+
+void pause() { yield(); }
+void note_progress() { state.has_moved = true; }
 
 const void* gather_bytes(const void* value, size_t size) {
   Barrier& barrier = state.warps[state.thread / kLanes];

@@ -28,6 +28,12 @@ void* shared_memory(size_t bytes);
 // Returns whether any thread voted.
 bool wait_for_block(bool vote);
 
+void wait_for_warpgroup();
+
+// For a thread that waits until another has changed shared memory, and for that other.
+void pause();
+void note_progress();
+
 // Waits for the warp, and returns what each of its lanes passed, one after the other.
 const void* gather_bytes(const void* value, size_t size);
 

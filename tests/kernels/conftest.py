@@ -48,21 +48,26 @@ class Emulator:
         self.kernels = functools.lru_cache(maxsize=None)(self._load)
 
     def _load(self, operator, sm):
+        """As sm_90 it has sm_90a's kernels too; `serve` says whether they are used."""
         source, built = (
             ROOT / "csrc" / operator / "kernels.cu",
             self.path.with_name(f"{operator}-{sm}.so"),
         )
         flags = [*FLAGS, *KERNEL_FLAGS, f"-D__CUDA_ARCH__={sm}0"]
+        flags += ["-D__CUDA_ARCH_FEAT_SM90_ALL"] * (sm == 90)
         processes.run("c++", *flags, source, "-x", "none", self.path, "-o", built)
         self.driver.emulator_become(sm)
         code, image = bytes(built), ctypes.c_uint64()
         status = library.load().sgo_load_image(0, code, len(code), sm, ctypes.byref(image))
         assert status == library.OK, library.last_error()
-        return devices.Kernels(operator, 0, image.value, {"sm": sm}, devices.describe_gpu(0))
+        return devices.Kernels(operator, 0, image.value, None, devices.describe_gpu(0))
 
-    def serve(self, monkeypatch, sm):
+    def serve(self, monkeypatch, sm, specific=False):
+        def kernels_of(operator, _):
+            return self.kernels(operator, sm)._replace(source={"sm": sm, "specific": specific})
+
         self.driver.emulator_forget_kernels()
-        monkeypatch.setattr(devices, "kernels_of", lambda operator, _: self.kernels(operator, sm))
+        monkeypatch.setattr(devices, "kernels_of", kernels_of)
         monkeypatch.setattr(devices, "current_stream", lambda device: 0)
         return Gpu("cpu", self.driver)
 
@@ -76,13 +81,13 @@ def emulator(tmp_path_factory):
 
 @pytest.fixture(params=["emulated", pytest.param("cuda", marks=pytest.mark.gpu)])
 def gpu(request, monkeypatch):
-    """A test may ask for "turing" instead, which is the emulator as sm_75."""
+    """A test may ask for "turing" or "hopper" instead: the emulator as sm_75 or sm_90a."""
     plans.forget()  # they remember the device and the precise switch
     request.addfinalizer(plans.forget)
     if request.param == "cuda":
         return Gpu("cuda")
-    sm = {"emulated": 90, "turing": 75}[request.param]
-    return request.getfixturevalue("emulator").serve(monkeypatch, sm)
+    target = {"emulated": (90, False), "hopper": (90, True), "turing": (75, False)}[request.param]
+    return request.getfixturevalue("emulator").serve(monkeypatch, *target)
 
 
 @pytest.fixture

@@ -24,6 +24,13 @@ def serve_our_kernels(kernels: Kernels, dtype: torch.dtype) -> bool:
     return dtype in _FOR_OUR_KERNELS and _generation(kernels) >= _FOR_OUR_KERNELS[dtype]
 
 
+def serve_warpgroups(kernels: Kernels, dtype: torch.dtype) -> bool:
+    """Whether the image is sm_90a's, whose convolution has the products of four warps at once."""
+    image = kernels.source
+    is_for_hopper = image is not None and image["sm"] == 90 and image["specific"]
+    return bool(is_for_hopper) and dtype in (torch.float16, torch.float32)
+
+
 def have_fast_tf32(kernels: Kernels) -> bool:
     """Whether TF32 is several times as fast as float32, so that spare products cost little."""
     gpu = kernels.gpu

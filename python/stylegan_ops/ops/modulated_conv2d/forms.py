@@ -41,6 +41,7 @@ class WeightLayout(NamedTuple):
     reverses_taps: bool
     fragment_block: int = 0
     is_transposed: bool = False
+    is_for_warpgroups: bool = False
 
 
 def round_up(count: int, step: int) -> int:

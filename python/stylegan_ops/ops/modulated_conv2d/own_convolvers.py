@@ -1,6 +1,6 @@
 """Convolvers for `image_weights`, by our own kernels."""
 
-from typing import Optional, Tuple
+from typing import Callable, Optional, Tuple
 
 import torch
 from torch import Tensor
@@ -67,30 +67,39 @@ class _OwnKernels(Convolver):
 class Tiles(_OwnKernels):
     """3x3, on tensor cores."""
 
+    _CALL = "tiled_convolution"
+
+    def _block(self, made: int, launch_with: Callable[[int], Launch]) -> int:
+        """The wider one reads x half as often, which is worth some more padding."""
+        return 64 if round_up(made, 64) <= 1.15 * round_up(made, 32) else 32
+
     def _convolution(
         self, x: Description, y: Description, epilogue: Epilogue, is_transposed: bool
     ) -> Optional[Run]:
         made, padding = y.shape[1], self.spec.padding[0]
-        # The wider block reads x half as often, which is worth some more padding.
-        block = 64 if round_up(made, 64) <= 1.15 * round_up(made, 32) else 32
-        fragments, layout = self._fragments(
-            block, self.spec.flip_weight == is_transposed, is_transposed
-        )
-        launch = Launch(
-            self.kernels,
-            "tiled_convolution",
-            x.dtype,
-            inputs={"x": x, "fragments": fragments, **epilogue.inputs()},
-            outputs={"y": y},
-            constants={
-                "epilogue": epilogue.fields(),
-                "fragments_image_stride": layout.image_stride,
-                "sizes": _sizes(x, y.shape[1], 2 - padding if is_transposed else padding),
-                "fragment_block": block,
-            },
-        )
+        reverses_taps = self.spec.flip_weight == is_transposed
+
+        def launch_with(block: int) -> Launch:
+            fragments, layout = self._fragments(block, reverses_taps, is_transposed)
+            return Launch(
+                self.kernels,
+                self._CALL,
+                x.dtype,
+                inputs={"x": x, "fragments": fragments, **epilogue.inputs()},
+                outputs={"y": y},
+                constants={
+                    "epilogue": epilogue.fields(),
+                    "fragments_image_stride": layout.image_stride,
+                    "sizes": _sizes(x, made, 2 - padding if is_transposed else padding),
+                    "fragment_block": block,
+                },
+            )
+
+        block = self._block(made, launch_with)
+        launch = launch_with(block)
         if not launch.is_accepted():
             return None
+        fragments, layout = self._fragments(block, reverses_taps, is_transposed)
         pack, convolve = self.pack(fragments, layout), launch.run
         return lambda x, weight, styles, gain, *rest: convolve(
             x, pack(weight, styles, gain)[0], *rest
@@ -138,6 +147,21 @@ class Tiles(_OwnKernels):
         return fragments, WeightLayout(
             stride, 0, 0, 0, outputs, inputs, reverses_taps, block, is_transposed
         )
+
+
+class WarpgroupTiles(Tiles):
+    """The same by sm_90a's faster products, for float16 and TF32."""
+
+    _CALL = "warpgroup_convolution"
+
+    def _block(self, made: int, launch_with: Callable[[int], Launch]) -> int:
+        return launch_with(made).ask("block") or made  # With none, the call is declined.
+
+    def _fragments(
+        self, block: int, reverses_taps: bool, is_transposed: bool
+    ) -> Tuple[Description, WeightLayout]:
+        fragments, layout = super()._fragments(block, reverses_taps, is_transposed)
+        return fragments, layout._replace(is_for_warpgroups=True)
 
 
 class Thin(_OwnKernels):

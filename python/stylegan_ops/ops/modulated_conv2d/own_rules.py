@@ -8,7 +8,7 @@ import torch
 from ...native import devices, tensor_cores
 from ...native.devices import Kernels
 from . import own_convolvers
-from .forms import Descriptions
+from .forms import Descriptions, modulated_images, round_up
 from .image_weights import Convolver
 from .launches import Run
 from .spec import Spec
@@ -18,6 +18,9 @@ _THIN_CHANNELS = 4
 _PADDING_BONUS = 1.9
 # The upsampling kernel also spares the filter's pass, over four times as many pixels.
 _UPSAMPLING_RATIO = 48
+# The fewest pixels that keep sm_90a's kernel busy, and the width of its tiles.
+_WARPGROUPS_PIXELS, _WARPGROUPS_COLUMNS = 2**14, 64
+_PIXELS_PER_RATIO = 32
 
 
 def convolvers(
@@ -40,8 +43,25 @@ def convolvers(
     bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
     share = 0.5 if x.dtype is torch.float32 else 1
     limit = math.inf if most_ratio is None else most_ratio * bonus * share
-    if len(set(spec.padding)) == 1 and _suits_tiles(kernels, spec, operands, limit):
+    if _suits_warpgroups(kernels, spec, operands, limit):
+        yield own_convolvers.WarpgroupTiles
+    if _suits_tiles(kernels, spec, operands, limit):
         yield own_convolvers.Tiles
+
+
+def forward_convolvers(
+    kernels: Kernels, spec: Spec, operands: Descriptions
+) -> Iterator[Type[Convolver]]:
+    """Those that have no weight gradient to match, and serve more calls without one.
+
+    Warpgroups multiply as fast as cuDNN, so they win unless the weights are large beside the images.
+    """
+    images, _, height, width = operands.x.shape
+    pixels = images // modulated_images(operands) * height * width
+    if spec.up == spec.down and _suits_warpgroups(
+        kernels, spec, operands, pixels / _PIXELS_PER_RATIO
+    ):
+        yield own_convolvers.WarpgroupTiles
 
 
 def upsampling(kernels: Kernels, spec: Spec, operands: Descriptions) -> Optional[Run]:
@@ -52,6 +72,19 @@ def upsampling(kernels: Kernels, spec: Spec, operands: Descriptions) -> Optional
     return own_convolvers.Tiles(kernels, spec, operands).upsampling()
 
 
+def _suits_warpgroups(
+    kernels: Kernels, spec: Spec, operands: Descriptions, most_ratio: float
+) -> bool:
+    """Their tiles are wide, and each takes a whole multiprocessor."""
+    images, _, height, width = operands.x.shape
+    return (
+        tensor_cores.serve_warpgroups(kernels, operands.x.dtype)
+        and images * height * width >= _WARPGROUPS_PIXELS
+        and width >= 0.75 * round_up(width, _WARPGROUPS_COLUMNS)
+        and _suits_tiles(kernels, spec, operands, most_ratio)
+    )
+
+
 def _suits_tiles(kernels: Kernels, spec: Spec, operands: Descriptions, most_ratio: float) -> bool:
     outputs, inputs, *kernel = operands.weight.shape
     dtype = operands.x.dtype
@@ -59,6 +92,7 @@ def _suits_tiles(kernels: Kernels, spec: Spec, operands: Descriptions, most_rati
         most_ratio /= 2  # A product of padding then costs twice as much, for each byte spared.
     return (
         kernel == [3, 3]
+        and len(set(spec.padding)) == 1
         and (dtype is not torch.float32 or spec.allows_tf32)
         and tensor_cores.serve_our_kernels(kernels, dtype)
         and inputs * outputs / (inputs + outputs) <= most_ratio

@@ -43,7 +43,10 @@ def forward(
         )
     if leaves_bare_result:
         return _shared(kernels, spec, operands).forward(leaves_bare_result)
-    for convolver in _convolvers(kernels, spec, operands, TILES_FORWARD):
+    for convolver in (
+        *own_rules.forward_convolvers(kernels, spec, operands),
+        *_convolvers(kernels, spec, operands, TILES_FORWARD),
+    ):
         run = image_weights.forward(convolver(kernels, spec, operands))
         if run is not None:
             return run

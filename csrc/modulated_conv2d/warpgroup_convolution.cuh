@@ -1,0 +1,147 @@
+// The convolution of tiled_convolution.cuh by sm_90a's warpgroup products, which are half as fast
+// again as a warp's.
+//
+// Here the pixels are the left operand, because that may come from registers, where planar rows can
+// be moved by a column. A warp has 16 columns of a few rows, and lane group g columns 2g and 2g
+// + 1. It reads each row of x once, for up to nine products: three taps of three rows of the
+// result.
+//
+// The warpgroups that multiply share each chunk's weights, but none waits for another. So one can
+// have the tensor cores while another stores its results.
+#pragma once
+
+#include "modulated_conv2d/warpgroup_feed.cuh"
+#include "modulated_conv2d/warpgroup_results.cuh"
+
+namespace sgo {
+
+template <class T, int kOutputs, bool kIsAligned>
+class WarpgroupConvolution {
+  using G = WarpgroupTile<T, kOutputs>;
+  using Shared = typename G::template Shared<ptx::Barrier>;
+  using Patch = WarpgroupPatch<T, G, kIsAligned>;
+  static constexpr int kRows = G::kGroupRows, kEights = kOutputs / 8, kGroupWarps = 4;
+  static constexpr int kPerWord = 4 / sizeof(T);
+  // A lane's four columns of half a chunk, by channel. With padding 1 they start within a pair.
+  static constexpr int kFirst = kIsAligned && kPerWord == 2,
+                       kWords = divide_up(kFirst + 4, kPerWord);
+  using Words = u32[kPerWord][kWords];
+  using Sums = typename WarpgroupResults<T, G, kIsAligned>::Sums;
+
+ public:
+  SGO_INLINE explicit WarpgroupConvolution(const TiledConvolutionParams& params)
+      : p(params),
+        sizes(params.call.sizes),
+        shared(ptx::shared_memory<Shared>()),
+        group(warp_index() / kGroupWarps),
+        warp(warp_index() % kGroupWarps) {}
+
+  SGO_INLINE void run() {
+    if (threadIdx.x < G::kStages) {
+      shared.filled[threadIdx.x].set_up(kGroupThreads + 1);
+      shared.emptied[threadIdx.x].set_up(G::kGroups * kGroupWarps);
+    }
+    __syncthreads();
+    if (group == G::kGroups) {
+      ptx::shrink_registers<G::kCopyingRegisters>();
+      feed_warpgroups<T, G, kIsAligned>(p, shared, warp);
+    } else {
+      ptx::grow_registers<G::kMultiplyingRegisters>();
+      make_tiles();
+    }
+  }
+
+ private:
+  SGO_INLINE void make_tiles() {
+    RingPlace<G::kStages> place;
+    SGO_NO_UNROLL
+    for (u32 index = blockIdx.x; index < p.tiles; index += gridDim.x) {
+      const Patch patch(p, index);
+      const bool is_before_row = !kIsAligned && patch.first_column() + 16 * warp + 2 * lane_g() < 0;
+      u32 start = patch.start(lane_t(), group * kRows);
+      Sums sums = {};
+      i32 channel = 0;
+      SGO_NO_UNROLL
+      do {
+        shared.filled[place.stage].wait(place.parity);
+        multiply(sums, shared.stages[place.stage], start, is_before_row);
+        __syncwarp();
+        if (lane() == 0) shared.emptied[place.stage].arrive();
+        place.advance();
+      } while ((channel += kChunk<T>) < sizes.inputs);
+      SGO_UNROLL
+      for (int i = 0; i < kRows * kEights * 4; i++)
+        ptx::pin(sums[i / 4 / kEights][i / 4 % kEights][i % 4]);
+      // It is worked out again, which keeps it out of the registers meanwhile.
+      const Patch tile(p, __shfl_sync(kAllLanes, index, 0));
+      WarpgroupResults<T, G, kIsAligned> results{p, sums, tile, group, warp};
+      if (p.has_epilogue) results.activate();
+      results.store(shared.results[group]);
+    }
+  }
+
+  // `start` is that of the group's first row in the lane's first channel.
+  SGO_INLINE void multiply(Sums& sums, const typename G::Stage& stage, u32 start,
+                           bool is_before_row) const {
+    const u32* const first =
+        stage.x[lane_t()] + group * kRows * G::kRowWords + (16 * warp + 2 * lane_g()) / kPerWord;
+    const ptx::SharedMatrix weights(stage.weights);
+    if constexpr (!kIsAligned) start = hidden(start);
+    repeat_while<kRows + 2>([&](auto turn) {
+      constexpr int row = decltype(turn)::kIs;
+      const u32* const at = first + row * G::kRowWords + start % G::kCopyColumns / kPerWord;
+      if constexpr (!kIsAligned) start += sizes.width;
+      Words words[2];
+      SGO_UNROLL
+      for (int half = 0; half < 2; half++)
+        read(words[half], at + half * kChunk<T> / 2 * G::kChannelWords, is_before_row);
+      u32 pixels[3][4];
+      SGO_UNROLL
+      for (int i = 0; i < 12; i++)
+        ptx::pin(pixels[i / 4][i % 4] = operand(words[i % 4 / 2], i / 4 + i % 2, i % 2));
+      ptx::begin_products();
+      SGO_UNROLL
+      for (int i = 0; i < kTaps; i++) {
+        const int across = i / 3, down = i % 3;
+        if (is_inside(row - down, kRows))
+          ptx::start_product<T>(sums[row - down], pixels[across],
+                                weights.after((3 * down + across) * sizeof(stage.weights[0])));
+      }
+      ptx::end_products();
+      ptx::wait_for_products_but<1>();  // The next row's operands take the last one's place.
+      return true;
+    });
+    ptx::wait_for_products_but<0>();
+  }
+
+  // Only the first word can hold the end of the row before.
+  static SGO_INLINE void read(Words& words, const u32* at, bool is_before_row) {
+    if constexpr (sizeof(T) == 4) {
+      const auto middle = words_at<2>(at + 1);
+      const u32 columns[4] = {at[0], middle.at[0], middle.at[1], at[3]};
+      SGO_UNROLL
+      for (int i = 0; i < 4; i++) words[0][i] = rounding_for_tf32(columns[i]);
+    } else {
+      SGO_UNROLL
+      for (int i = 0; i < 2 * kWords; i++)
+        words[i % 2][i / 2] = i < 2 && is_before_row ? 0 : at[i % 2 * 4 * G::kChannelWords + i / 2];
+    }
+  }
+
+  // The middle columns are in two operands each, whose registers must be consecutive. Unless the
+  // two look different, the assembler makes a copy of the operand for each product.
+  static SGO_INLINE u32 operand(const Words& words, int column, bool is_second) {
+    const int place = kFirst + column;
+    const u32 a = words[0][place / kPerWord], b = words[kPerWord - 1][place / kPerWord];
+    if constexpr (sizeof(T) == 4) return a | is_second;  // a bit that is not read
+    if (is_second) return __byte_perm(b, a, place % 2 ? 0x3276 : 0x1054);
+    return place % 2 ? high_halves(a, b) : low_halves(a, b);
+  }
+
+  const TiledConvolutionParams& p;
+  const ConvolutionSizes& sizes;
+  Shared& shared;
+  const i32 group, warp;
+};
+
+}  // namespace sgo

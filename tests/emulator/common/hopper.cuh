@@ -1,0 +1,96 @@
+// The twin of csrc/common/hopper.cuh.
+#pragma once
+
+#include "common/ptx.cuh"
+
+namespace sgo::ptx {
+
+class Barrier {
+ public:
+  void set_up(u32 arrivals) { expected = arrivals, arrived = rounds = 0; }
+  void arrive() {
+    emulator::note_progress();
+    if (++arrived == expected) arrived = 0, rounds++;
+  }
+  void arrive_after_copies() { wait_for_copies(), arrive(); }
+  void arrive_with_copy(void* to, const void* from, u32 bytes) {
+    if ((reinterpret_cast<u64>(to) | reinterpret_cast<u64>(from) | bytes) % 16)
+      emulator::fault("misaligned copy");
+    memcpy(to, from, bytes), arrive();
+  }
+  void wait(u32 parity) {
+    while (rounds % 2 == parity) emulator::pause();
+  }
+
+ private:
+  u16 expected, arrived;
+  u32 rounds;
+};
+
+inline void copy_part(u32* to, i32 index, const void* from, u32 bytes, bool is_made) {
+  if (!is_made) return;
+  if (bytes && reinterpret_cast<u64>(from) % 16) emulator::fault("misaligned copy");
+  alignas(16) u32 words[4] = {};
+  memcpy(words, from, bytes);
+  copy_or_clear<16>(to, index, words, true);
+}
+
+template <int kCount>
+void shrink_registers() {}
+template <int kCount>
+void grow_registers() {}
+
+inline void wait_for_warpgroup(u32) { emulator::wait_for_warpgroup(); }
+
+struct SharedMatrix {
+  const u32* words;
+
+  explicit SharedMatrix(const void* first) : words(static_cast<const u32*>(first)) {}
+  SharedMatrix after(u32 bytes) const { return SharedMatrix(words + bytes / 4); }
+};
+
+// A product reads shared memory, and changes its sums, only when it is waited for.
+struct StartedProduct {
+  void (*add)(float (&)[4], const u32 (&)[4], u32, u32);
+  float (*sums)[4];
+  int eights, batch;
+  u32 a[4];
+  const u32* b;
+};
+inline struct {
+  StartedProduct products[32];
+  int count, batches;
+} started[emulator::kMaxThreads];
+
+template <class T, int kEights>
+void start_product(float (&sums)[kEights][4], const u32 (&a)[4], SharedMatrix b) {
+  auto& own = started[emulator::thread()];
+  const auto add = sizeof(T) == 2 ? Float16Pairs::mma : mma_tf32;
+  own.products[own.count++] = {add, sums, kEights, own.batches, {a[0], a[1], a[2], a[3]}, b.words};
+}
+
+inline void begin_products() {}
+inline void end_products() { started[emulator::thread()].batches++; }
+
+template <int kLatest>
+void wait_for_products_but() {
+  auto& own = started[emulator::thread()];
+  int left = 0;
+  for (int i = 0; i < own.count; i++) {
+    const StartedProduct& product = own.products[i];
+    if (product.batch >= own.batches - kLatest) {
+      own.products[left++] = product;
+      continue;
+    }
+    for (int eight = 0; eight < product.eights; eight++) {
+      const u32* const b = product.b + 64 * eight + emulator::thread() % 32;
+      product.add(product.sums[eight], product.a, b[0], b[32]);
+    }
+  }
+  own.count = left;
+}
+
+template <class T>
+void pin(T&) {}
+
+}  // namespace sgo::ptx

@@ -1,0 +1,58 @@
+"""sm_90a's convolution: each of its kernels, on shapes that reach each of its branches."""
+
+import pytest
+import torch
+from test_modulated_kernels import LAYER, check, tf32  # noqa: F401
+
+from stylegan_ops.native import devices, tensor_cores
+from stylegan_ops.ops.modulated_conv2d import own_convolvers, own_rules
+
+pytestmark = [
+    pytest.mark.parametrize(
+        "gpu", ["hopper", pytest.param("cuda", marks=pytest.mark.gpu)], indirect=True
+    ),
+    pytest.mark.usefixtures("tf32", "warpgroups"),
+]
+
+
+@pytest.fixture
+def warpgroups(gpu, monkeypatch):
+    if not tensor_cores.serve_warpgroups(devices.kernels_of("modulated_conv2d", 0), torch.float16):
+        pytest.skip("needs sm_90a's image")
+    monkeypatch.setattr(own_rules, "_WARPGROUPS_PIXELS", 0)
+    monkeypatch.setattr(own_rules, "_WARPGROUPS_COLUMNS", 1)
+
+
+def use_block(monkeypatch, block):
+    monkeypatch.setattr(own_convolvers.WarpgroupTiles, "_block", lambda *_: block)
+
+
+@pytest.mark.parametrize("block", [32, 56, 64, 88, 104, 128])
+def test_each_block_with_even_padding(gpu, monkeypatch, block):
+    use_block(monkeypatch, block)
+    check(gpu, "float16", (1, 19, 7, 12), block - 3, 3, wanted=("x",), padding=2)
+    gpu.assert_kernels(f"modulated_warpgroups_even_{block}_f16")
+
+
+@pytest.mark.parametrize("dtype, suffix", [("float16", "f16"), ("float32", "f32")])
+@pytest.mark.parametrize("block", [32, 64, 128])
+def test_each_block_with_padding_one(gpu, monkeypatch, block, dtype, suffix):
+    use_block(monkeypatch, block)
+    options = {"noise": (7, 8), "b": (block - 3,), "wanted": ("x",), **LAYER}
+    check(gpu, dtype, (1, 11, 7, 8), block - 3, 3, tf32=dtype == "float32", padding=1, **options)
+    gpu.assert_kernels(f"modulated_warpgroups_aligned_{block}_{suffix}")
+
+
+@pytest.mark.parametrize("padding, height, width", [(0, 19, 70), (2, 15, 66), (2, 3, 2)])
+def test_rows_and_planes_that_start_anywhere_in_a_vector(gpu, padding, height, width):
+    options = {"normalize": "rms", "input_gain": (), "flip_weight": padding == 2, "b": (7,)}
+    check(gpu, "float16", (2, 7, height, width), 7, 3, padding=padding, **options)
+    gpu.assert_kernels("modulated_warpgroups")
+
+
+@pytest.mark.parametrize("dtype", ["float16", "float32"])
+def test_a_layer_of_several_tiles_blocks_and_laps_of_the_ring(gpu, monkeypatch, dtype):
+    use_block(monkeypatch, 32)
+    options = {"noise": (2, 1, 17, 72), "noise_gain": (1,), "b": (35,), "wanted": ("x",), **LAYER}
+    check(gpu, dtype, (2, 17, 17, 72), 35, 3, tf32=dtype == "float32", padding=1, **options)
+    gpu.assert_kernels("modulated_warpgroups_aligned_32")

@@ -110,6 +110,79 @@ def test_higher_derivatives_are_replayed_too(device, graphs, order):
     assert graphs.said("captured the backward pass of the backward pass of Net")
 
 
+def _both(y, slope, x, net):
+    (slope.square().sum() + y.square().sum()).backward()
+
+
+def _twice_over(y, slope, x, net):
+    for _ in range(2):
+        (slope.square().sum() + y.square().sum()).backward(retain_graph=True)
+
+
+def _after_a_failed_pass(y, slope, x, net):
+    hook = y.register_hook(lambda gradient: 1 / 0)
+    with pytest.raises(ZeroDivisionError):
+        grad(slope.square().sum() + y.sum(), net.first.weight, retain_graph=True)
+    hook.remove()
+    y.square().sum().backward()
+
+
+def _with_two_derivatives(y, slope, x, net):
+    (other,) = grad(y[:, 0].sum(), net.first.weight, create_graph=True)
+    (slope.square().sum() + other.square().sum() + y.sum()).backward()
+
+
+def _with_an_undefined_gradient(y, slope, x, net):
+    class Nothing(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, y: y.sum())
+        backward = staticmethod(lambda ctx, gradient: None)
+
+    (slope.square().sum() + Nothing.apply(y)).backward()
+
+
+PENALTIES = {
+    "both": _both,
+    "the derivative alone": lambda y, slope, x, net: slope.square().sum().backward(),
+    "to some inputs": lambda y, slope, x, net: grad(slope.square().sum() + y.sum(), [x]),
+    "with a history": lambda y, slope, x, net: grad(
+        grad(slope.square().sum() + y.sum(), x, create_graph=True)[0].square().sum(), x
+    ),
+    "to the unused result": lambda y, slope, x, net: grad(
+        slope.square().sum(), [x, y], allow_unused=True
+    )[0],
+    "to the result too": lambda y, slope, x, net: grad(slope.square().sum() + y.sum(), [x, y]),
+    "twice over": _twice_over,
+    "after a failed pass": _after_a_failed_pass,
+    "with two derivatives": _with_two_derivatives,
+    "with an undefined gradient": _with_an_undefined_gradient,
+}
+
+
+def _penalise(net, draw, penalty):
+    x = draw().requires_grad_()
+    y = net(x)
+    (slope,) = grad(y, x, torch.randn_like(y), create_graph=True)
+    return penalty(y, slope, x, net), x.grad
+
+
+@pytest.mark.parametrize("name", PENALTIES)
+def test_a_loss_of_a_result_and_its_derivative(device, graphs, name):
+    def program(net, draw):
+        results = [_penalise(net, draw, PENALTIES[name]) for _ in range(2 * WARM)]
+        return results, [parameter.grad for parameter in net.parameters()]
+
+    compare(device, program)
+    assert graphs.said("captured the backward pass") and not graphs.said("eagerly")
+
+
+def test_such_a_loss_walks_the_history_once(device, graphs):
+    net, draw = graphed(Net().to(device)), lambda: torch.randn(2, 4, device=device)
+    for _ in range(2 * WARM):
+        before = graphs.replays
+        _penalise(net, draw, _both)
+    assert graphs.replays - before == 3  # The call, the derivative, and one pass from the loss.
+
+
 def test_a_second_derivative_after_its_argument_was_changed_is_refused(device, graphs):
     net = graphed(Net().to(device))
     for _ in range(WARM - 1):

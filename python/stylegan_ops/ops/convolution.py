@@ -148,10 +148,11 @@ def asked_for(ctx: Context) -> Sequence[bool]:
     if not CAN_ASK_AUTOGRAD or internals.is_compiling() or _is_whole_pass():
         return needs
     nodes = (node for node, _ in ctx.next_functions if node is not None)
-    return [need and _is_used(next(nodes)) for need in needs]
+    return [need and will_run(next(nodes)) for need in needs]
 
 
-def _is_used(node: object) -> bool:
+def will_run(node: object) -> bool:
+    """Whether the running backward pass comes to this node. Only if `CAN_ASK_AUTOGRAD`."""
     try:
         return bool(_will_execute(node))
     except RuntimeError:  # torch declines to answer for a leaf that `autograd.grad` returns.

@@ -54,7 +54,7 @@ def forward_convolvers(
 ) -> Iterator[Type[Convolver]]:
     """Those that have no weight gradient to match, and serve more calls without one.
 
-    Warpgroups multiply as fast as cuDNN, so they win unless the weights are large beside the images.
+    Warpgroups multiply as fast as cuDNN, so they win unless the weights rival the images in size.
     """
     images, _, height, width = operands.x.shape
     pixels = images // modulated_images(operands) * height * width

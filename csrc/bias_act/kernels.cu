@@ -199,10 +199,9 @@ SGO_INLINE void leaky_gradient_and_sums(const Params<T>& p) {
 
 }  // namespace
 
-// There 16-bit sums would spill with the registers of four blocks.
-constexpr bool kIsTight = __CUDA_ARCH__ == 1000 || (__CUDACC_VER_MAJOR__ >= 12 && kIsDataCentreGpu);
+// With many compilers, 16-bit sums would spill with the registers of four blocks.
 template <class T>
-constexpr int kSummingBlocks = resident_blocks(kIsTight && sizeof(T) == 2 ? 3 : 4);
+constexpr int kSummingBlocks = resident_blocks(sizeof(T) == 2 ? 3 : 4);
 
 #define SGO_KERNELS(T, suffix)                                                                    \
   SGO_KERNEL(kBiasActThreads) bias_act_leaky_##suffix(Params<T> p) { elementwise<T, kLeaky>(p); } \

@@ -50,7 +50,7 @@ class Barrier {
 
 // Like copy_or_clear, for the first `bytes` of a vector. The rest of it becomes zero.
 SGO_INLINE void copy_part(u32* to, i32 index, const void* from, u32 bytes, i32 is_made) {
-  asm volatile(SGO_IF "cp.async.cg.shared.global [%1], [%2], 16, %3;}" ::"r"(is_made),
+  asm volatile(SGO_IF "cp.async.cg.shared.global.L2::128B [%1], [%2], 16, %3;}" ::"r"(is_made),
                "r"(shared_address(to) + index * i32(sizeof(u32))), "l"(from), "r"(bytes)
                : "memory");
 }

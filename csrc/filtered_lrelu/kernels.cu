@@ -15,7 +15,9 @@ constexpr bool kIsTight =
      (__CUDA_ARCH__ == 1000 || __CUDACC_VER_MAJOR__ >= 12)) ||
     (kIsSame<G, StreamingTile<Shape<2, true, 4, false>>> && __CUDA_ARCH__ == 800) ||
     (kIsSame<G, MatrixTile<Shape<4, false, 2, false>, kWriteSigns>> &&
-     (__CUDA_ARCH__ == 800 || __CUDACC_VER_MAJOR__ >= 12));
+     (__CUDA_ARCH__ == 800 || __CUDACC_VER_MAJOR__ >= 12)) ||
+    (kIsSame<G, MatrixTile<Shape<2, true, 4, false>, kReadSigns>> && __CUDA_ARCH__ == 1000 &&
+     __CUDACC_VER_MAJOR__ >= 13);
 
 // Consumer GPUs also have shared memory for fewer blocks.
 template <class G>
@@ -39,8 +41,14 @@ SGO_FOR_UP_TO_32_BIT(SGO_POINTWISE)
 SGO_FORWARD_SHAPES(SGO_STREAMING)
 SGO_BACKWARD_ONLY_SHAPES(SGO_STREAMING)
 
-#define SGO_TYPED_MATRIX(name, T, mode, ...)                          \
-  SGO_DEFINE(name, (kBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>), \
+// Before 11.6, CUDA needs more registers for these on sm_75 and sm_80.
+constexpr bool kIsEarlyCuda = __CUDACC_VER_MAJOR__ == 11 && __CUDACC_VER_MINOR__ < 6;
+template <class G>
+constexpr int kMatrixBlocksOf =
+    kIsEarlyCuda ? min(kBlocksOf<G>, kHasAsyncCopies ? G::kBlocks - 1 : 3) : kBlocksOf<G>;
+
+#define SGO_TYPED_MATRIX(name, T, mode, ...)                                \
+  SGO_DEFINE(name, (kMatrixBlocksOf<MatrixTile<Shape<__VA_ARGS__>, mode>>), \
              matrix<T, Shape<__VA_ARGS__>, mode>(p))
 #if __CUDA_ARCH__ >= 800
 #define SGO_MATRIX(name, ...)                        \

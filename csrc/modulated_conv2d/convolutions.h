@@ -14,7 +14,9 @@ struct TiledConvolutionCall {
   i64 fragments_image_stride;  // in elements
   ConvolutionSizes sizes;
   i32 fragment_block;
-  SGO_FIELDS(target, x, fragments, y, epilogue, fragments_image_stride, sizes, fragment_block)
+  i32 result_pitch;  // from row to row of y, in elements; with padding 1, its width
+  SGO_FIELDS(target, x, fragments, y, epilogue, fragments_image_stride, sizes, fragment_block,
+             result_pitch)
 };
 
 struct TiledConvolutionParams {

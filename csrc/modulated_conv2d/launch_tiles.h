@@ -14,7 +14,7 @@ SGO_INLINE i32 result_side(i32 side, const ConvolutionSizes& sizes) {
 SGO_INLINE bool suits_tiles(const Target& target, const ConvolutionSizes& sizes) {
   const i32 size = size_of(target.dtype);
   // The kernels step from plane to plane in 32 bits.
-  const bool is_small = i64(sizes.height + 2) * (sizes.width + 2) < 1 << 28;
+  const bool is_small = i64(sizes.height + 2) * (sizes.width + 16) < 1 << 28;
   const bool has_whole_rows = is_aligned(sizes) ? size <= 4 && sizes.width * size % 16 == 0
                                                 : size == 2 && sizes.width % 2 == 0;
   return multiplies_matrices(target) && is_inside(sizes.padding, 3) && is_small && has_whole_rows;

@@ -150,16 +150,17 @@ class TiledConvolution {
     const i32 own = hidden_thread() % kWarpSize, g = own / 4, t = own % 4;
     const i32 height = sizes.height + 2 * sizes.padding - 2,
               width = sizes.width + 2 * sizes.padding - 2;
-    const i32 top = tile.top + first_row(), plane_bytes = height * width * sizeof(T);
+    const i32 pitch = kIsAligned ? width : p.call.result_pitch;
+    const i32 top = tile.top + first_row(), plane_bytes = height * pitch * sizeof(T);
     // Rows that start on any word go by way of shared memory, so that a store covers whole ones.
     const i32 channel = first_channel(tile) + (kIsAligned ? g : own / 16);
     const i32 column = tile.left + (kIsAligned ? kColumnsMade * t : own % 16 * 2);
-    T* const y = ptx::advance(reinterpret_cast<T*>(p.call.y) + (top * width + column),
+    T* const y = ptx::advance(reinterpret_cast<T*>(p.call.y) + (top * pitch + column),
                               tile.image * sizes.outputs + channel, plane_bytes);
     SGO_UNROLL
     for (int row = 0; row < kRowsPerWarp; row++) {
       const i32 real = top + row < height && column < width ? sizes.outputs - channel : 0;
-      T* const line = ptx::advance(y, row, width * sizeof(T));
+      T* const line = ptx::advance(y, row, pitch * sizeof(T));
       u32 pairs[kOutputsPerWarp / 2];
       SGO_UNROLL
       for (int k = 0; k < 4; k++) {

@@ -26,7 +26,8 @@ class WarpgroupConvolution {
   static constexpr int kFirst = kIsAligned && kPerWord == 2,
                        kWords = divide_up(kFirst + 4, kPerWord);
   using Words = u32[kPerWord][kWords];
-  using Sums = typename WarpgroupResults<T, G, kIsAligned>::Sums;
+  using Results = WarpgroupResults<T, G, kIsAligned>;
+  using Sums = typename Results::Sums;
 
  public:
   SGO_INLINE explicit WarpgroupConvolution(const TiledConvolutionParams& params)
@@ -59,6 +60,8 @@ class WarpgroupConvolution {
       const Patch patch(p, index);
       const bool is_before_row = !kIsAligned && patch.first_column() + 16 * warp + 2 * lane_g() < 0;
       u32 start = patch.start(lane_t(), group * kRows);
+      typename Results::Noise noise;
+      if constexpr (kIsAligned) Results{p, patch, group, warp}.load_noise(noise);
       Sums sums = {};
       i32 channel = 0;
       SGO_NO_UNROLL
@@ -74,9 +77,9 @@ class WarpgroupConvolution {
         ptx::pin(sums[i / 4 / kEights][i / 4 % kEights][i % 4]);
       // It is worked out again, which keeps it out of the registers meanwhile.
       const Patch tile(p, __shfl_sync(kAllLanes, index, 0));
-      WarpgroupResults<T, G, kIsAligned> results{p, sums, tile, group, warp};
-      if (p.has_epilogue) results.activate();
-      results.store(shared.results[group]);
+      const Results results{p, tile, group, warp};
+      if (p.has_epilogue) results.activate(sums, noise);
+      results.store(sums, shared.results[group]);
     }
   }
 

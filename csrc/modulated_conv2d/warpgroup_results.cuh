@@ -11,9 +11,9 @@ struct WarpgroupResults {
   static constexpr int kRows = G::kGroupRows, kEights = G::kOutputs / 8;
   // By row and eight channels; then channels 2t and 2t + 1 of column 2g, and of 2g + 1.
   using Sums = float[kRows][kEights][4];
+  using Noise = float[kRows][2];
 
   const TiledConvolutionParams& p;
-  Sums& sums;
   const WarpgroupPatch<T, G, kIsAligned>& tile;
   const i32 group, warp;
   const i32 own = hidden_thread() % kWarpSize, g = own / 4, t = own % 4;
@@ -22,16 +22,20 @@ struct WarpgroupResults {
             width = sizes.width + 2 * sizes.padding - 2;
   const i32 top = tile.top + group * kRows, first_channel = tile.block * G::kOutputs;
 
-  SGO_INLINE void activate() {
+  // A tile starts with this, which has then arrived when it is needed.
+  SGO_INLINE void load_noise(Noise& noise) const {
     const Epilogue& epilogue = p.call.epilogue;
     const i32 column = tile.left + 16 * warp + 2 * g;
-    const float gain = p.activation.gain,
-                noise_gain = gain * value_or<float>(epilogue.noise_gain, 0, 1);
-    float noise[kRows][2];
     SGO_UNROLL
     for (int row = 0; row < kRows; row++)
-      load_wide(noise[row], kIsAligned && epilogue.noise && top + row < height && column < width,
+      load_wide(noise[row], epilogue.noise && top + row < height && column < width,
                 noise_of<float>(epilogue, tile.image) + ((top + row) * width + column));
+  }
+
+  SGO_INLINE void activate(Sums& sums, const Noise& noise) const {
+    const Epilogue& epilogue = p.call.epilogue;
+    const float gain = p.activation.gain,
+                noise_gain = gain * value_or<float>(epilogue.noise_gain, 0, 1);
     SGO_UNROLL
     for (int k = 0; k < 2 * kEights; k++) {
       const i32 channel = first_channel + k / 2 * 8 + 2 * t + k % 2;
@@ -48,13 +52,13 @@ struct WarpgroupResults {
 
   // A warp's own 16-bit results are short pieces of rows. So they go by way of shared memory, and
   // it stores whole rows of two channels.
-  SGO_INLINE void store(typename G::Results (&buffers)[2]) const {
+  SGO_INLINE void store(const Sums& sums, typename G::Results (&buffers)[2]) const {
     if constexpr (sizeof(T) == 4) {
       const auto to = place<2>(2 * t, 0, 16 * warp + 2 * g);
       SGO_UNROLL
       for (int i = 0; i < 2 * kEights * kRows; i++) {
         const int eight = i / kRows / 2, k = i / kRows % 2, row = i % kRows;
-        to.store(8 * eight + k, row, pair(row, eight, k));
+        to.store(8 * eight + k, row, pair(sums, row, eight, k));
       }
     } else {
       // A lane's share of a row, and how many rows a warp stores at once.
@@ -68,7 +72,8 @@ struct WarpgroupResults {
         auto& results = buffers[eight % 2];
         SGO_UNROLL
         for (int i = 0; i < 2 * kRows; i++)
-          results[i / 2][2 * t + i % 2][8 * warp + g] = bit_cast<u32>(pair(i / 2, eight, i % 2));
+          results[i / 2][2 * t + i % 2][8 * warp + g] =
+              bit_cast<u32>(pair(sums, i / 2, eight, i % 2));
         ptx::wait_for_warpgroup(group);
         constexpr int kSteps = divide_up(kRows, kAtOnce), kCount = 2 / kChannels * kSteps;
         Vector<T, kRun> runs[kCount];
@@ -86,7 +91,7 @@ struct WarpgroupResults {
   }
 
  private:
-  SGO_INLINE Vector<T, 2> pair(int row, int eight, int k) const {
+  static SGO_INLINE Vector<T, 2> pair(const Sums& sums, int row, int eight, int k) {
     return narrow_all<T, 2>({sums[row][eight][k], sums[row][eight][k + 2]});
   }
 
@@ -104,12 +109,12 @@ struct WarpgroupResults {
 
   template <int kRun>
   SGO_INLINE Place<kRun> place(i32 channel, i32 row, i32 column) const {
-    const i32 plane_bytes = height * width * sizeof(T);
+    const i32 pitch = p.call.result_pitch, plane_bytes = height * pitch * sizeof(T);
     channel += first_channel, column += tile.left;
-    return {ptx::advance(reinterpret_cast<T*>(p.call.y) + ((top + row) * width + column),
+    return {ptx::advance(reinterpret_cast<T*>(p.call.y) + ((top + row) * pitch + column),
                          tile.image * sizes.outputs + channel, plane_bytes),
             sizes.outputs - channel, column < width ? min(height - top, +kRows) - row : 0,
-            plane_bytes, width * i32(sizeof(T))};
+            plane_bytes, pitch * i32(sizeof(T))};
   }
 };
 

@@ -1,5 +1,7 @@
 """Every backward pass through a replay gives the eager gradients, and is replayed if it repeats."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from graphs_kit import WARM, Net, compare, step, warm
@@ -176,10 +178,13 @@ def test_a_loss_of_a_result_and_its_derivative(device, graphs, name):
 
 
 def test_such_a_loss_walks_the_history_once(device, graphs):
-    net, draw = graphed(Net().to(device)), lambda: torch.randn(2, 4, device=device)
+    net = graphed(Net().to(device))
     for _ in range(2 * WARM):
-        before = graphs.replays
-        _penalise(net, draw, _both)
+        before, x = graphs.replays, torch.randn(2, 4, device=device, requires_grad=True)
+        y = net(x)
+        with ThreadPoolExecutor(1) as thread:  # As a GPU's backward passes are.
+            (slope,) = thread.submit(grad, y.sum(), x, create_graph=True).result()
+        _both(y, slope, x, net)
     assert graphs.replays - before == 3  # The call, the derivative, and one pass from the loss.
 
 

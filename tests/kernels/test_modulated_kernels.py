@@ -9,7 +9,8 @@ from harness import judge
 import stylegan_ops
 from stylegan_ops.native import devices, tensor_cores
 from stylegan_ops.ops import torch_internals
-from stylegan_ops.ops.modulated_conv2d import folding, library_convolvers, own_rules, rules
+from stylegan_ops.ops.modulated_conv2d import apply, folding, library_convolvers, own_rules, rules
+from stylegan_ops.ops.modulated_conv2d.spec import Operands, Options
 
 NARROW = ["float16", "bfloat16"]
 ON_TURING = pytest.mark.parametrize("gpu", ["turing"], indirect=True)
@@ -51,6 +52,26 @@ def test_tiles_with_even_padding(gpu, dtype, padding, outputs, block):
     options = {"normalize": "rms", "input_gain": (), "flip_weight": padding == 2}
     check(gpu, dtype, (2, 35, 10, 36), outputs, 3, padding=padding, **options)
     gpu.assert_kernels(f"modulated_tiles_even_{block}", "modulated_tiles_weight_gradient_even")
+
+
+def test_padded_rows_change_neither_a_result_nor_its_derivatives(gpu):
+    def results(may_pad_rows):
+        torch.manual_seed(0)
+        x, weight, styles = (
+            torch.randn(n).to(gpu.device) for n in [(2, 5, 3, 18), (7, 5, 3, 3), (2, 5)]
+        )
+        x = x.half().requires_grad_()
+        y = apply(
+            Operands(x, weight, styles.requires_grad_()),
+            Options(padding=2, may_pad_rows=may_pad_rows),
+        )
+        (dx,) = torch.autograd.grad(y.sin().sum(), x, retain_graph=True)
+        (ds,) = torch.autograd.grad(y.sin().sum(), styles, create_graph=True)
+        return y, dx, ds, torch.autograd.grad(ds.sum(), x)[0]
+
+    padded, dense = results(True), results(False)
+    assert (padded[0].stride(2), dense[0].stride(2)) == (32, 20)
+    assert all(map(torch.equal, padded, dense))
 
 
 def test_tiles_with_one_weight_for_all_images(gpu):

@@ -1,6 +1,7 @@
 """sm_90a's convolution: each of its kernels, on shapes that reach each of its branches."""
 
 import pytest
+import test_modulated_kernels as tiles
 import torch
 from test_modulated_kernels import LAYER, check, tf32  # noqa: F401
 
@@ -56,3 +57,8 @@ def test_a_layer_of_several_tiles_blocks_and_laps_of_the_ring(gpu, monkeypatch, 
     options = {"noise": (2, 1, 17, 72), "noise_gain": (1,), "b": (35,), "wanted": ("x",), **LAYER}
     check(gpu, dtype, (2, 17, 17, 72), 35, 3, tf32=dtype == "float32", padding=1, **options)
     gpu.assert_kernels("modulated_warpgroups_aligned_32")
+
+
+def test_padded_rows(gpu):
+    tiles.test_padded_rows_change_neither_a_result_nor_its_derivatives(gpu)
+    gpu.assert_kernels("modulated_warpgroups_even")

@@ -3,12 +3,16 @@
 import copy
 import io
 import pickle
+from functools import partial
+from unittest import mock
 
 import layers_kit as kit
 import pytest
 import torch
 from harness import torchscript
 from layers_kit import FAMILIES, assert_close, latents
+
+from stylegan_ops.families.common import fusing
 
 every_family = pytest.mark.parametrize("family", FAMILIES)
 needs_torch_2 = pytest.mark.skipif(not hasattr(torch, "func"), reason="needs torch 2")
@@ -283,6 +287,17 @@ def test_so_do_those_of_a_frozen_nvlabs_network(family, device, is_guess_right, 
     compare(family, device, program)
     first, second = [call[2] for call in fused_calls if call[2] is not None][:2]
     assert (second.data_ptr() == first.data_ptr() + 4 * first.numel()) == is_guess_right
+
+
+@pytest.mark.parametrize("is_patched", [False, True])
+def test_only_our_filtered_lrelu_may_be_given_padded_rows(device, is_patched, monkeypatch):
+    G = kit.generator("nvlabs3", device)
+    if is_patched:
+        module = kit.source_of(G).filtered_lrelu
+        monkeypatch.setattr(module, "filtered_lrelu", partial(module.filtered_lrelu))
+    with mock.patch.object(fusing, "apply", wraps=fusing.apply) as apply:
+        G(latents(2, device))
+    assert {call[0][1].may_pad_rows for call in apply.call_args_list} == {not is_patched}
 
 
 def test_stylegan3_tracks_its_magnitudes(device):

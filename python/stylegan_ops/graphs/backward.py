@@ -82,14 +82,14 @@ class _Pending:
         self.histories = [tensor.grad_fn for tensor in inputs]
         #: It is held weakly, as is the node of the call that this one differentiates.
         self.node: Callable[[], Optional[Context]] = lambda: None
-        self._first = first.node if first else self.node
+        self.first_node = first.node if first else self.node
         #: The last backward pass that came to its node or handed it gradients, and those.
         self._last_pass: Optional[int] = None
         self._handed: Optional[Tuple[_Pending, Dict[int, Tensor]]] = None
 
     def hand_over(self, given: Dict[int, Tensor], wanted: Sequence[int]) -> bool:
         """Whether the first node takes these gradients: it must be yet to run in this pass."""
-        node = self._first()
+        node = self.first_node()
         first: Optional[_Pending] = node and node.pending
         if not (first and _running_pass) or torch.is_grad_enabled():
             return False
@@ -130,6 +130,10 @@ class Replay(torch.autograd.Function):
     ) -> Tuple[Tensor, ...]:
         ctx.pending, pending.node = pending, weakref.ref(ctx)
         ctx.set_materialize_grads(False)
+        first = pending.first_node()
+        if first is not None and hasattr(ctx, "_set_sequence_nr"):
+            # Later nodes run first. But each thread counts its own, and a GPU's passes have one.
+            ctx._set_sequence_nr(first._sequence_nr() + 1)
         return tuple(results)
 
     @staticmethod

@@ -10,6 +10,7 @@ from torch import Tensor
 from ...ops import torch_internals as internals
 from ...ops.arguments import shape_of
 from ...ops.modulated_conv2d.spec import Operands, Options
+from ..common.assumptions import is_unchanged
 from ..common.checks import are_ordinary, is_in_dynamo, is_planar
 from ..common.family import Function
 from ..common.fusing import Resumed, convolve
@@ -30,11 +31,15 @@ def _convolve(
     padding: int,
     input_gain: Optional[Tensor],
     weight_gain: float,
+    may_pad_rows: bool,
 ) -> Optional[Tensor]:
     # The original's result is contiguous even for the channels-last x that the first layer gets.
     operands = Operands(x.contiguous(), weight, styles, input_gain=input_gain)
     normalize = "rms" if demodulate else None
-    return convolve(operands, Options(demodulate, normalize, weight_gain, padding=padding))
+    options = Options(
+        demodulate, normalize, weight_gain, padding=padding, may_pad_rows=may_pad_rows
+    )
+    return convolve(operands, options)
 
 
 def modulated_conv2d(module: ModuleType, original: Function) -> Function:
@@ -48,7 +53,7 @@ def modulated_conv2d(module: ModuleType, original: Function) -> Function:
     ) -> Tensor:
         # A pair of paddings is (y, x) there, and (x, y) here.
         if type(padding) is int and _can_fuse(x, w):
-            y = _convolve(x, w, s, bool(demodulate), padding, input_gain, 1.0)
+            y = _convolve(x, w, s, bool(demodulate), padding, input_gain, 1.0, False)
             if y is not None:
                 return y
         return original(x, w, s, demodulate, padding, input_gain)
@@ -89,11 +94,12 @@ def synthesis_layer(module: ModuleType, original: Function) -> Function:
         else:
             weight_gain, gain, slope = 1.0, math.sqrt(2), 0.2
         cast = x.half() if self.use_fp16 and not force_fp32 and x.is_cuda else x.float()
-        y = _convolve(cast, weight, styles, not self.is_torgb, kernel - 1, input_gain, weight_gain)
+        filtered_lrelu: Function = module.filtered_lrelu.filtered_lrelu
+        options = not self.is_torgb, kernel - 1, input_gain, weight_gain
+        y = _convolve(cast, weight, styles, *options, may_pad_rows=is_unchanged(filtered_lrelu))
         if y is None:
             resumed = Resumed(self, affine=lambda w: styles)
             return original(resumed, x, w, noise_mode, force_fp32, False)
-        filtered_lrelu: Function = module.filtered_lrelu.filtered_lrelu
         return filtered_lrelu(
             x=y,
             fu=self.up_filter,

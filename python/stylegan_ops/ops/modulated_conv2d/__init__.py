@@ -99,7 +99,7 @@ def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:
 
     operands, options = Operands(*given[:_TENSORS]), Options(*given[_TENSORS:-2])
     demodulate, normalize, weight_gain, up, down, padding, flip_weight = options[:7]
-    act, alpha, gain, clamp, impl, nvlabs_numerics = options[7:]
+    act, alpha, gain, clamp, impl, nvlabs_numerics, may_pad_rows = options[7:]
     if normalize not in NORMALIZATIONS:
         raise ValueError(f"normalize must be None, 'max' or 'rms', got {normalize!r}")
     if normalize is not None and not demodulate:
@@ -114,6 +114,7 @@ def _parse(*given: Any) -> Tuple[Optional[Primitive], Spec]:
         bool(flip_weight),
         parse_activation(1, act, alpha, gain, clamp, nvlabs_numerics),
         impl,
+        may_pad_rows,
         *given[-2:],
     )
     _check(spec, operands)

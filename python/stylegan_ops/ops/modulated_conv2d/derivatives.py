@@ -46,7 +46,7 @@ class History:
         needs: Sequence[bool],
         given: Descriptions,
     ) -> None:
-        self._fused, self._kernels, self._spec = fused, kernels, spec
+        self._fused, self._kernels, self._spec = fused, kernels, spec._replace(may_pad_rows=False)
         self._operands = operands = forms.as_kernels_read(given)
         self._y = forms.result_of(spec, operands)
         # A linear result is never kept itself, so that callers may change it in place.

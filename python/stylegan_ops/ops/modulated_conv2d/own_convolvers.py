@@ -13,6 +13,8 @@ from .image_weights import Convolver
 from .launches import Run
 
 _CHUNK_BYTES = 32  # of input channels, in one tensor-core product
+# With rows that start within a sector of the cache, a narrow layer takes 1.5 times as long.
+_SECTOR_COLUMNS = 16
 
 
 def _sizes(x: Description, outputs: int, padding: int) -> forms.Fields:
@@ -78,6 +80,9 @@ class Tiles(_OwnKernels):
     ) -> Optional[Run]:
         made, padding = y.shape[1], self.spec.padding[0]
         reverses_taps = self.spec.flip_weight == is_transposed
+        if self.spec.may_pad_rows and padding != 1:
+            pitch = round_up(y.shape[3], _SECTOR_COLUMNS)
+            y = y._replace(strides=y.new((*y.shape[:3], pitch)).strides)
 
         def launch_with(block: int) -> Launch:
             fragments, layout = self._fragments(block, reverses_taps, is_transposed)
@@ -92,6 +97,7 @@ class Tiles(_OwnKernels):
                     "fragments_image_stride": layout.image_stride,
                     "sizes": _sizes(x, made, 2 - padding if is_transposed else padding),
                     "fragment_block": block,
+                    "result_pitch": y.stride(2),
                 },
             )
 

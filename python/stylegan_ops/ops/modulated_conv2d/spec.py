@@ -40,6 +40,8 @@ class Options(NamedTuple):
     impl: str = "cuda"
     #: Whether NaN and the clamp's gradient are as in NVlabs' kernel.
     nvlabs_numerics: bool = False
+    #: Whether the result may have gaps between its rows, as it goes to an operator of ours alone.
+    may_pad_rows: bool = False
 
 
 class Spec(NamedTuple):
@@ -52,6 +54,7 @@ class Spec(NamedTuple):
     flip_weight: bool
     activation: bias_act.Spec
     impl: str
+    may_pad_rows: bool
     allows_tf32: bool  # whether torch's flags let its own convolution of this x use TF32
     allows_cublas: bool  # whether they make a 16-bit matrix product as good as that convolution
 

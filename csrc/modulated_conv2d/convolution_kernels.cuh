@@ -1,6 +1,7 @@
 // The kernels of convolutions.h, by the names that launch_convolutions.cpp uses.
 #pragma once
 
+#include "modulated_conv2d/small_convolution.cuh"
 #include "modulated_conv2d/thin.cuh"
 #if __CUDA_ARCH__ >= 750
 #include "modulated_conv2d/tiled_convolution.cuh"
@@ -18,6 +19,10 @@ namespace sgo {
   SGO_THIN_KERNEL(to_few_##suffix, ThinBlock<T>(p).to_few()) \
   SGO_THIN_KERNEL(from_few_##suffix, ThinBlock<T>(p).from_few())
 SGO_FOR_UP_TO_32_BIT(SGO_THIN_KERNELS)
+
+SGO_KERNEL(kTeamThreads, 2) modulated_small_f32(SmallConvolutionParams p) {
+  SmallConvolution(p).run();
+}
 
 #define SGO_TILES_KERNEL(name, ...)                                                                \
   SGO_KERNEL(kTileThreads, kResidentTileBlocks) modulated_tiles_##name(TiledConvolutionParams p) { \

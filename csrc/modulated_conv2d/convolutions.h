@@ -69,4 +69,41 @@ struct ThinParams {
   i32 blocks_per_image;
 };
 
+// A whole demodulated 3x3 layer of float32 images, which may upsample by 2. It declines images of
+// over kSmallPixels, and those that are not whole vectors.
+struct SmallConvolutionCall {
+  Target target;
+  u64 x, y;
+  u64 bare_result;  // y before the epilogue; may be 0
+  Modulation modulation;
+  Filter filter;
+  Epilogue epilogue;
+  i32 height, width, result_height, result_width;
+  i32 up;
+  i32 pad_x, pad_y;  // of the filter, on the whole result of a transposed convolution
+  i32 reverses_taps;
+  SGO_FIELDS(target, x, y, bare_result, modulation, filter, epilogue, height, width, result_height,
+             result_width, up, pad_x, pad_y, reverses_taps)
+};
+
+// What a block has, and how many inputs' weights at a time.
+constexpr int kSmallOutputs = 2, kSmallPixels = kWarpSize * kPixelsPerThread;
+constexpr int kSmallChunk = kTeamThreads, kSmallWeightPitch = round_up(kTaps, 4);
+
+struct SmallShared {
+  float team[kTeamThreads];
+  float coefficients[kSmallOutputs][kWarpSize];
+  union {  // in the order of their use
+    float squares[kSmallOutputs * kSmallChunk * kSmallWeightPitch];
+    float weights[kSmallOutputs][kSmallChunk][kSmallWeightPitch];
+    float products[kSmallOutputs][kTaps][kSmallPixels];
+  };
+};
+
+struct SmallConvolutionParams {
+  SmallConvolutionCall call;
+  Activation<float> activation;
+  i32 output_blocks;
+};
+
 }  // namespace sgo

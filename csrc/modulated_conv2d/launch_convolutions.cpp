@@ -179,3 +179,13 @@ SGO_ENTRY(thin_convolution, ThinConvolutionCall) {
                 {outputs <= kThinChannels ? "modulated_thin_to_few" : "modulated_thin_from_few"},
                 grid, &p);
 }
+
+SGO_ENTRY(small_convolution, SmallConvolutionCall) {
+  const Modulation& m = call.modulation;
+  const i32 pixels = call.height * call.width;
+  if (pixels > kSmallPixels || pixels % kPixelsPerThread) return kDeclined;
+  const SmallConvolutionParams p{call, activation_for(call.epilogue),
+                                 divide_up(m.outputs, kSmallOutputs)};
+  const i64 blocks = i64(p.output_blocks) * divide_up(m.images, kSmallPixels / pixels);
+  return launch(call.target, {"modulated_small"}, {blocks, kTeamThreads, sizeof(SmallShared)}, &p);
+}

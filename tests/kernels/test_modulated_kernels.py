@@ -108,6 +108,29 @@ def test_upsampling(gpu, dtype, x, outputs, options):
     gpu.assert_kernels("modulated_upsampling")
 
 
+@pytest.mark.parametrize(
+    "x, outputs, options",
+    [
+        (
+            (9, 260, 4, 4),
+            3,
+            {"padding": 1, "noise": (9, 1, 4, 4), "noise_gain": (), "b": (3,), **LAYER},
+        ),
+        (
+            (3, 9, 4, 2),
+            5,
+            {"padding": 1, "up": 2, "f": (4, 4), "flip_weight": False, "noise": (8, 4)},
+        ),
+        ((3, 5, 6, 8), 2, {"padding": [2, 0, 1, 3], "up": 2, "f": (3,), "b": (2,), "act": "relu"}),
+        ((2, 5, 2, 2), 1, {"padding": [2, 1], "flip_weight": False, "input_gain": (2, 5)}),
+        ((2, 5, 3, 4), 4, {"up": 2, "normalize": "rms", "weight_gain": 0.3}),
+    ],
+)
+def test_small_images(gpu, x, outputs, options):
+    check(gpu, "float32", x, outputs, 3, **options)
+    gpu.assert_kernels("modulated_small")
+
+
 @ON_TURING
 def test_turing_has_the_float16_kernels(gpu):
     test_tiles_with_padding_one(gpu, "float16", 20, 32)

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from typing import Any, Callable, ContextManager, Optional, Sequence
+from typing import Any, Callable, ContextManager, Optional
 
 import torch
 from torch import Tensor
@@ -123,13 +123,3 @@ def multiplies_like_convolution() -> bool:
     Not if it sums in 16 bits, nor in deterministic mode, where it may need a setting of the user's.
     """
     return not (is_compiling() or _is_deterministic() or _sums_in_float16())
-
-
-def convolve_without_tf32(
-    x: Tensor, w: Tensor, b: Optional[Tensor], geometry: Sequence[object]
-) -> Tensor:
-    """`torch.convolution`, as if TF32 were off. Changing the flag would reach other threads."""
-    cudnn = torch.backends.cudnn
-    flags = cudnn.benchmark, cudnn.deterministic or _is_deterministic(), True, False
-    y: Tensor = find("_convolution")(x, w, b, *geometry, *flags)
-    return y

@@ -3,14 +3,14 @@
 In float32 without TF32, cuDNN's own kernels for it do little arithmetic for their time.
 """
 
-from typing import Callable, Optional, Tuple
+from typing import Tuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
 from ...native.descriptions import Description
-from ..convolution import Geometry
+from .. import convolution
 from .forms import WeightLayout
 from .launches import Run
 
@@ -39,16 +39,11 @@ def weights_for(
     return weight.new((made * height * width, read, 1, 1)), layout
 
 
-def prepare(
-    convolve: Callable[[Tensor, Tensor, Optional[Tensor], Geometry], Tensor],
-    result: Description,
-    weight: Description,
-    stride: int,
-) -> Run:
+def prepare(result: Description, weight: Description, stride: int) -> Run:
     """(source, the weights of `weights_for`) -> result."""
 
     def run(source: Tensor, weights: Tensor) -> Tensor:
-        by_tap = convolve(source, weights, None, _POINTWISE).flatten(2)
+        by_tap = convolution.forward(source, weights, None, _POINTWISE).flatten(2)
         return functional.fold(by_tap, result.shape[2:], weight.shape[2:], stride=stride)
 
     return run

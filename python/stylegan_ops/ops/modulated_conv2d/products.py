@@ -8,7 +8,7 @@ from torch import Tensor
 from ...native.descriptions import Description
 from ...native.devices import Kernels
 from ...native.launch import Launch
-from .. import convolution, torch_internals
+from .. import convolution
 from ..plans import Run
 from . import folding
 from .forms import WeightLayout
@@ -22,7 +22,6 @@ class Products:
 
     is_channels_last = False
     rounds_to_tf32 = False  # whether float32 images should come rounded
-    _convolve = staticmethod(convolution.forward)
 
     def __init__(
         self,
@@ -68,7 +67,7 @@ class Products:
         return run
 
     def _convolver(self, geometry: convolution.Geometry) -> Run:
-        convolve, memory_format = self._convolve, self._format
+        convolve, memory_format = convolution.forward, self._format
 
         def run(images: Tensor, packed: Tensor) -> Tensor:
             return convolve(images, packed, None, geometry).contiguous(memory_format=memory_format)
@@ -105,7 +104,7 @@ class FoldedProducts(Products):
         if not (self._is_transposed and folding.suits(self._source, result, weight)):
             return super().forward()
         weights = folding.weights_for(weight, self.layout.reverses_taps, is_gradient=False)
-        return (*weights, folding.prepare(self._convolve, result, weight, self._stride))
+        return (*weights, folding.prepare(result, weight, self._stride))
 
     def input_gradient(self) -> WithWeights:
         weight, source = self._weight, self._source
@@ -113,13 +112,7 @@ class FoldedProducts(Products):
         if not (is_strided and folding.suits(self._result, source, weight)):
             return super().input_gradient()
         weights = folding.weights_for(weight, self.layout.reverses_taps, is_gradient=True)
-        return (*weights, folding.prepare(convolution.forward, source, weight, self._stride))
-
-
-class ProductsWithoutTf32(FoldedProducts):
-    """The convolution ignores torch's flag."""
-
-    _convolve = staticmethod(torch_internals.convolve_without_tf32)
+        return (*weights, folding.prepare(source, weight, self._stride))
 
 
 class SplitProducts(Products):

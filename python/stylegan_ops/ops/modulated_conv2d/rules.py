@@ -11,7 +11,7 @@ from ...native.descriptions import Description
 from ...native.devices import Kernels
 from ..bias_act.spec import IDENTITY, has_one_slope
 from ..routing import Operand
-from . import forms, image_weights, library_convolvers, own_rules, products
+from . import forms, image_weights, library_convolvers, own_rules, products, small_images
 from .forms import Descriptions
 from .image_weights import Convolver
 from .launches import Run, Wanted
@@ -25,9 +25,6 @@ SPLIT_CHANNELS = 96
 # From so many multiplications, TF32's gradients gain more in float16 than it takes to measure them.
 # The weight's gradient counts as this many convolutions, for it is cuDNN's slowest in TF32.
 NARROWED_PRODUCTS, _WEIGHT_GRADIENT_COST = 6e10, 2.5
-# For upstream's code, cuDNN happens to keep a few of the smallest layers out of TF32. So that a
-# whole generator is as accurate here, its layers on up to this many pixels stay in float32.
-_EXACT_PIXELS = 16
 # One upsampled 16-bit image of up to this size is kept for its gradient, to spare a call of cuDNN.
 _KEPT_VALUES = 2**23
 
@@ -36,11 +33,9 @@ def forward(
     kernels: Kernels, spec: Spec, operands: Descriptions, leaves_bare_result: bool = False
 ) -> Run:
     """A function of the operands. The bare result is y before an epilogue, and follows y."""
-    is_tiny = operands.x.shape[2] * operands.x.shape[3] <= _EXACT_PIXELS
-    if spec.allows_tf32 and spec.demodulate and is_tiny:
-        return SharedWeights(kernels, spec, operands, products.ProductsWithoutTf32).forward(
-            leaves_bare_result
-        )
+    small = small_images.forward(kernels, spec, operands, leaves_bare_result)
+    if small is not None:
+        return small
     if leaves_bare_result:
         return _shared(kernels, spec, operands).forward(leaves_bare_result)
     for convolver in (

@@ -48,7 +48,7 @@ class SharedWeights:
         outputs, inputs = (_padded(n) if is_channels_last else n for n in weight.shape[:2])
         self._input_pitch = inputs if is_channels_last else 0
         self._output_pitch = outputs if is_channels_last else 0
-        self._before, geometry, self._after = _steps(spec, weight, operands.f)
+        self._before, geometry, self._after = steps(spec, weight, operands.f)
         self._blur_pass = partial(launches.blur_pass, kernels, operands.f)
 
         def images(channels: int, size: Tuple[int, ...]) -> Description:
@@ -300,7 +300,7 @@ def _padded(channels: int) -> int:
     return forms.round_up(channels, 32 if channels > 32 else 8)
 
 
-def _steps(
+def steps(
     spec: Spec, weight: Description, f: Optional[Description]
 ) -> Tuple[Optional[upfirdn2d.Spec], convolution.Geometry, Optional[upfirdn2d.Spec]]:
     """The filter before the convolution, the convolution, and the filter after it.

@@ -15,6 +15,7 @@ namespace sgo {
 class SmallConvolution {
   using Team = Block<float>;
   static constexpr int kPixels = kPixelsPerThread, kShares = Team::groups / kSmallOutputs;
+  static constexpr int kImages = 2;  // that a thread finishes together
   using Products = float[kTaps][kPixels];
 
  public:
@@ -32,15 +33,16 @@ class SmallConvolution {
   SGO_INLINE void run() {
     demodulate();
     Products products = {};
+    SGO_NO_UNROLL
     for (i32 first = 0; first < m.inputs; first += kSmallChunk) multiply(products, first);
     for (i32 turn = 0; turn < kShares; turn++) {
       team.wait();
       if (share == turn) add_to_shared(products);
     }
     team.wait();
-    const i32 results = call.result_height * call.result_width;
-    for (i32 i = team.rank; i < outputs * images * results; i += team.size)
-      finish(i / results % outputs, i / results / outputs, i % results);
+    const i32 places = call.result_height * call.result_width;
+    for (i32 i = team.rank; i < places * divide_up(images, kImages); i += team.size)
+      finish(i % places, i / places * kImages);
   }
 
  private:
@@ -59,7 +61,7 @@ class SmallConvolution {
     const Modulator<float> modulator{m};
     const i32 count = min(m.inputs - first, kSmallChunk);
     team.wait();
-    SGO_UNROLL
+    SGO_NO_UNROLL
     for (i32 output = 0; output < kSmallOutputs; output++) {
       const float* const taps = modulator.row(first_output + output) + (first + team.rank) * kTaps;
       SGO_UNROLL
@@ -97,41 +99,55 @@ class SmallConvolution {
     }
   }
 
-  // Sample up * i + j of an axis has pixel i times tap j.
-  SGO_INLINE float sample(i32 output, i32 image, i32 row, i32 column) const {
-    const i32 shift = call.up - 1;
-    float sum = 0;
-    for (i32 down = row & shift; down < 3; down += call.up)
-      for (i32 across = column & shift; across < 3; across += call.up) {
-        const i32 y = (row - down) >> shift, x = (column - across) >> shift,
-                  tap = 3 * down + across;
-        if (is_inside(y, call.height) && is_inside(x, call.width))
-          sum += shared.products[output][call.reverses_taps ? kTaps - 1 - tap : tap]
-                                [image * pixels + y * call.width + x];
-      }
-    return sum;
+  // Along an axis, sample up * i + j has pixel i times tap j. This calls visit(i, j, k) for those
+  // that the filter's tap k meets, if its first lies on the sample `start`.
+  template <class Visit>
+  SGO_INLINE void for_samples(i32 start, i32 taps, i32 size, Visit visit) const {
+    SGO_NO_UNROLL
+    for (i32 j = 0; j < 3; j++) {
+      const i32 shift = call.up - 1, end = min((start + taps - j + shift) >> shift, size);
+      SGO_NO_UNROLL
+      for (i32 i = max((start - j + shift) >> shift, 0); i < end; i++)
+        visit(i, j, call.up * i + j - start);
+    }
   }
 
-  SGO_INLINE void finish(i32 output, i32 image, i32 place) const {
+  // One place of the result, for all of the block's channels and some of its images.
+  SGO_INLINE void finish(i32 place, i32 first) const {
     const i32 top = place / call.result_width - call.pad_y,
               left = place % call.result_width - call.pad_x;
-    float sum = 0;
-    for (i32 row = 0; row < call.filter.height; row++)
-      for (i32 column = 0; column < call.filter.width; column++)
-        sum += tap_at<float>(call.filter, row, column) *
-               sample(output, image, top + row, left + column);
-    sum *= call.up * call.up * shared.coefficients[output][image];
+    float sums[kImages][kSmallOutputs] = {};
+    for_samples(top, call.filter.height, call.height, [&](i32 y, i32 down, i32 row) {
+      for_samples(left, call.filter.width, call.width, [&](i32 x, i32 across, i32 column) {
+        const i32 tap = call.reverses_taps ? kTaps - 1 - 3 * down - across : 3 * down + across;
+        const float factor = tap_at<float>(call.filter, row, column);
+        SGO_UNROLL
+        for (int i = 0; i < kImages * kSmallOutputs; i++)
+          sums[i % kImages][i / kImages] +=
+              factor *
+              shared.products[i / kImages][tap]
+                             [min(first + i % kImages, images - 1) * pixels + y * call.width + x];
+      });
+    });
+    SGO_UNROLL
+    for (int i = 0; i < kImages * kSmallOutputs; i++) {
+      const i32 image = first + i % kImages, output = i / kImages;
+      if (image < images && output < outputs)
+        store(first_image + image, first_output + output, place,
+              sums[i % kImages][output] * (call.up * call.up * shared.coefficients[output][image]));
+    }
+  }
 
+  SGO_INLINE void store(i32 image, i32 output, i32 place, float bare) const {
     const Epilogue& epilogue = call.epilogue;
-    output += first_output, image += first_image;
     const float noise =
         value_or<float>(epilogue.noise, image * epilogue.noise_image_stride + place, 0);
     const float offset = noise * value_or<float>(epilogue.noise_gain, 0, 1) +
                          value_or<float>(epilogue.bias, output, 0);
     const i64 index =
         (i64(image) * m.outputs + output) * call.result_height * call.result_width + place;
-    reinterpret_cast<float*>(call.y)[index] = p.activation.forward(kLrelu, sum + offset);
-    if (call.bare_result) reinterpret_cast<float*>(call.bare_result)[index] = sum;
+    reinterpret_cast<float*>(call.y)[index] = p.activation.forward(kLrelu, bare + offset);
+    if (call.bare_result) reinterpret_cast<float*>(call.bare_result)[index] = bare;
   }
 
   const SmallConvolutionParams& p;

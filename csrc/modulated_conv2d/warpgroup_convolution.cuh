@@ -2,9 +2,8 @@
 // again as a warp's.
 //
 // Here the pixels are the left operand, because that may come from registers, where planar rows can
-// be moved by a column. A warp has 16 columns of a few rows, and lane group g columns 2g and 2g
-// + 1. It reads each row of x once, for up to nine products: three taps of three rows of the
-// result.
+// be moved by a column. A warp has 16 columns of a few rows, and each lane group two of them. It
+// reads each row of x once, for up to nine products: three taps of three rows of the result.
 //
 // The warpgroups that multiply share each chunk's weights, but none waits for another. So one can
 // have the tensor cores while another stores its results.
@@ -61,7 +60,10 @@ class WarpgroupConvolution {
       const bool is_before_row = !kIsAligned && patch.first_column() + 16 * warp + 2 * lane_g() < 0;
       u32 start = patch.start(lane_t(), group * kRows);
       typename Results::Noise noise;
-      if constexpr (kIsAligned) Results{p, patch, group, warp}.load_noise(noise);
+      if constexpr (kIsAligned) {
+        const Results coming{p, patch, group, warp};
+        coming.load_noise(noise);
+      }
       Sums sums = {};
       i32 channel = 0;
       SGO_NO_UNROLL

@@ -251,10 +251,11 @@ SGO_INLINE void pack_pair(const PackWeightsCall& call, i32 image, i32 output, i3
       const i32 made = layout.is_transposed ? input : output,
                 read = layout.is_transposed ? output : input;
       const i32 chunks = (layout.is_transposed ? layout.outputs : layout.inputs) / kChunk<T>;
-      first = (i64(made / block) * chunks + read / kChunk<T>)*kTaps * block * kChunk<T> +
-              (layout.is_for_warpgroups ? place_in_matrix<T>(made % block, read % kChunk<T>)
-                                        : place_in_fragments<T>(made % block, read % kChunk<T>));
+      const i64 stage = i64(made / block) * chunks + read / kChunk<T>;
       step = block * kChunk<T>;
+      first = stage * kTaps * step + (layout.is_for_warpgroups
+                                          ? place_in_matrix<T>(made % block, read % kChunk<T>)
+                                          : place_in_fragments<T>(made % block, read % kChunk<T>));
     }
   }
   SGO_UNROLL_BY(9)

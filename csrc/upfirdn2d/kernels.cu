@@ -15,7 +15,8 @@ namespace sgo {
   SGO_DEFINE(name##_down_##suffix, bounds, window<T, access, 1, 2>)
 
 #define SGO_GENERAL(T, suffix) SGO_DEFINE(general_##suffix, (kUpfirdn2dThreads), general<T>)
-SGO_FOR_ALL_DTYPES(SGO_GENERAL)
+SGO_FOR_UP_TO_32_BIT(SGO_GENERAL)
+SGO_DEFINE(general_f64, (kUpfirdn2dThreads, 2), general<double>)  // or some compilers would spill
 
 // CUDA 11.1 needs more registers, and takes too few where it may choose.
 #if __CUDACC_VER_MAJOR__ == 11 && __CUDACC_VER_MINOR__ < 3

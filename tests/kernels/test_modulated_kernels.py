@@ -121,7 +121,7 @@ def test_upsampling(gpu, dtype, x, outputs, options):
             5,
             {"padding": 1, "up": 2, "f": (4, 4), "flip_weight": False, "noise": (8, 4)},
         ),
-        ((3, 5, 6, 8), 2, {"padding": [2, 0, 1, 3], "up": 2, "f": (3,), "b": (2,), "act": "relu"}),
+        ((2, 5, 6, 8), 2, {"padding": [2, 0, 1, 3], "up": 2, "f": (3,), "b": (2,), "act": "relu"}),
         ((2, 5, 2, 2), 1, {"padding": [2, 1], "flip_weight": False, "input_gain": (2, 5)}),
         ((2, 5, 3, 4), 4, {"up": 2, "normalize": "rms", "weight_gain": 0.3}),
     ],

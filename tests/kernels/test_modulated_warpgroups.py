@@ -5,6 +5,7 @@ import test_modulated_kernels as tiles
 import torch
 from test_modulated_kernels import LAYER, check, tf32  # noqa: F401
 
+import stylegan_ops
 from stylegan_ops.native import devices, tensor_cores
 from stylegan_ops.ops.modulated_conv2d import own_convolvers, own_rules
 
@@ -62,3 +63,15 @@ def test_a_layer_of_several_tiles_blocks_and_laps_of_the_ring(gpu, monkeypatch, 
 def test_padded_rows(gpu):
     tiles.test_padded_rows_change_neither_a_result_nor_its_derivatives(gpu)
     gpu.assert_kernels("modulated_warpgroups_even")
+
+
+@pytest.mark.parametrize("dtype, padding", [(torch.float16, 2), (torch.float32, 1)])
+@pytest.mark.parametrize("value", [float("inf"), float("nan")])
+def test_what_is_not_finite_stays_as_it_is_and_where_it_is(gpu, dtype, padding, value):
+    x, weight = torch.ones(1, 2, 6, 12), torch.ones(3, 2, 3, 3)
+    x[0, 0, 2, -1] = x[0, 1, 5, 4] = value
+    given = x.to(gpu.device, dtype), weight.to(gpu.device), None
+    y = stylegan_ops.modulated_conv2d(*given, demodulate=False, padding=padding)
+    want = torch.conv2d(x.double(), weight.double(), padding=padding)
+    torch.testing.assert_close(y.cpu().double(), want, equal_nan=True)
+    gpu.assert_kernels("modulated_warpgroups")

@@ -7,11 +7,11 @@ import pytest
 from stylegan_ops.native import build_info, images
 
 CUBINS = [image for image in build_info.read()["images"] if image["kind"] == "cubin"]
-SIZED, FRAME_SIZE = 4, 0x11  # a format and an attribute of the section .nv.info
+SIZED, FRAME_SIZE, REGISTERS = 4, 0x11, 0x2F  # a format and two attributes of the section .nv.info
 
 
-def frame_sizes(cubin):
-    """The bytes of stack that each function takes."""
+def by_function(cubin, wanted):
+    """The value of an attribute for each function."""
     (table,) = struct.unpack_from("<Q", cubin, 40)
     size, count, names = struct.unpack_from("<3H", cubin, 58)
     headers = [struct.unpack_from("<I20xQQI", cubin, table + i * size) for i in range(count)]
@@ -26,16 +26,27 @@ def frame_sizes(cubin):
     found, at = {}, start
     while at < start + length:
         form, attribute, following = struct.unpack_from("<BBH", cubin, at)
-        if attribute == FRAME_SIZE:
-            symbol, frame = struct.unpack_from("<II", cubin, at + 4)
+        if attribute == wanted:
+            symbol, value = struct.unpack_from("<II", cubin, at + 4)
             (name,) = struct.unpack_from("<I", cubin, symbols + 24 * symbol)
-            found[text(symbol_names, name)] = frame
+            found[text(symbol_names, name)] = value
         at += 4 + following * (form == SIZED)
     return found
 
 
 @pytest.mark.parametrize("image", CUBINS, ids=lambda i: f"{i['operator']}-{images.label(i)}")
 def test_no_kernel_spills(image):
-    frames = frame_sizes(build_info.checked_bytes(image))
+    frames = by_function(build_info.checked_bytes(image), FRAME_SIZE)
     assert frames
     assert {name: size for name, size in frames.items() if size} == {}
+
+
+@pytest.mark.parametrize("image", CUBINS, ids=lambda i: f"{i['operator']}-{images.label(i)}")
+def test_warpgroups_get_all_the_registers_that_they_share_out(image):
+    """With fewer, they would wait for ever."""
+    counts = by_function(build_info.checked_bytes(image), REGISTERS)
+    found = {name: count for name, count in counts.items() if "_warpgroups_" in name}
+    assert bool(found) == (
+        (image["operator"], images.label(image)) == ("modulated_conv2d", "sm_90a")
+    )
+    assert found == {name: 128 if "_64_" in name else 168 for name in found}

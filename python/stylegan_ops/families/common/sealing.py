@@ -5,7 +5,7 @@ not at each layer, where that would take a quarter of the time at batch 1.
 """
 
 import threading
-from typing import Dict, Iterable, List, Optional, Tuple
+from typing import Dict, Iterable, Iterator, List, Optional, Tuple
 
 from torch import Tensor
 from torch.nn import Module, ModuleList
@@ -28,6 +28,8 @@ class Seal:
         #: The styles that have been made ahead, by the identity of their affine layer. Each has the
         #: address of the latent that it was made from.
         self.styles: Dict[int, Tuple[int, Tensor]] = {}
+        #: Makes more of them, for when those are used up.
+        self.more_styles: Iterator[Dict[int, Tuple[int, Tensor]]] = iter(())
 
     def __enter__(self) -> "Seal":
         self._earlier = thread.seal, assumptions.thread.held

@@ -1,10 +1,10 @@
 """NVlabs' `SynthesisNetwork`, of StyleGAN2 and StyleGAN3. At batch 1 its time is the host's.
 
-Its own code runs, under a seal. For a few images, all its affine layers become one product first.
+Its own code runs, under a seal. For a few images, its affine layers become one product or two.
 """
 
 from types import FunctionType, ModuleType
-from typing import Callable, List, cast
+from typing import Callable, Dict, Iterator, List, Optional, Tuple, cast
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ from .attributes import FullyConnectedLayer
 def styles_of(layer: Module, w: Tensor) -> Tensor:
     """`layer(w)`, for a layer's `affine`. The call of a module would be a good part of its time."""
     seal, styles = None if is_in_dynamo() else sealing.thread.seal, None
+    if seal is not None and not seal.styles:
+        seal.styles = next(seal.more_styles, {})
     if seal is not None and id(layer) in seal.styles:
         address, ready = seal.styles.pop(id(layer))
         if w.data_ptr() == address and w.dim() == 2:
@@ -32,29 +34,32 @@ def styles_of(layer: Module, w: Tensor) -> Tensor:
     return layer(w) if styles is None else styles
 
 
-def _make_styles_ahead(seal: sealing.Seal, ws: Tensor) -> None:
+def _styles_ahead(
+    parents: List[Module], meanings: Dict[int, Optional[str]], ws: Tensor
+) -> Iterator[Dict[int, Tuple[int, Tensor]]]:
     """Each layer reads the next latent, but a block's ToRGB shares its own with the next block.
 
     `styles_of` checks that guess. Layers that learn are left out, since one that a fork does not
-    call must get no gradient.
+    call must get no gradient. With several images the GPU is busy from about halfway, and the
+    host has time to spare. So the second half's styles are made only then.
     """
-    layers: List[Module] = []
-    affines: List[Affine] = []
-    row, learns = 0, torch.is_grad_enabled()
-    for parent in [each for each in seal.layers if "affine" in each._modules]:
-        layer = cast(FullyConnectedLayer, parent._modules["affine"])
-        if seal.meanings.get(id(layer)) == table.FULLY_CONNECTED_LAYER.name:
-            weight, bias = layer.weight, layer.bias
-            if layer.activation != "linear" or not isinstance(bias, Tensor):
-                return
-            if learns and (weight.requires_grad or bias.requires_grad):
-                return
-            layers.append(layer)
-            affines.append(Affine(weight, bias, (layer.weight_gain, layer.bias_gain), row))
-            row += seal.meanings[id(parent)] != table.TO_RGB_LAYER.name
     start, step = ws.data_ptr(), ws.stride(1) * ws.element_size()
-    for each, made, styles in zip(layers, affines, affine_at_once(affines, ws) or ()):
-        seal.styles[id(each)] = start + made.row * step, styles
+    row, learns = 0, torch.is_grad_enabled()
+    middle = len(parents) if len(ws) == 1 else (len(parents) + 1) // 2
+    for part in parents[:middle], parents[middle:]:
+        affines: Dict[int, Affine] = {}
+        for parent in part:
+            layer = cast(FullyConnectedLayer, parent._modules["affine"])
+            if meanings.get(id(layer)) == table.FULLY_CONNECTED_LAYER.name:
+                weight, bias = layer.weight, layer.bias
+                if layer.activation != "linear" or not isinstance(bias, Tensor):
+                    return
+                if learns and (weight.requires_grad or bias.requires_grad):
+                    return
+                affines[id(layer)] = Affine(weight, bias, (layer.weight_gain, layer.bias_gain), row)
+                row += meanings[id(parent)] != table.TO_RGB_LAYER.name
+        made = zip(affines.items(), affine_at_once(list(affines.values()), ws) or ())
+        yield {key: (start + each.row * step, styles) for (key, each), styles in made}
 
 
 def synthesis_network(module: ModuleType, original: FunctionType) -> Callable[..., object]:
@@ -65,7 +70,8 @@ def synthesis_network(module: ModuleType, original: FunctionType) -> Callable[..
             return own(self, ws, *more, **options)
         with sealing.Seal(self._modules.values()) as seal:
             if seal.layers and suits_one_product(ws) and ws.dim() == 3:
-                _make_styles_ahead(seal, ws)
+                parents = [each for each in seal.layers if "affine" in each._modules]
+                seal.more_styles = _styles_ahead(parents, seal.meanings, ws)
             return own(self, ws, *more, **options)
 
     return forward

@@ -18,7 +18,7 @@ from .spec import Spec
 
 # For upstream's code, cuDNN happens to keep layers of up to this many pixels out of TF32, so they
 # must be here too. Larger ones come while the whole batch is small.
-_EXACT_PIXELS, _MOST_PIXELS, _MOST_BATCH_PIXELS = 16, 64, 256
+_EXACT_PIXELS, _MOST_PIXELS, _MOST_BATCH_PIXELS = 16, 64, 128
 
 
 def forward(

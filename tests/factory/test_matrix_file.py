@@ -7,7 +7,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stylegan_factory import facts
-from stylegan_factory.cell import Target
 from stylegan_factory.errors import MatrixError
 from stylegan_factory.matrix import arches, document
 from stylegan_factory.matrix.document import Node
@@ -175,6 +174,6 @@ def test_the_size_is_limited(read):
     )
 )
 def test_an_arch_list_survives_its_text(chosen):
-    targets = [Target("12.9", int(sm.rstrip("a")), sm[-1] == "a", kind) for sm, kind in chosen]
+    targets = {arches.Arch(sm, kind, Node(sm, "test")).target("12.9") for sm, kind in chosen}
     parsed = arches.parse(Node(arches.as_text(targets), "test"))
     assert list(arches.targets(parsed, Node("12.9", "test"))) == sorted(targets)

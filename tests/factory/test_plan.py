@@ -43,8 +43,7 @@ def test_the_default_runs_the_front_end_once_for_each_class_of_gpus():
     compiles = Compiles(sources.read(project.ROOT / "csrc"))
     steps = {step.cached: step for c in SHIPPED.default for step in Payload(compiles, c).images}
     runs = Counter(step.operator for step in steps.values() if isinstance(step, Compiled))
-    # In two operators a kernel would spill on sm_100 with sm_90's launch bounds.
-    assert runs == {"bias_act": 6, "filtered_lrelu": 6, "modulated_conv2d": 5, "upfirdn2d": 5}
+    assert runs == {"bias_act": 6, "filtered_lrelu": 6, "modulated_conv2d": 6, "upfirdn2d": 6}
 
 
 def test_newest_names_the_latest_torch_and_cuda(plan):
@@ -110,11 +109,18 @@ def test_the_text_lists_every_cell_and_compile(factory, plan):
             *("pt112cu116-linux_x86_64", "5.0;6.0;7.0;7.5;8.0;8.6+PTX"),
         ),
         ("--arch 8.9 --platform win_amd64", "sm89-win_amd64", "8.9"),
-        ("--arch 9.0a,compute_120", "sm90a.ptx120-linux_x86_64", "9.0a;compute_120"),
+        ("--arch 9.0,compute_120", "sm90.ptx120-linux_x86_64", "9.0a;compute_120"),
+        ("--arch 9.0,9.0a,10.0a", "sm90.sm100a-linux_x86_64", "9.0a;10.0a"),
+        ("--torch 2.1 --cuda 11.8 --arch 9.0+PTX", "pt21cu118.sm90.ptx90-linux_x86_64", "9.0+PTX"),
+        (
+            "--torch 2.1 --cuda 12.1 --arch 9.0+PTX",
+            "pt21cu121.sm90.ptx90-linux_x86_64",
+            "compute_90;9.0a",
+        ),
         ("--torch 1.10 --cuda 11.3 --arch slim", "pt110cu113.slim-linux_x86_64", "8.0;8.6+PTX"),
         (
             "--torch 2.10.0+cu130 --platform linux_aarch64",
-            *("pt210cu130-linux_aarch64", "7.5;8.0;8.7;9.0;10.0;11.0;12.0+PTX"),
+            *("pt210cu130-linux_aarch64", "7.5;8.0;8.7;9.0a;10.0;11.0;12.0+PTX"),
         ),
     ],
 )
@@ -186,7 +192,7 @@ def test_another_file_without_a_default_means_all_of_it(plan, tmp_path):
 
 def test_a_universal_wheel_takes_old_gpus_from_a_cuda_that_old_drivers_load():
     for cell in (cell for cell in SHIPPED.cells if not cell.torch and cell.targets):
-        assert {target.cuda for target in cell.targets if target.sm <= 90} <= {"11.6", "11.8"}
+        assert {target.cuda for target in cell.targets if target.sm < 90} <= {"11.6", "11.8"}
         assert "ptx" in {target.kind for target in cell.targets}
 
 

@@ -285,8 +285,8 @@ def test_so_do_those_of_a_frozen_nvlabs_network(family, device, is_guess_right, 
         return with_gradients(G.requires_grad_(False), G(w), w)
 
     compare(family, device, program)
-    first, second = [call[2] for call in fused_calls if call[2] is not None][:2]
-    assert (second.data_ptr() == first.data_ptr() + 4 * first.numel()) == is_guess_right
+    styles = [call[2] for call in fused_calls if call[2] is not None]
+    assert all(each._base is not None for each in styles) == is_guess_right
 
 
 @pytest.mark.parametrize("is_patched", [False, True])

@@ -64,8 +64,12 @@ def factors_of(spec: Spec, operands: Descriptions, are_shared: bool) -> Optional
     """The `Factors` of weights.h, if these weights have any."""
     if not (spec.demodulate or (are_shared and operands.styles)):
         return None
+    return forms.wide(operands, count_factors(operands, forms.modulated_images(operands)))
+
+
+def count_factors(operands: Descriptions, images: int) -> int:
     outputs, inputs = operands.weight.shape[:2]
-    return forms.wide(operands, forms.modulated_images(operands) * (outputs + inputs + 1) + outputs)
+    return images * (outputs + inputs + 1) + outputs
 
 
 def pack_weights(

@@ -184,8 +184,9 @@ class SharedWeights:
     @property
     def _input_gradient_scales(self) -> int:
         """Where they start among the factors. A `Fit` has its own, after all others."""
-        (images, outputs), inputs = self._y.shape[:2], self._operands.x.shape[1]
-        return images * (outputs + inputs + 1) + outputs if self._is_fitted else self._input_scales
+        if self._is_fitted:
+            return launches.count_factors(self._operands, self._y.shape[0])
+        return self._input_scales
 
     @property
     def _input_scales(self) -> int:

@@ -114,6 +114,10 @@ SGO_ENTRY(tiled_convolution, TiledConvolutionCall) {
 
 // The same call for an image of sm_90a. Its blocks are of the size that the next function gives.
 SGO_ENTRY(warpgroup_convolution, TiledConvolutionCall) {
+  const ConvolutionSizes& sizes = call.sizes;
+  // It reads the whole vector that a row ends in, so x must end with one.
+  const i64 values = i64(sizes.images) * sizes.inputs * sizes.height * sizes.width;
+  if (values * size_of(call.target.dtype) % 16) return kDeclined;
   Status status = kDeclined;
   for_warpgroup_kernels(call, [&](const TileKernel& kernel) {
     if (kernel.outputs == call.fragment_block) status = kernel.run(call);

@@ -58,7 +58,7 @@ def test_padded_rows_change_neither_a_result_nor_its_derivatives(gpu):
     def results(may_pad_rows):
         torch.manual_seed(0)
         x, weight, styles = (
-            torch.randn(n).to(gpu.device) for n in [(2, 5, 3, 18), (7, 5, 3, 3), (2, 5)]
+            torch.randn(n).to(gpu.device) for n in [(2, 5, 2, 18), (7, 5, 3, 3), (2, 5)]
         )
         x = x.half().requires_grad_()
         y = apply(

@@ -32,7 +32,7 @@ def use_block(monkeypatch, block):
 @pytest.mark.parametrize("block", [32, 56, 64, 88, 104, 128])
 def test_each_block_with_even_padding(gpu, monkeypatch, block):
     use_block(monkeypatch, block)
-    check(gpu, "float16", (1, 19, 7, 12), block - 3, 3, wanted=("x",), padding=2)
+    check(gpu, "float16", (1, 18, 7, 12), block - 3, 3, wanted=("x",), padding=2)
     gpu.assert_kernels(f"modulated_warpgroups_even_{block}_f16")
 
 
@@ -48,7 +48,7 @@ def test_each_block_with_padding_one(gpu, monkeypatch, block, dtype, suffix):
 @pytest.mark.parametrize("padding, height, width", [(0, 19, 70), (2, 15, 66), (2, 3, 2)])
 def test_rows_and_planes_that_start_anywhere_in_a_vector(gpu, padding, height, width):
     options = {"normalize": "rms", "input_gain": (), "flip_weight": padding == 2, "b": (7,)}
-    check(gpu, "float16", (2, 7, height, width), 7, 3, padding=padding, **options)
+    check(gpu, "float16", (2, 6, height, width), 7, 3, padding=padding, **options)
     gpu.assert_kernels("modulated_warpgroups")
 
 
@@ -58,6 +58,11 @@ def test_a_layer_of_several_tiles_blocks_and_laps_of_the_ring(gpu, monkeypatch, 
     options = {"noise": (2, 1, 17, 72), "noise_gain": (1,), "b": (35,), "wanted": ("x",), **LAYER}
     check(gpu, dtype, (2, 17, 17, 72), 35, 3, tf32=dtype == "float32", padding=1, **options)
     gpu.assert_kernels("modulated_warpgroups_aligned_32")
+
+
+def test_an_image_that_ends_within_a_vector_is_left_to_the_other_tiles(gpu):
+    check(gpu, "float16", (1, 3, 3, 6), 3, 3, padding=2)
+    gpu.assert_kernels("modulated_tiles_even")
 
 
 def test_padded_rows(gpu):

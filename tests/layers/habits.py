@@ -25,6 +25,8 @@ class Scene(contextlib.ExitStack):
     def __init__(self, network, seed):
         super().__init__()
         self.network, self.random, self.seen = network, random.Random(seed), []
+        # Now, as a package that is first imported under a patch keeps its own code for good.
+        self.modules = [kit.source_of(network), *kit.packages_of(network)]
 
     def layer(self, has=None):
         layers = [
@@ -40,11 +42,10 @@ class Scene(contextlib.ExitStack):
 
     def function(self):
         """One of the repository's that gives a tensor, with the module that holds it."""
-        modules = [kit.source_of(self.network), *kit.packages_of(self.network)]
         return self.random.choice(
             [
                 (module, name)
-                for module in modules
+                for module in self.modules
                 for name, value in sorted(vars(module).items())
                 if isinstance(value, types.FunctionType) and not name.startswith("_stylegan")
             ]

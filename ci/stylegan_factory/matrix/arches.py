@@ -24,11 +24,10 @@ class Arch:
 
     def target(self, cuda: str) -> Target:
         """A cubin for sm_90 is made as sm_90a where CUDA can: it serves the same GPUs, faster."""
-        is_for_hopper = (self.name, self.kind) == ("90", "cubin") and "90a" in facts.cudas()[
-            cuda
-        ].sms
-        specific = self.name.endswith("a") or is_for_hopper
-        return Target(cuda, int(self.name.rstrip("a")), specific, self.kind)
+        name = self.name
+        if (name, self.kind) == ("90", "cubin") and "90a" in facts.cudas()[cuda].sms:
+            name = "90a"
+        return Target(cuda, int(name.rstrip("a")), name.endswith("a"), self.kind)
 
 
 def meaning(word: str) -> list[tuple[str, Kind]]:

@@ -20,7 +20,7 @@ _PADDING_BONUS = 1.9
 _UPSAMPLING_RATIO = 48
 # The fewest pixels that keep sm_90a's kernel busy, and the width of its tiles.
 _WARPGROUPS_PIXELS, _WARPGROUPS_COLUMNS = 2**14, 64
-_PIXELS_PER_RATIO = 32
+_PIXELS_PER_RATIO = 32  # The weights are then at most 9/32 of the images that they serve.
 
 
 def convolvers(
@@ -58,9 +58,8 @@ def forward_convolvers(
     """
     images, _, height, width = operands.x.shape
     pixels = images // modulated_images(operands) * height * width
-    if spec.up == spec.down and _suits_warpgroups(
-        kernels, spec, operands, pixels / _PIXELS_PER_RATIO
-    ):
+    most_ratio = pixels / _PIXELS_PER_RATIO
+    if spec.up == spec.down == 1 and _suits_warpgroups(kernels, spec, operands, most_ratio):
         yield own_convolvers.WarpgroupTiles
 
 

@@ -67,10 +67,9 @@ class Products:
         return run
 
     def _convolver(self, geometry: convolution.Geometry) -> Run:
-        convolve, memory_format = convolution.forward, self._format
-
         def run(images: Tensor, packed: Tensor) -> Tensor:
-            return convolve(images, packed, None, geometry).contiguous(memory_format=memory_format)
+            y = convolution.forward(images, packed, None, geometry)
+            return y.contiguous(memory_format=self._format)
 
         return run
 

@@ -286,7 +286,7 @@ def test_so_do_those_of_a_frozen_nvlabs_network(family, device, is_guess_right, 
 
     compare(family, device, program)
     styles = [call[2] for call in fused_calls if call[2] is not None]
-    assert all(each._base is not None for each in styles) == is_guess_right
+    assert any(each.storage_offset() > 0 for each in styles) == is_guess_right
 
 
 @pytest.mark.parametrize("is_patched", [False, True])

@@ -14,7 +14,7 @@ from stylegan_ops.ops import torch_internals
 
 MULTIPROCESSORS = 40  # of every stand-in GPU
 # The blocks of tiles, and of the upsampling kernel, that fit on one of them in float16.
-RESIDENT = {75: (2, 1), 80: (2, 2), 86: (1, 1), 89: (1, 1), 90: (2, 2), 100: (2, 2), 120: (1, 1)}
+RESIDENT = {75: (2, 1), 80: (2, 2), 86: (1, 1), 89: (1, 1), 90: (1, 2), 100: (2, 2), 120: (1, 1)}
 
 needs_all = pytest.mark.skipif(
     build_info.read()["tag"] != "universal", reason="needs the universal wheel"
@@ -35,10 +35,11 @@ def last_launch(driver, device, dtype, channels, side, **options):
 @isolated
 def test_a_grid_has_as_many_blocks_as_run_at_once(driver_path):
     driver = StandIn(driver_path, list(RESIDENT))
-    for device, resident in enumerate(RESIDENT.values()):
+    for device, (sm, resident) in enumerate(RESIDENT.items()):
         tiles = last_launch(driver, device, torch.float16, 8, 256)
         upsampling = last_launch(driver, device, torch.float16, 8, 208, up=2, f=torch.ones(4, 4))
-        assert tiles["kernel"] == "modulated_tiles_aligned_32_f16"
+        way = "warpgroups" if sm == 90 else "tiles"
+        assert tiles["kernel"] == f"modulated_{way}_aligned_32_f16"
         assert tiles["grid"][0] == MULTIPROCESSORS * resident[0], device
         assert upsampling["kernel"] == "modulated_upsampling_f16"
         assert 0.85 < upsampling["grid"][0] / (MULTIPROCESSORS * resident[1]) <= 1, device
@@ -60,7 +61,7 @@ def test_each_generation_takes_the_ways_that_its_tensor_cores_suit(driver_path):
     driver = StandIn(driver_path, [sm for sm, _, _ in ways])
     with mock.patch.object(torch_internals, "convolves_in_tf32", lambda x: True):
         for device, ((_, dtype, channels), way) in enumerate(ways.items()):
-            launch = last_launch(driver, device, dtype, channels, 8, act="lrelu")
+            launch = last_launch(driver, device, dtype, channels, 16, act="lrelu")
             assert launch["kernel"].startswith("modulated_" + way), (device, launch)
 
 

@@ -69,22 +69,36 @@ SGO_INLINE void wait_for_warpgroup(u32 group) {
   asm volatile("bar.sync %0, 128;" ::"r"(group + 1) : "memory");
 }
 
-// A right operand in shared memory, by column: [column / 8][half of the depth][column % 8][16
-// bytes].
-struct SharedMatrix {
+// A right operand in shared memory. kLayout is its descriptor, but for the address.
+template <u64 kLayout>
+struct Matrix {
   u32 vector;  // its address over 16
 
-  SGO_INLINE explicit SharedMatrix(const void* first) : vector(shared_address(first) / 16) {}
-  SGO_INLINE SharedMatrix after(u32 bytes) const {
-    SharedMatrix other = *this;
+  SGO_INLINE explicit Matrix(const void* first) : vector(shared_address(first) / 16) {}
+  SGO_INLINE Matrix after(u32 bytes) const {
+    Matrix other = *this;
     other.vector += bytes / 16;
     return other;
   }
-  SGO_INLINE u64 descriptor() const {
-    constexpr u32 kToOtherHalf = 8, kToNextColumns = 16;  // in vectors
-    return u64(kToNextColumns) << 32 | (vector + (kToOtherHalf << 16));
-  }
+  SGO_INLINE u64 descriptor() const { return kLayout >> 32 << 32 | (vector + u32(kLayout)); }
 };
+
+// The two steps are in vectors.
+constexpr u64 matrix_layout(u64 to_other_half, u64 to_next_columns, bool is_swizzled) {
+  return to_other_half << 16 | to_next_columns << 32 | u64(is_swizzled) << 62;
+}
+
+// By column: [column / 8][half of the depth][column % 8][16 bytes].
+using SharedMatrix = Matrix<matrix_layout(8, 16, false)>;
+
+// The depth of four products: [column][128 bytes], from a multiple of 1024. A column's vectors are
+// in the order of `swizzled`, which the copies of a row and the products both find free of
+// conflicts.
+using SwizzledMatrix = Matrix<matrix_layout(1, 64, true)>;
+SGO_INLINE u32 swizzled(u32 column, u32 vector) { return vector ^ column % 8; }
+
+// For a matrix that no bulk copy has written, between its arrival and the products.
+SGO_INLINE void show_to_products() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 // A warpgroup's products run while it goes on. It starts them in batches, and must leave their
 // operands and sums alone until it has waited for them.
@@ -101,13 +115,13 @@ SGO_INLINE void pin(float& sum) { asm volatile("" : "+f"(sum)::"memory"); }
 
 // sums[64 x 8n] += a[64 x 32 bytes] * b[32 bytes x 8n], in float16 or, for float, in TF32. Each
 // warp has 16 rows of `a` and of the sums, as in Float16Pairs::mma and mma_tf32.
-#define SGO_PRODUCT(n, columns, a_places, b_place)                                       \
-  template <class T>                                                                     \
-  SGO_INLINE void start_product(float (&sums)[n][4], const u32(&a)[4], SharedMatrix b) { \
-    if constexpr (sizeof(T) == 2)                                                        \
-      SGO_START(n, #columns "k16.f32.f16.f16", a_places, b_place ", 1, 1, 1, 0;");       \
-    else                                                                                 \
-      SGO_START(n, #columns "k8.f32.tf32.tf32", a_places, b_place ", 1, 1, 1;");         \
+#define SGO_PRODUCT(n, columns, a_places, b_place)                                 \
+  template <class T, class Right>                                                  \
+  SGO_INLINE void start_product(float (&sums)[n][4], const u32(&a)[4], Right b) {  \
+    if constexpr (sizeof(T) == 2)                                                  \
+      SGO_START(n, #columns "k16.f32.f16.f16", a_places, b_place ", 1, 1, 1, 0;"); \
+    else                                                                           \
+      SGO_START(n, #columns "k8.f32.tf32.tf32", a_places, b_place ", 1, 1, 1;");   \
   }
 #define SGO_START(n, kind, a_places, rest)                                                  \
   asm volatile("wgmma.mma_async.sync.aligned.m64n" kind " {" SGO_PLACES_##n "}, {" a_places \

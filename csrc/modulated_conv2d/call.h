@@ -174,6 +174,7 @@ struct ConvolutionSizes {
 };
 
 // The gradient of each image's weights: 3x3 on tensor cores, or 1x1 with few channels on one side.
+// The warpgroups' entry lays out each part as [taps, outputs, inputs].
 struct WeightGradientCall {
   Target target;
   u64 x, dy;

@@ -9,6 +9,7 @@
 #endif
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #include "modulated_conv2d/warpgroup_convolution.cuh"
+#include "modulated_conv2d/warpgroup_upsampling.cuh"
 #endif
 
 namespace sgo {
@@ -44,12 +45,18 @@ SGO_FOR_16_BIT_MATRICES(SGO_EVEN_TILES)
     WarpgroupConvolution<T, outputs, is_aligned>(p).run();                       \
   }
 SGO_FOR_WARPGROUP_TILES(SGO_WARPGROUPS_KERNEL)
+
+SGO_KERNEL(UpsamplingStrip::kThreads, 1)
+modulated_warpgroups_upsampling_f16(UpsamplingConvolutionParams p) { WarpgroupUpsampling(p).run(); }
+#define SGO_IS_TAKEN(p) (p.skips_separable && UpsamplingFilter(p).is_separable())
+#else
+#define SGO_IS_TAKEN(p) false
 #endif
 
 #define SGO_UPSAMPLING_KERNEL(T, suffix)                         \
   SGO_KERNEL(kTileThreads, kResidentTileBlocks)                  \
   modulated_upsampling_##suffix(UpsamplingConvolutionParams p) { \
-    UpsamplingConvolution<T>(p).run();                           \
+    if (!SGO_IS_TAKEN(p)) UpsamplingConvolution<T>(p).run();     \
   }
 // It is slow to compile, and no StyleGAN uses bfloat16.
 #if __CUDA_ARCH__ >= 750

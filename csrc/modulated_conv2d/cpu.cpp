@@ -50,11 +50,10 @@ Status pack(const PackWeightsCall& call) {
                         });
 }
 
-template <class T>
+template <class W>
 Status differentiate(const ParameterGradientsCall& call) {
-  using W = Wide<T>;
   const Modulation& m = call.modulation;
-  const ParameterGradients<T> gradients(call);
+  const ParameterGradients<W> gradients(call);
   const Status status = for_outputs<W>(
       call.target, m, m.outputs, m.images,
       [&](Alone<W>& team, i32 output, W* scratch) { gradients.for_output(team, output, scratch); });
@@ -163,7 +162,7 @@ Status pack_weights(const PackWeightsCall& call) {
 
 Status parameter_gradients(const ParameterGradientsCall& call) {
   return with_type(call.target.dtype,
-                   [&](auto type) { return differentiate<decltype(type)>(call); });
+                   [&](auto type) { return differentiate<Wide<decltype(type)>>(call); });
 }
 
 Status modulated_pass(const PassCall& call) {

@@ -1,7 +1,7 @@
-// How the tensor-core kernel cuts up the gradient of 3x3 weights.
+// How the tensor-core kernels cut up the gradient of 3x3 weights.
 #pragma once
 
-#include "modulated_conv2d/tiles.h"
+#include "modulated_conv2d/warpgroup_tiles.h"
 
 namespace sgo {
 
@@ -21,6 +21,29 @@ struct GradientTile : Rows<T, kIsAligned> {
   struct Stage {
     u32 x[kChannels][kChannelWords];
     u32 dy[kChannels][kDyChannelWords];
+  };
+};
+
+// A block of sm_90a's: one row of a strip of float16 images is a stage. A warpgroup multiplies for
+// each horizontal tap, and one more copies.
+struct GradientStrip {
+  static constexpr int kChannels = 64, kColumns = kWarpgroupColumns, kStages = 11;
+  static constexpr int kGroups = 3, kThreads = (kGroups + 1) * kGroupThreads;
+  static constexpr int kCopyingRegisters = 56, kMultiplyingRegisters = 152;
+  static constexpr int kCopyColumns = 8, kCopies = kColumns / kCopyColumns + 2;
+  // An odd multiple of 4 words, so that the eight channels of a load lie in different banks.
+  static constexpr int kRowWords = 4 * kCopies + 4;
+
+  struct Stage {
+    u32 dy[kChannels][kColumns / 2];  // a ptx::SwizzledMatrix
+    u32 x[kChannels][kRowWords];
+  };
+  static_assert(sizeof(Stage) % 1024 == 0, "each matrix must be aligned");
+
+  template <class Barrier>
+  struct Shared {
+    Stage stages[kStages];
+    Barrier filled[kStages], emptied[kStages];
   };
 };
 

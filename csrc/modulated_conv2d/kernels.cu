@@ -11,6 +11,9 @@
 #if __CUDA_ARCH__ >= 750
 #include "modulated_conv2d/tiled_weight_gradient.cuh"
 #endif
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+#include "modulated_conv2d/warpgroup_weight_gradient.cuh"
+#endif
 
 namespace sgo {
 
@@ -19,17 +22,22 @@ namespace sgo {
   SGO_KERNEL bounds modulated_##name(Params p) { __VA_ARGS__; }
 
 // Before Turing, float64's would spill with the registers of two blocks.
-template <class T>
-constexpr int kGradientBlocks = sizeof(T) == 8 && __CUDA_ARCH__ < 750 ? 1 : 2;
+template <class W>
+constexpr int kGradientBlocks = sizeof(W) == 8 && __CUDA_ARCH__ < 750 ? 1 : 2;
 
-#define SGO_GENERAL(T, suffix)                                                           \
-  SGO_DEFINE(keep_##suffix, KeepCall, (kTeamThreads, 2), keep_kernel<T>(p))              \
-  SGO_DEFINE(factors_##suffix, PackWeightsCall, (kTeamThreads, 2), factors_kernel<T>(p)) \
-  SGO_DEFINE(pack_##suffix, PackWeightsCall, (kTeamThreads, 2), pack_kernel<T>(p))       \
+// Those of float32 serve 16-bit images too.
+#define SGO_OVER_WEIGHTS(W, suffix)                                                      \
+  SGO_DEFINE(keep_##suffix, KeepCall, (kTeamThreads, 2), keep_kernel<W>(p))              \
+  SGO_DEFINE(factors_##suffix, PackWeightsCall, (kTeamThreads, 2), factors_kernel<W>(p)) \
   SGO_DEFINE(output_gradients_##suffix, ParameterGradientsCall,                          \
-             (kTeamThreads, kGradientBlocks<T>), output_gradients_kernel<T>(p))          \
+             (kTeamThreads, kGradientBlocks<W>), output_gradients_kernel<W>(p))          \
   SGO_DEFINE(final_sums_##suffix, ParameterGradientsCall, (kTeamThreads, 2),             \
-             final_sums_kernel<T>(p))                                                    \
+             final_sums_kernel<W>(p))
+SGO_OVER_WEIGHTS(float, f32)
+SGO_OVER_WEIGHTS(double, f64)
+
+#define SGO_GENERAL(T, suffix)                                                     \
+  SGO_DEFINE(pack_##suffix, PackWeightsCall, (kTeamThreads, 2), pack_kernel<T>(p)) \
   SGO_DEFINE(pass_single_##suffix, PassParams<Wide<T>>, (kPassThreads, 3), planar_pass<T, 1>(p))
 SGO_FOR_ALL_DTYPES(SGO_GENERAL)
 
@@ -69,6 +77,11 @@ SGO_DEFINE(fit, FitParams, (kTeamThreads, 1), fit_kernel(p))
   SGO_GRADIENT(tiles_weight_gradient_aligned_##suffix, T, true) \
   SGO_GRADIENT(tiles_weight_gradient_even_##suffix, T, false)
 SGO_FOR_16_BIT_MATRICES(SGO_GRADIENTS)
+
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+SGO_DEFINE(warpgroups_weight_gradient_f16, WeightGradientParams, (GradientStrip::kThreads, 1),
+           WarpgroupWeightGradient(p).run())
+#endif
 
 #if __CUDA_ARCH__ >= 800
 SGO_GRADIENT(tiles_weight_gradient_aligned_f32, float, true)

@@ -57,7 +57,7 @@ using namespace sgo;
 SGO_ENTRY(keep_operands, KeepCall) {
   if (!call.target.image) return SGO_RUN_ON_CPU(keep_operands, call);
   const i64 count = for_pieces(call, [](const Piece&, i64) {});
-  return launch(call.target, {"modulated_keep"},
+  return launch(widened(call.target), {"modulated_keep"},
                 {divide_up<i64>(count, kTeamThreads * kKeptPerThread), kTeamThreads}, &call);
 }
 
@@ -67,7 +67,7 @@ SGO_ENTRY(pack_weights, PackWeightsCall) {
 }
 
 SGO_ENTRY(parameter_gradients, ParameterGradientsCall) {
-  const Target& target = call.target;
+  const Target target = widened(call.target);
   const Modulation& m = call.modulation;
   if (!target.image) return SGO_RUN_ON_CPU(parameter_gradients, call);
   if (launch(target, {"modulated_output_gradients"}, teams(target, m.outputs, m), &call) != kOk)

@@ -38,31 +38,37 @@ struct TileKernel {
   i32 outputs, columns, rows;  // of a tile
   i32 threads, shared_bytes;
 
-  i64 tiles(const ConvolutionSizes& sizes) const {
-    return i64(sizes.images) * divide_up(sizes.outputs, outputs) *
-           divide_up(result_side(sizes.width, sizes), columns) *
-           divide_up(result_side(sizes.height, sizes), rows);
+  struct Counts {
+    i32 output_blocks, columns, rows;
+    i64 all;
+  };
+
+  Counts tiles(const ConvolutionSizes& sizes) const {
+    const i32 blocks = divide_up(sizes.outputs, outputs),
+              across = divide_up(result_side(sizes.width, sizes), columns),
+              down = divide_up(result_side(sizes.height, sizes), rows);
+    return {blocks, across, down, i64(sizes.images) * blocks * across * down};
   }
 
   Status run(const TiledConvolutionCall& call) const {
     const ConvolutionSizes& sizes = call.sizes;
     const Epilogue& epilogue = call.epilogue;
     const GpuFacts& gpu = facts_of(call.target);
-    if (!is_served(call) || tiles(sizes) > kMaxTiles / 2 || shared_bytes > gpu.most_shared_bytes ||
+    const Counts counts = tiles(sizes);
+    if (!is_served(call) || counts.all > kMaxTiles / 2 || shared_bytes > gpu.most_shared_bytes ||
         (epilogue.noise && !is_aligned(sizes)))
       return kDeclined;
     const Activation<float> activation = activation_for(epilogue);
     const bool has_epilogue = epilogue.noise || epilogue.bias || activation.act != kLinear ||
                               activation.gain != 1 || activation.has_clamp;
-    const TiledConvolutionParams p{
-        call,
-        activation,
-        has_epilogue,
-        make_divisor(divide_up(sizes.outputs, outputs)),
-        make_divisor(divide_up(result_side(sizes.width, sizes), columns)),
-        make_divisor(divide_up(result_side(sizes.height, sizes), rows)),
-        u32(tiles(sizes))};
-    const i64 blocks = min(tiles(sizes), places_for_tiles(gpu, shared_bytes));
+    const TiledConvolutionParams p{call,
+                                   activation,
+                                   has_epilogue,
+                                   make_divisor(counts.output_blocks),
+                                   make_divisor(counts.columns),
+                                   make_divisor(counts.rows),
+                                   u32(counts.all)};
+    const i64 blocks = min(counts.all, places_for_tiles(gpu, shared_bytes));
     return launch(call.target, {stem}, {blocks, threads, shared_bytes}, &p);
   }
 };
@@ -93,6 +99,35 @@ void for_warpgroup_kernels(const TiledConvolutionCall& call, Visit visit) {
       is_aligned(call.sizes) == aligned)                                \
     visit(warpgroup_kernel<WarpgroupTile<T, outputs>>("modulated_warpgroups_" #kind "_" #outputs));
   SGO_FOR_WARPGROUP_TILES(SGO_VISIT)
+}
+
+// Blocks that lie side by side, or differ in their outputs, walk down together and share the cache.
+Status launch_upsampling(const UpsamplingConvolutionCall& call, bool skips_separable) {
+  using G = UpsamplingTile<Float16, true>;
+  const ConvolutionSizes& sizes = call.sizes;
+  const GpuFacts& gpu = facts_of(call.target);
+  const i32 bytes = shared_bytes<UpsamplingTile>(call.target);
+  const i32 image_steps = divide_up(sizes.height, G::kRows) + 1;
+  const i64 steps = i64(sizes.images) * image_steps;
+  if (call.target.dtype == kBFloat16 || !is_aligned(sizes) || !is_served(call) ||
+      call.filter.height != kBlurTaps || call.filter.width != kBlurTaps ||
+      bytes > gpu.most_shared_bytes || steps > kMaxTiles / 2)
+    return kDeclined;
+  const i32 blocks = divide_up(sizes.outputs, G::kOutputs),
+            columns = divide_up(sizes.width, G::kColumns);
+  const i64 across = i64(blocks) * columns;
+  const i64 block_steps = divide_up(steps, max<i64>(1, places_for_tiles(gpu, bytes) / across));
+  const UpsamplingConvolutionParams p{call,
+                                      activation_for(call.epilogue),
+                                      make_divisor(blocks),
+                                      make_divisor(columns),
+                                      make_divisor(image_steps),
+                                      u32(steps),
+                                      u32(block_steps),
+                                      {},
+                                      skips_separable};
+  return launch(call.target, {"modulated_upsampling"},
+                {across * divide_up(steps, block_steps), kTileThreads, bytes}, &p);
 }
 
 }  // namespace
@@ -131,38 +166,38 @@ SGO_EXPORT i64 sgo_warpgroup_convolution_block(const TiledConvolutionCall& call)
   i64 block = 0, least = 0;
   for_warpgroup_kernels(call, [&](const TileKernel& kernel) {
     const i64 rounds =
-        divide_up<i64>(kernel.tiles(call.sizes), facts_of(call.target).multiprocessors);
+        divide_up<i64>(kernel.tiles(call.sizes).all, facts_of(call.target).multiprocessors);
     const i64 time = rounds * kernel.rows * (kernel.outputs + kReading);
     if (!block || time < least) block = kernel.outputs, least = time;
   });
   return block;
 }
 
-// Blocks that lie side by side, or differ in their outputs, walk down together and share the cache.
 SGO_ENTRY(upsampling_convolution, UpsamplingConvolutionCall) {
-  using G = UpsamplingTile<Float16, true>;
+  return launch_upsampling(call, false);
+}
+
+// The same call for an image of sm_90a. Only the GPU can tell whether the filter is separable, so
+// both kernels start, and one of them returns at once.
+SGO_ENTRY(warpgroup_upsampling, UpsamplingConvolutionCall) {
+  using G = UpsamplingStrip;
+  constexpr i32 kStepsOfOverhead = 6, kBytes = sizeof(G::Shared<u64>);
   const ConvolutionSizes& sizes = call.sizes;
   const GpuFacts& gpu = facts_of(call.target);
-  const i32 bytes = shared_bytes<UpsamplingTile>(call.target);
-  const i32 image_steps = divide_up(sizes.height, G::kRows) + 1;
-  const i64 steps = i64(sizes.images) * image_steps;
-  if (call.target.dtype == kBFloat16 || !is_aligned(sizes) || !is_served(call) ||
-      call.filter.height != kBlurTaps || call.filter.width != kBlurTaps ||
-      bytes > gpu.most_shared_bytes || steps > kMaxTiles / 2)
+  // The kernel steps from plane to plane of the result in 32 bits.
+  if (call.target.dtype != kFloat16 || sizes.inputs > G::kMostInputs ||
+      kBytes > gpu.most_shared_bytes || i64(sizes.height) * sizes.width >= 1 << 27)
     return kDeclined;
-  const i32 blocks = divide_up(sizes.outputs, G::kOutputs),
-            columns = divide_up(sizes.width, G::kColumns);
-  const i64 across = i64(blocks) * columns;
-  const i64 block_steps = divide_up(steps, max<i64>(1, places_for_tiles(gpu, bytes) / across));
-  const UpsamplingConvolutionParams p{call,
-                                      activation_for(call.epilogue),
-                                      make_divisor(blocks),
-                                      make_divisor(columns),
-                                      make_divisor(image_steps),
-                                      u32(steps),
-                                      u32(block_steps)};
-  return launch(call.target, {"modulated_upsampling"},
-                {across * divide_up(steps, block_steps), kTileThreads, bytes}, &p);
+  if (const Status status = launch_upsampling(call, true); status != kOk) return status;
+  const i32 output_blocks = divide_up(sizes.outputs, G::kOutputs);
+  const i32 steps = divide_up(sizes.width, G::kGroups * kWarpgroupColumns) * (sizes.height + 1);
+  const i64 blocks = i64(sizes.images) * output_blocks;
+  const i32 shares = shares_for_strips(gpu, blocks, steps, kStepsOfOverhead);
+  const UpsamplingConvolutionParams p{
+      call,       activation_for(call.epilogue), make_divisor(output_blocks), {}, {},
+      u32(steps), u32(divide_up(steps, shares)), make_divisor(shares)};
+  return launch(call.target, {"modulated_warpgroups_upsampling"},
+                {blocks * shares, G::kThreads, kBytes}, &p);
 }
 
 SGO_ENTRY(thin_convolution, ThinConvolutionCall) {

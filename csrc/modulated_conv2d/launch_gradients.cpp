@@ -53,6 +53,33 @@ GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* ste
           {blocks * shares, kTileThreads, bytes}};
 }
 
+GradientGrid warpgroup_gradient_grid(const WeightGradientCall& call) {
+  using G = GradientStrip;
+  constexpr i32 kStepsOfOverhead = 16;  // for a block to start, and for its sums to be added up
+  const ConvolutionSizes& sizes = call.sizes;
+  const i32 steps = divide_up(sizes.width, G::kColumns) * (sizes.height + 1);
+  const i32 inputs = divide_up(sizes.inputs, G::kChannels),
+            outputs = divide_up(sizes.outputs, G::kChannels);
+  const i64 blocks = i64(sizes.images) * inputs * outputs;
+  const i32 shares = shares_for_strips(facts_of(call.target), blocks, steps, kStepsOfOverhead);
+  return {{call,
+           shares,
+           divide_up(steps, shares),
+           make_divisor(inputs),
+           make_divisor(outputs),
+           make_divisor(shares),
+           {},
+           u32(steps)},
+          "modulated_warpgroups_weight_gradient",
+          {blocks * shares, G::kThreads, sizeof(G::Shared<u64>)}};
+}
+
+Status launch_gradient(const GradientGrid& found) {
+  const Target& target = found.params.call.target;
+  if (found.grid.shared_bytes > facts_of(target).most_shared_bytes) return kDeclined;
+  return launch(target, {found.stem}, found.grid, &found.params);
+}
+
 GradientGrid grid_for(const WeightGradientCall& call) {
   if (call.taps == 1) return thin_gradient_grid(call);
   // The two 16-bit types have the same sizes.
@@ -74,7 +101,16 @@ SGO_EXPORT i64 sgo_image_weight_gradient_parts(const WeightGradientCall& call) {
 
 SGO_ENTRY(image_weight_gradient, WeightGradientCall) {
   if (call.taps != 1 && !suits_tiles(call.target, call.sizes)) return kDeclined;
-  const GradientGrid found = grid_for(call);
-  if (found.grid.shared_bytes > facts_of(call.target).most_shared_bytes) return kDeclined;
-  return launch(call.target, {found.stem}, found.grid, &found.params);
+  return launch_gradient(grid_for(call));
+}
+
+// The same two for an image of sm_90a.
+SGO_EXPORT i64 sgo_warpgroup_weight_gradient_parts(const WeightGradientCall& call) {
+  return warpgroup_gradient_grid(call).params.parts;
+}
+
+SGO_ENTRY(warpgroup_weight_gradient, WeightGradientCall) {
+  const bool is_served = call.target.dtype == kFloat16 && is_aligned(call.sizes) &&
+                         suits_tiles(call.target, call.sizes);
+  return is_served ? launch_gradient(warpgroup_gradient_grid(call)) : kDeclined;
 }

@@ -25,4 +25,18 @@ SGO_INLINE i64 places_for_tiles(const GpuFacts& gpu, i32 shared_bytes) {
   return i64(gpu.multiprocessors) * min(kResidentTileBlocks, blocks_that_fit(gpu, shared_bytes));
 }
 
+// For blocks that take a whole multiprocessor, and can share out their steps: into how many shares,
+// so that the busiest is done first. A block takes `overhead` steps more.
+SGO_INLINE i32 shares_for_strips(const GpuFacts& gpu, i64 blocks, i32 steps, i32 overhead) {
+  const auto time = [&](i32 shares) {
+    return divide_up<i64>(blocks * shares, gpu.multiprocessors) *
+           (divide_up(steps, shares) + overhead);
+  };
+  i32 best = 1;
+  i64 least = time(1);
+  for (i32 shares = 2; shares <= gpu.multiprocessors; shares++)
+    if (time(shares) < least) best = shares, least = time(shares);
+  return best;
+}
+
 }  // namespace sgo

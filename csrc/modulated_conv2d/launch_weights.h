@@ -7,6 +7,12 @@
 
 namespace sgo {
 
+// For the kernels that there are only in the compute dtypes.
+SGO_INLINE Target widened(Target target) {
+  if (target.dtype != kFloat64) target.dtype = kFloat32;
+  return target;
+}
+
 SGO_INLINE Grid teams(const Target& target, i64 blocks, const Modulation& m) {
   const i64 bytes = target.dtype == kFloat64 ? gradient_scratch_bytes<double>(m)
                                              : gradient_scratch_bytes<float>(m);
@@ -15,7 +21,8 @@ SGO_INLINE Grid teams(const Target& target, i64 blocks, const Modulation& m) {
 
 SGO_INLINE Status launch_factors(const PackWeightsCall& call) {
   const Modulation& m = call.modulation;
-  return launch(call.target, {"modulated_factors"}, teams(call.target, m.outputs, m), &call);
+  return launch(widened(call.target), {"modulated_factors"}, teams(call.target, m.outputs, m),
+                &call);
 }
 
 SGO_INLINE Status launch_packing(const PackWeightsCall& call) {

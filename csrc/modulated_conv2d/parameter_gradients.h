@@ -22,10 +22,9 @@ SGO_INLINE i64 gradient_scratch_bytes(const Modulation& m) {
   return m.inputs * sizeof(W) + m.images * sizeof(ImageTerms<W>);
 }
 
-template <class T>
+template <class W>
 class ParameterGradients {
-  using W = Wide<T>;
-  static constexpr i32 kTapsAtOnce = 9;
+  static constexpr i32 kAtOnce = sizeof(W) == 8 ? 3 : 6;  // With more, some compilers spill.
 
  public:
   SGO_INLINE explicit ParameterGradients(const ParameterGradientsCall& given)
@@ -60,8 +59,11 @@ class ParameterGradients {
       by_all_norms += terms[image].by_norms;
       by_weight_norm += terms[image].by_norms * terms[image].styles.squared;
     }
-    if (call.weight_gradient) weight_row(team, output, terms, demodulation, by_weight_norm);
     if (has_styles_terms()) styles_terms(team, output, terms, demodulation, by_all_norms);
+    if (!call.weight_gradient) return;
+    W* const by_squares = scratch;  // They take the place of the squares.
+    if (m.demodulate) sum_by_squares(team, terms, by_squares);
+    weight_row(team, output, terms, by_squares, demodulation.weight, by_weight_norm);
   }
 
   // One group's share of an element of the styles' gradient.
@@ -102,12 +104,22 @@ class ParameterGradients {
     return call.styles_gradient && (m.demodulate || !call.are_shared);
   }
 
+  // Calls body(T()) with the type of the packed gradient. Nothing else has the images' type.
+  template <class Body>
+  SGO_INLINE void with_packed_type(Body body) const {
+    if constexpr (kIsSame<W, float>) {
+      if (call.are_shared && call.target.dtype == kFloat16) return body(Float16());
+      if (call.are_shared && call.target.dtype == kBFloat16) return body(BFloat16());
+    }
+    body(W());
+  }
+
+  template <class T>
   SGO_INLINE W packed_gradient(i32 image, i32 output, i32 input, i32 tap) const {
     const WeightLayout& at = call.layout;
     const i64 index = image * at.image_stride + output * at.output_stride +
                       input * at.input_stride +
                       (at.reverses_taps ? m.taps - 1 - tap : tap) * at.tap_stride;
-    if (!call.are_shared) return as_array(call.packed_gradient)[index];
     const W value = widen(reinterpret_cast<const T*>(call.packed_gradient)[index]);
     return kIsSame<T, Float16> && call.is_fitted ? value * factors.columns[input] : value;
   }
@@ -116,8 +128,11 @@ class ParameterGradients {
   SGO_INLINE W dot_with_weight(i32 image, i32 output, i32 input) const {
     const W* const taps = modulator.row(output) + input * m.taps;
     W sum = 0;
-    for (i32 tap = 0; tap < m.taps; tap++)
-      sum += packed_gradient(image, output, input, tap) * taps[tap];
+    with_packed_type([&](auto type) {
+      SGO_UNROLL_BY(3)
+      for (i32 tap = 0; tap < m.taps; tap++)
+        sum += packed_gradient<decltype(type)>(image, output, input, tap) * taps[tap];
+    });
     return sum;
   }
 
@@ -150,62 +165,96 @@ class ParameterGradients {
     return (call.are_shared ? factors.rows[output] : c) * team.group_sum(sum);
   }
 
+  // For each input, -2 times the gradient of the row's squares.
+  template <class Team>
+  SGO_INLINE void sum_by_squares(Team& team, const ImageTerms<W>* terms, W* by_squares) const {
+    for (i32 input = team.rank; input < m.inputs; input += team.size) {
+      W sum = 0;
+      SGO_UNROLL_BY(4)
+      for (i32 image = 0; image < m.images; image++) {
+        const W style = modulator.given_style(image, input);
+        sum += terms[image].by_squares * style * style;
+      }
+      by_squares[input] = sum;
+    }
+    team.wait();
+  }
+
+  // Neighbours store neighbouring weights. Each takes a few at once, whose loads are then in flight
+  // together.
   template <class Team>
   SGO_INLINE void weight_row(Team& team, i32 output, const ImageTerms<W>* terms,
-                             const Demodulation<W>& demodulation, W by_norm) const {
-    const W* const row = modulator.row(output);
+                             const W* by_squares, const typename Demodulation<W>::Norm& norm,
+                             W by_norm) const {
     const i32 count = m.inputs * m.taps;
     const W row_scale = call.are_shared && call.factors ? factors.rows[output] : W(m.weight_gain);
     W* const gradient = as_array(call.weight_gradient) + i64(output) * count;
-    for (i32 input = team.rank; input < m.inputs; input += team.size) {
-      W by_square = 0;
-      SGO_UNROLL_BY(4)
-      for (i32 image = 0; image < m.images && m.demodulate; image++) {
-        const W style = modulator.given_style(image, input);
-        by_square += terms[image].by_squares * style * style;
+    const i32 inputs_a_turn = team.size / m.taps, taps_a_turn = team.size % m.taps;
+    i32 input = team.rank / m.taps, tap = team.rank % m.taps;
+    for (i32 first = team.rank; first < count; first += kAtOnce * team.size) {
+      i32 inputs[kAtOnce], taps[kAtOnce];
+      W sums[kAtOnce] = {};
+      SGO_UNROLL_BY(kAtOnce)
+      for (i32 k = 0; k < kAtOnce; k++) {
+        inputs[k] = min(input, m.inputs - 1), taps[k] = tap;
+        input += inputs_a_turn, tap += taps_a_turn;
+        if (tap >= m.taps) tap -= m.taps, input++;
       }
-      // A few taps at a time, so that their loads are in flight together.
-      for (i32 first = 0; first < m.taps; first += kTapsAtOnce) {
-        W sums[kTapsAtOnce] = {};
-        for (i32 image = 0; image < (call.are_shared ? 1 : m.images); image++) {
-          const W scale = call.are_shared
-                              ? row_scale
-                              : terms[image].coefficient * modulator.style(image, input) *
-                                    modulator.gain(image, input);
-          SGO_UNROLL_BY(kTapsAtOnce)
-          for (i32 k = 0; k < kTapsAtOnce; k++)
-            sums[k] += scale * packed_gradient(image, output, input, min(first + k, m.taps - 1));
-        }
-        SGO_UNROLL_BY(kTapsAtOnce)
-        for (i32 k = 0; k < kTapsAtOnce; k++) {
-          const i32 at = input * m.taps + min(first + k, m.taps - 1);
-          const W value = read_only(row + at);
-          if (m.demodulate)
-            sums[k] -= by_square * value + by_norm * demodulation.weight.half_derivative(value);
-          if (first + k < m.taps) gradient[at] = sums[k];
+      if (call.are_shared) {
+        with_packed_type([&](auto type) {
+          SGO_UNROLL_BY(kAtOnce)
+          for (i32 k = 0; k < kAtOnce; k++)
+            sums[k] = row_scale * packed_gradient<decltype(type)>(0, output, inputs[k], taps[k]);
+        });
+      } else {
+        SGO_UNROLL_BY(1)
+        for (i32 image = 0; image < m.images; image++) {
+          SGO_UNROLL_BY(kAtOnce)
+          for (i32 k = 0; k < kAtOnce; k++)
+            sums[k] += terms[image].coefficient * modulator.style(image, inputs[k]) *
+                       modulator.gain(image, inputs[k]) *
+                       packed_gradient<W>(image, output, inputs[k], taps[k]);
         }
       }
+      if (m.demodulate) {
+        SGO_UNROLL_BY(kAtOnce)
+        for (i32 k = 0; k < kAtOnce; k++) {
+          const W value = modulator.row(output)[inputs[k] * m.taps + taps[k]];
+          sums[k] -= by_squares[inputs[k]] * value + by_norm * norm.half_derivative(value);
+        }
+      }
+      SGO_UNROLL_BY(kAtOnce)
+      for (i32 k = 0; k < kAtOnce; k++)
+        if (first + k * team.size < count) gradient[first + k * team.size] = sums[k];
     }
   }
 
   template <class Team>
   SGO_INLINE void styles_terms(Team& team, i32 output, const ImageTerms<W>* terms,
                                const Demodulation<W>& demodulation, W by_all_norms) const {
-    for (i32 i = team.rank; i < m.images * m.inputs; i += team.size) {
-      const i32 image = i / m.inputs, input = i % m.inputs;
+    const auto by_demodulation = [&](i32 image, i32 input) {
       const ImageTerms<W>& own = terms[image];
-      const W style = modulator.style(image, input);
-      W term = 0;
-      if (!call.are_shared)
-        term =
-            dot_with_weight(image, output, input) * own.coefficient * modulator.gain(image, input);
-      if (m.demodulate) {
-        const W by_norm = m.normalization == kByRootMeanSquare ? by_all_norms : own.by_norms;
-        term -= own.by_squares * style * demodulation.squares[input] +
-                by_norm * demodulation.weight.squared * own.styles.half_derivative(style);
+      const W style = modulator.given_style(image, input);
+      const W by_norm = m.normalization == kByRootMeanSquare ? by_all_norms : own.by_norms;
+      return -own.by_squares * style * demodulation.squares[input] -
+             by_norm * demodulation.weight.squared * own.styles.half_derivative(style);
+    };
+    if (call.are_shared) {
+      for (i32 input = team.rank; input < m.inputs; input += team.size) {
+        SGO_UNROLL_BY(8)
+        for (i32 image = 0; image < m.images; image++)
+          styles_term(image, output, input) = by_demodulation(image, input);
       }
-      styles_term(image, output, input) = term;
+    } else {
+      for (i32 i = team.rank; i < m.images * m.inputs; i += team.size) {
+        const i32 image = i / m.inputs, input = i % m.inputs;
+        styles_term(image, output, input) = dot_with_weight(image, output, input) *
+                                                terms[image].coefficient *
+                                                modulator.gain(image, input) +
+                                            (m.demodulate ? by_demodulation(image, input) : 0);
+      }
     }
+    team.wait();
   }
 
   const ParameterGradientsCall& call;

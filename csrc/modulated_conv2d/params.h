@@ -38,10 +38,10 @@ struct BlurPassParams {
 struct WeightGradientParams {
   WeightGradientCall call;
   i32 parts;
-  i32 span;                                     // thin: the pixels of a part
+  i32 span;                                     // of a part: thin's pixels, or warpgroups' steps
   Divisor input_blocks, output_blocks, shares;  // 3x3: of the grid, from the fastest-running index
   Divisor columns;
-  u32 tiles;  // of an image
+  u32 tiles;  // of an image; for warpgroups, its steps
 };
 
 constexpr int kThinChannels = 4;          // at most, on the thin side

@@ -44,15 +44,14 @@ struct Block {
   }
 };
 
-template <class T>
+template <class W>
 SGO_INLINE void keep_kernel(const KeepCall& call) {
-  keep_values<Wide<T>>(call, i64(blockIdx.x) * kTeamThreads * kKeptPerThread + threadIdx.x,
-                       kTeamThreads);
+  keep_values<W>(call, i64(blockIdx.x) * kTeamThreads * kKeptPerThread + threadIdx.x, kTeamThreads);
 }
 
-template <class T>
+template <class W>
 SGO_INLINE void factors_kernel(const PackWeightsCall& call) {
-  Block<Wide<T>> team;
+  Block<W> team;
   find_factors(team, call, blockIdx.x, team.scratch);
 }
 
@@ -68,18 +67,17 @@ SGO_INLINE void pack_kernel(const PackWeightsCall& call) {
   pack_pair<T>(call, i32(index), are_outputs_close ? close : far, are_outputs_close ? far : close);
 }
 
-template <class T>
+template <class W>
 SGO_INLINE void output_gradients_kernel(const ParameterGradientsCall& call) {
-  Block<Wide<T>> team;
-  ParameterGradients<T>(call).for_output(team, blockIdx.x, team.scratch);
+  Block<W> team;
+  ParameterGradients<W>(call).for_output(team, blockIdx.x, team.scratch);
 }
 
 // A block takes a warp's width of an image's styles. The last one takes the noise's gain instead.
-template <class T>
+template <class W>
 SGO_INLINE void final_sums_kernel(const ParameterGradientsCall& call) {
-  using W = Wide<T>;
   Block<W> team;
-  const ParameterGradients<T> gradients(call);
+  const ParameterGradients<W> gradients(call);
   if (blockIdx.x == gridDim.x - 1) {
     if (call.noise_gain_gradient) gradients.finish_noise_gain(team);
     return;

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "common/fir.cuh"
-#include "modulated_conv2d/tile_products.cuh"
+#include "modulated_conv2d/upsampling_filter.cuh"
 
 namespace sgo {
 
@@ -75,20 +75,14 @@ class UpsamplingConvolution {
   }
 
  private:
-  // Returns whether the filter is, to rounding, its second row times `column_taps`. StyleGAN2's is,
-  // though it is stored whole, and that halves the arithmetic.
+  // Returns whether the filter is separable, which halves the arithmetic.
   SGO_INLINE bool share_taps() const {
-    const i32 row = lane() / kSize % kSize, column = lane() % kSize;
-    // 4 makes up for the zeros between the pixels.
-    const float tap = 4 * p.activation.gain * tap_at<float>(p.call.filter, row, column);
-    const auto other = [&](i32 i, i32 j) { return __shfl_sync(kAllLanes, tap, i * kSize + j); };
-    const float factor = __fdividef(other(row, 1), other(1, 1));
+    const UpsamplingFilter filter(p);
     if (threadIdx.x < kSize * kSize) {
-      shared.taps[row][column] = tap;
-      if (column == 0) shared.column_taps[row] = factor;
+      shared.taps[filter.row][filter.column] = filter.tap;
+      if (filter.column == 0) shared.column_taps[filter.row] = filter.factor;
     }
-    return !__any_sync(kAllLanes,
-                       !(magnitude(factor * other(1, column) - tap) <= 1e-6f * magnitude(tap)));
+    return filter.is_separable();
   }
 
   template <class CopyPart>

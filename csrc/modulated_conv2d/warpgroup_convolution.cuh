@@ -2,14 +2,15 @@
 // again as a warp's.
 //
 // Here the pixels are the left operand, because that may come from registers, where planar rows can
-// be moved by a column. A warp has 16 columns of a few rows, and each lane group two of them. It
-// reads each row of x once, for up to nine products: three taps of three rows of the result.
+// be moved by a column. A warp has 16 columns of a few rows. It reads each row of x once, for up to
+// nine products: three taps of three rows of the result.
 //
 // The warpgroups that multiply share each chunk's weights, but none waits for another. So one can
 // have the tensor cores while another stores its results.
 #pragma once
 
 #include "modulated_conv2d/warpgroup_feed.cuh"
+#include "modulated_conv2d/warpgroup_operands.cuh"
 #include "modulated_conv2d/warpgroup_results.cuh"
 
 namespace sgo {
@@ -19,12 +20,8 @@ class WarpgroupConvolution {
   using G = WarpgroupTile<T, kOutputs>;
   using Shared = typename G::template Shared<ptx::Barrier>;
   using Patch = WarpgroupPatch<T, G, kIsAligned>;
-  static constexpr int kRows = G::kGroupRows, kEights = kOutputs / 8, kGroupWarps = 4;
+  static constexpr int kRows = G::kGroupRows, kEights = kOutputs / 8;
   static constexpr int kPerWord = 4 / sizeof(T);
-  // A lane's four columns of half a chunk, by channel. With padding 1 they start within a pair.
-  static constexpr int kFirst = kIsAligned && kPerWord == 2,
-                       kWords = divide_up(kFirst + 4, kPerWord);
-  using Words = u32[kPerWord][kWords];
   using Results = WarpgroupResults<T, G, kIsAligned>;
   using Sums = typename Results::Sums;
 
@@ -39,7 +36,7 @@ class WarpgroupConvolution {
   SGO_INLINE void run() {
     if (threadIdx.x < G::kStages) {
       shared.filled[threadIdx.x].set_up(kGroupThreads + 1);
-      shared.emptied[threadIdx.x].set_up(G::kGroups * kGroupWarps);
+      shared.emptied[threadIdx.x].set_up(G::kGroups * kGroupThreads);
     }
     __syncthreads();
     if (group == G::kGroups) {
@@ -70,8 +67,7 @@ class WarpgroupConvolution {
       do {
         shared.filled[place.stage].wait(place.parity);
         multiply(sums, shared.stages[place.stage], start, is_before_row);
-        __syncwarp();
-        if (lane() == 0) shared.emptied[place.stage].arrive();
+        shared.emptied[place.stage].arrive();  // Each lane does, or racecheck sees hazards.
         place.advance();
       } while ((channel += kChunk<T>) < sizes.inputs);
       SGO_UNROLL
@@ -96,14 +92,8 @@ class WarpgroupConvolution {
       constexpr int row = decltype(turn)::kIs;
       const u32* const at = first + row * G::kRowWords + start % G::kCopyColumns / kPerWord;
       if constexpr (!kIsAligned) start += sizes.width;
-      Words words[2];
-      SGO_UNROLL
-      for (int half = 0; half < 2; half++)
-        read(words[half], at + half * kChunk<T> / 2 * G::kChannelWords, is_before_row);
       u32 pixels[3][4];
-      SGO_UNROLL
-      for (int i = 0; i < 12; i++)
-        ptx::pin(pixels[i / 4][i % 4] = operand(words[i % 4 / 2], i / 4 + i % 2, i % 2));
+      PixelOperands<T, kIsAligned, G::kChannelWords>::make(pixels, at, is_before_row);
       ptx::begin_products();
       SGO_UNROLL
       for (int i = 0; i < kTaps; i++) {
@@ -117,30 +107,6 @@ class WarpgroupConvolution {
       return true;
     });
     ptx::wait_for_products_but<0>();
-  }
-
-  // Only the first word can hold the end of the row before.
-  static SGO_INLINE void read(Words& words, const u32* at, bool is_before_row) {
-    if constexpr (sizeof(T) == 4) {
-      const auto middle = words_at<2>(at + 1);
-      const u32 columns[4] = {at[0], middle.at[0], middle.at[1], at[3]};
-      SGO_UNROLL
-      for (int i = 0; i < 4; i++) words[0][i] = rounding_for_tf32(columns[i]);
-    } else {
-      SGO_UNROLL
-      for (int i = 0; i < 2 * kWords; i++)
-        words[i % 2][i / 2] = i < 2 && is_before_row ? 0 : at[i % 2 * 4 * G::kChannelWords + i / 2];
-    }
-  }
-
-  // The middle columns are in two operands each, whose registers must be consecutive. Unless the
-  // two look different, the assembler makes a copy of the operand for each product.
-  static SGO_INLINE u32 operand(const Words& words, int column, bool is_second) {
-    const int place = kFirst + column;
-    const u32 a = words[0][place / kPerWord], b = words[kPerWord - 1][place / kPerWord];
-    if constexpr (sizeof(T) == 4) return a | is_second;  // a bit that is not read
-    if (is_second) return __byte_perm(b, a, place % 2 ? 0x3276 : 0x1054);
-    return place % 2 ? high_halves(a, b) : low_halves(a, b);
   }
 
   const TiledConvolutionParams& p;

@@ -17,6 +17,22 @@ struct RingPlace {
   }
 };
 
+// A row that a block's step depends on may be two steps old.
+constexpr int kEarlierSteps = 2;
+
+// A step of a walk down an image's strips, one after the other. Each has the rows 0 to `height`,
+// so a row of zeros parts it from the next. A block starts kEarlierSteps before its first.
+struct StripPlace {
+  i32 strip, row;
+
+  StripPlace() = default;
+  SGO_INLINE StripPlace(i32 first_step, i32 height)
+      : strip(first_step / (height + 1)), row(first_step % (height + 1) - kEarlierSteps) {}
+  SGO_INLINE void advance(i32 height) {
+    if (++row > height) row = 0, strip++;
+  }
+};
+
 // A tile of the result, and the patch of x that it depends on.
 template <class T, class G, bool kIsAligned>
 struct WarpgroupPatch {

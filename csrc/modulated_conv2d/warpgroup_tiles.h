@@ -6,7 +6,7 @@
 
 namespace sgo {
 
-constexpr int kGroupThreads = 128, kWarpgroupColumns = 64;
+constexpr int kGroupWarps = 4, kGroupThreads = kGroupWarps * kWarpSize, kWarpgroupColumns = 64;
 
 // MACRO(type, suffix, kind of image, is aligned, outputs of a block) for each kernel. The blocks
 // between the powers of two are for StyleGAN3's channel counts.
@@ -57,6 +57,28 @@ struct WarpgroupTile {
     Stage stages[kStages];
     Results results[kGroups][2];
     Barrier filled[kStages], emptied[kStages];
+  };
+};
+
+// A block of the upsampling convolution, in float16. A stage is one row of a warpgroup's columns,
+// for some of the inputs.
+struct UpsamplingStrip {
+  static constexpr int kOutputs = 32, kGroups = 2, kThreads = kGroups * kGroupThreads, kStages = 3;
+  static constexpr int kChunks = 4, kChannels = kChunks * kChunk<Float16>, kMostInputs = 128;
+  // As for a WarpgroupTile, an odd multiple of 8 words.
+  static constexpr int kCopyColumns = 8, kRowWords = (kWarpgroupColumns + 2 * kCopyColumns) / 2;
+
+  struct Stage {
+    u32 x[kChannels][kRowWords];
+    float noise[2][2 * kWarpgroupColumns];
+  };
+
+  template <class Barrier>
+  struct Shared {
+    u32 weights[kMostInputs / kChunk<Float16>][kTaps][2 * kOutputs * 8];
+    Stage stages[kGroups][kStages];
+    float down[4], biases[kOutputs], noise_gain;
+    Barrier turns[kGroups];
   };
 };
 

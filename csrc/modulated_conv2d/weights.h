@@ -96,7 +96,7 @@ struct Modulator {
   // For where there must be styles. With a needless test for them in a loop, CUDA 11.8 gives other
   // bytes from one compile to the next.
   SGO_INLINE W given_style(i32 image, i32 input) const {
-    return reinterpret_cast<const W*>(m.styles)[i64(image) * m.inputs + input];
+    return read_only(reinterpret_cast<const W*>(m.styles) + (i64(image) * m.inputs + input));
   }
   SGO_INLINE W style(i32 image, i32 input) const {
     return m.styles ? given_style(image, input) : 1;
@@ -121,13 +121,14 @@ struct Demodulation {
   };
 
   const Modulator<W> modulator;
-  W* const squares;  // [inputs]: the row's squares, summed over the taps
-  W row_squares;     // and over the inputs
+  W* const squares;   // [inputs]: the row's squares, summed over the taps
+  W row_squares = 0;  // and over the inputs
   Norm weight, all_styles;
 
   template <class Team>
   SGO_INLINE Demodulation(Team& team, const Modulation& m, i32 output, W* scratch)
       : modulator{m}, squares(scratch) {
+    if (!m.demodulate) return;
     const W* const row = modulator.row(output);
     W sum = 0, largest = 0;
     for (i32 input = team.rank; input < m.inputs; input += team.size) {
@@ -144,6 +145,7 @@ struct Demodulation {
     if (m.normalization == kByMaximum) {
       largest = team.largest(largest);
       W ties = 0;
+      SGO_UNROLL_BY(9)
       for (i32 i = team.rank; i < count; i += team.size) ties += magnitude(row[i]) == largest;
       weight = {largest * largest * count, largest, count / team.sum(ties)};
     } else if (m.normalization == kByRootMeanSquare) {
@@ -175,6 +177,7 @@ struct Demodulation {
     if (m.normalization == kByMaximum) {
       largest = team.group_largest(largest);
       W ties = 0;
+      SGO_UNROLL_BY(4)
       for (i32 input = team.lane; input < m.inputs; input += team.lanes)
         ties += magnitude(modulator.given_style(image, input)) == largest;
       styles = {largest * largest, largest, 1 / team.group_sum(ties)};

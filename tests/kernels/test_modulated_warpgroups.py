@@ -60,6 +60,28 @@ def test_a_layer_of_several_tiles_blocks_and_laps_of_the_ring(gpu, monkeypatch, 
     gpu.assert_kernels("modulated_warpgroups_aligned_32")
 
 
+@pytest.mark.parametrize(
+    "x, outputs, plain", [((2, 60, 5, 72), 40, False), ((1, 66, 41, 8), 128, True)]
+)
+def test_the_weight_gradient_over_strips_blocks_and_laps(gpu, monkeypatch, x, outputs, plain):
+    monkeypatch.setattr(own_rules, "_PIXELS_PER_RATIO", 1)
+    check(gpu, "float16", x, outputs, 3, wanted=("x", "weight"), plain=plain, padding=1)
+    gpu.assert_kernels("modulated_warpgroups_weight_gradient_f16")
+
+
+@pytest.mark.parametrize(
+    "x, outputs, options",
+    [
+        ((2, 35, 3, 136), 9, {"f": (4,), "noise": (2, 1, 6, 272), "noise_gain": (), "b": (9,)}),
+        ((1, 70, 30, 8), 35, {"f": (4,), "flip_weight": False, "noise": (60, 16), **LAYER}),
+        ((1, 35, 3, 8), 5, {"f": (4, 4)}),  # It is not separable, and so left to the other kernel.
+    ],
+)
+def test_upsampling_over_strips_blocks_and_parts(gpu, x, outputs, options):
+    check(gpu, "float16", x, outputs, 3, wanted=("x",), up=2, padding=1, **options)
+    gpu.assert_kernels("modulated_warpgroups_upsampling_f16")
+
+
 def test_an_image_that_ends_within_a_vector_is_left_to_the_other_tiles(gpu):
     check(gpu, "float16", (1, 3, 3, 6), 3, 3, padding=2)
     gpu.assert_kernels("modulated_tiles_even")

@@ -42,31 +42,56 @@ void grow_registers() {}
 
 inline void wait_for_warpgroup(u32) { emulator::wait_for_warpgroup(); }
 
-struct SharedMatrix {
-  const u32* words;
+inline u32 swizzled(u32 column, u32 vector) { return vector ^ column % 8; }
 
-  explicit SharedMatrix(const void* first) : words(static_cast<const u32*>(first)) {}
-  SharedMatrix after(u32 bytes) const { return SharedMatrix(words + bytes / 4); }
+template <bool kIsSwizzled>
+struct Matrix {
+  const u32* words;
+  u32 offset = 0;
+
+  explicit Matrix(const void* first) : words(static_cast<const u32*>(first)) {}
+  Matrix after(u32 bytes) const {
+    Matrix other = *this;
+    other.offset += bytes / 4;
+    return other;
+  }
+  // A lane's word of the first eight columns. The next eight are kToNextColumns further.
+  static constexpr int kToNextColumns = kIsSwizzled ? 256 : 64;
+  const u32* word(u32 lane, u32 half) const {
+    if (!kIsSwizzled) return words + offset + 32 * half + lane;
+    return words + lane / 4 * 32 + 4 * swizzled(lane / 4, offset / 4 + half) + lane % 4;
+  }
 };
+using SharedMatrix = Matrix<false>;
+using SwizzledMatrix = Matrix<true>;
+
+inline void show_to_products() {}
 
 // A product reads shared memory, and changes its sums, only when it is waited for.
 struct StartedProduct {
   void (*add)(float (&)[4], const u32 (&)[4], u32, u32);
   float (*sums)[4];
-  int eights, batch;
+  int eights, batch, to_next_columns;
   u32 a[4];
-  const u32* b;
+  const u32* b[2];
 };
 inline struct {
   StartedProduct products[32];
   int count, batches;
 } started[emulator::kMaxThreads];
 
-template <class T, int kEights>
-void start_product(float (&sums)[kEights][4], const u32 (&a)[4], SharedMatrix b) {
+template <class T, int kEights, class Right>
+void start_product(float (&sums)[kEights][4], const u32 (&a)[4], Right b) {
   auto& own = started[emulator::thread()];
   const auto add = sizeof(T) == 2 ? Float16Pairs::mma : mma_tf32;
-  own.products[own.count++] = {add, sums, kEights, own.batches, {a[0], a[1], a[2], a[3]}, b.words};
+  const u32 lane = emulator::thread() % 32;
+  own.products[own.count++] = {add,
+                               sums,
+                               kEights,
+                               own.batches,
+                               Right::kToNextColumns,
+                               {a[0], a[1], a[2], a[3]},
+                               {b.word(lane, 0), b.word(lane, 1)}};
 }
 
 inline void begin_products() {}
@@ -83,8 +108,8 @@ void wait_for_products_but() {
       continue;
     }
     for (int eight = 0; eight < product.eights; eight++) {
-      const u32* const b = product.b + 64 * eight + emulator::thread() % 32;
-      product.add(product.sums[eight], product.a, b[0], b[32]);
+      const int at = product.to_next_columns * eight;
+      product.add(product.sums[eight], product.a, product.b[0][at], product.b[1][at]);
     }
   }
   own.count = left;

@@ -45,22 +45,19 @@ class _OwnKernels(Convolver):
         raise NotImplementedError
 
     def weight_gradient(self) -> Optional[Run]:
+        return self._weight_gradient("image_weight_gradient", are_taps_first=False)
+
+    def _weight_gradient(self, call: str, are_taps_first: bool) -> Optional[Run]:
         outputs, inputs, height, width = self.operands.weight.shape
-        sizes = _sizes(self.x, outputs, self.spec.padding[0])
+        constants = {"sizes": _sizes(self.x, outputs, self.spec.padding[0]), "taps": height * width}
 
         def launch(count: int) -> Launch:
-            parts = forms.wide(
-                self.operands, self.x.shape[0], count, outputs, inputs, height, width
-            )
-            constants = {"sizes": sizes, "taps": height * width}
-            return Launch(
-                self.kernels,
-                "image_weight_gradient",
-                self.x.dtype,
-                {"x": self.x, "dy": self.y},
-                {"parts": parts},
-                constants,
-            )
+            shape = self.x.shape[0], count, outputs, inputs, height * width
+            parts = forms.wide(self.operands, *shape)
+            if are_taps_first:
+                parts = parts._replace(strides=(*parts.strides[:2], inputs, 1, outputs * inputs))
+            given = {"x": self.x, "dy": self.y}
+            return Launch(self.kernels, call, self.x.dtype, given, {"parts": parts}, constants)
 
         trial = launch(1)
         return launch(trial.ask("parts")).run if trial.is_accepted() else None
@@ -111,14 +108,14 @@ class Tiles(_OwnKernels):
             x, pack(weight, styles, gain)[0], *rest
         )
 
-    def upsampling(self) -> Optional[Run]:
+    def upsampling(self, call: str) -> Optional[Run]:
         """A function of all operands, for up=2 and padding=1. It has no gradients of this kind."""
         epilogue, f = forms.epilogue_of(self.spec, self.operands), self.operands.f
         # A transposed convolution is a true convolution, and the other kind a correlation.
         fragments, layout = self._fragments(32, self.spec.flip_weight, is_transposed=False)
         launch = Launch(
             self.kernels,
-            "upsampling_convolution",
+            call,
             self.x.dtype,
             inputs={"x": self.x, "fragments": fragments, "filter.data": f, **epilogue.inputs()},
             outputs={"y": self.y},
@@ -168,6 +165,13 @@ class WarpgroupTiles(Tiles):
     ) -> Tuple[Description, WeightLayout]:
         fragments, layout = super()._fragments(block, reverses_taps, is_transposed)
         return fragments, layout._replace(is_for_warpgroups=True)
+
+
+class WarpgroupTilesAndGradient(WarpgroupTiles):
+    """With the weight's gradient by those products too, for float16 with padding 1."""
+
+    def weight_gradient(self) -> Optional[Run]:
+        return self._weight_gradient("warpgroup_weight_gradient", are_taps_first=True)
 
 
 class Thin(_OwnKernels):

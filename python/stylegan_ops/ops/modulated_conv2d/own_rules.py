@@ -21,6 +21,9 @@ _UPSAMPLING_RATIO = 48
 # The fewest pixels that keep sm_90a's kernel busy, and the width of its tiles.
 _WARPGROUPS_PIXELS, _WARPGROUPS_COLUMNS = 2**14, 64
 _PIXELS_PER_RATIO = 32  # The weights are then at most 9/32 of the images that they serve.
+# The side of a block of their weight gradient, and how many times higher that puts the limit.
+_GRADIENT_CHANNELS, _GRADIENT_BONUS = 64, 2
+_STRIP_INPUTS = 64  # Their upsampling kernel takes so many at a time, of two tiles side by side.
 
 
 def convolvers(
@@ -43,6 +46,9 @@ def convolvers(
     bonus = _PADDING_BONUS if inputs % 32 or outputs % 32 else 1
     share = 0.5 if x.dtype is torch.float32 else 1
     limit = math.inf if most_ratio is None else most_ratio * bonus * share
+    has_gradient = _suits_warpgroups_gradient(spec, operands)
+    if has_gradient and _suits_warpgroups(kernels, spec, operands, limit * _GRADIENT_BONUS):
+        yield own_convolvers.WarpgroupTilesAndGradient
     if _suits_warpgroups(kernels, spec, operands, limit):
         yield own_convolvers.WarpgroupTiles
     if _suits_tiles(kernels, spec, operands, limit):
@@ -68,7 +74,12 @@ def upsampling(kernels: Kernels, spec: Spec, operands: Descriptions) -> Optional
     is_usual = (spec.up, spec.down) == (2, 1) and set(spec.padding) == {1}
     if not (is_usual and _suits_tiles(kernels, spec, operands, _UPSAMPLING_RATIO)):
         return None
-    return own_convolvers.Tiles(kernels, spec, operands).upsampling()
+    tiles = own_convolvers.Tiles(kernels, spec, operands)
+    _, inputs, _, width = operands.x.shape
+    fills_strips = inputs > _STRIP_INPUTS // 2 and width > _WARPGROUPS_COLUMNS
+    is_wide = fills_strips and _suits_warpgroups(kernels, spec, operands, math.inf)
+    by_warpgroups = tiles.upsampling("warpgroup_upsampling") if is_wide else None
+    return by_warpgroups or tiles.upsampling("upsampling_convolution")
 
 
 def _suits_warpgroups(
@@ -81,6 +92,19 @@ def _suits_warpgroups(
         and images * height * width >= _WARPGROUPS_PIXELS
         and width >= 0.75 * round_up(width, _WARPGROUPS_COLUMNS)
         and _suits_tiles(kernels, spec, operands, most_ratio)
+    )
+
+
+def _suits_warpgroups_gradient(spec: Spec, operands: Descriptions) -> bool:
+    """Its blocks must be mostly full, and its sums for each image small beside the images."""
+    outputs, inputs, _, _ = operands.weight.shape
+    _, _, height, width = operands.x.shape
+    padded = round_up(outputs, _GRADIENT_CHANNELS) * round_up(inputs, _GRADIENT_CHANNELS)
+    return (
+        operands.x.dtype is torch.float16
+        and set(spec.padding) == {1}
+        and 2 * inputs * outputs >= padded
+        and inputs * outputs / (inputs + outputs) <= height * width / _PIXELS_PER_RATIO
     )
 
 

@@ -1,0 +1,156 @@
+// The gradient of tiled_weight_gradient.cuh by sm_90a's warpgroup products, for float16 with
+// padding 1.
+//
+// A block has 64 x 64 channels, and walks down strips of the image, a row at each step. x is the
+// left operand, in registers, and each of three warpgroups reads it for one horizontal tap. A row
+// of x meets the rows of dy below, beside and above it. They are those of this step and of the two
+// before, so each is copied once.
+#pragma once
+
+#include "modulated_conv2d/gradient_tiles.h"
+#include "modulated_conv2d/warpgroup_feed.cuh"
+
+namespace sgo {
+
+class WarpgroupWeightGradient {
+  using T = Float16;
+  using G = GradientStrip;
+  using Shared = G::Shared<ptx::Barrier>;
+  using Sums = float[3][G::kChannels / 8][4];  // by vertical tap
+  static constexpr int kProducts = G::kColumns / kChunk<T>;
+
+ public:
+  SGO_INLINE explicit WarpgroupWeightGradient(const WeightGradientParams& params)
+      : p(params),
+        sizes(params.call.sizes),
+        shared(ptx::shared_memory<Shared>()),
+        group(warp_index() / kGroupWarps),
+        warp(warp_index() % kGroupWarps) {
+    u32 place = blockIdx.x;
+    input = peel(place, p.input_blocks) * G::kChannels;
+    output = peel(place, p.output_blocks) * G::kChannels;
+    part = place;
+    first_step = peel(place, p.shares) * p.span;
+    image = place;
+    steps = min(p.span, i32(p.tiles) - first_step) + kEarlierSteps;
+  }
+
+  SGO_INLINE void run() {
+    if (threadIdx.x < G::kStages) {
+      shared.filled[threadIdx.x].set_up(kGroupThreads);
+      shared.emptied[threadIdx.x].set_up(G::kGroups * kGroupThreads);
+    }
+    __syncthreads();
+    if (group == G::kGroups) {
+      ptx::shrink_registers<G::kCopyingRegisters>();
+      feed();
+    } else {
+      ptx::grow_registers<G::kMultiplyingRegisters>();
+      Sums sums = {};
+      add_steps(sums);
+      store(sums);
+    }
+  }
+
+ private:
+  // Each row of dy comes with the row of x above it.
+  SGO_INLINE void feed() const {
+    StripPlace at(first_step, sizes.height);
+    RingPlace<G::kStages> place;
+    SGO_NO_UNROLL
+    for (i32 step = 0; step < steps; step++, place.advance(), at.advance(sizes.height)) {
+      const i32 left = at.strip * G::kColumns;
+      G::Stage& stage = shared.stages[place.stage];
+      shared.emptied[place.stage].wait(place.parity ^ 1);
+      copy_rows<G::kColumns / G::kCopyColumns>(
+          p.call.dy, sizes.outputs, output, at.row, left, [&](u32 channel, u32 vector) {
+            return stage.dy[channel] + 4 * ptx::swizzled(channel, vector);
+          });
+      copy_rows<G::kCopies>(p.call.x, sizes.inputs, input, at.row - 1, left - G::kCopyColumns,
+                            [&](u32 channel, u32 vector) { return stage.x[channel] + 4 * vector; });
+      shared.filled[place.stage].arrive_after_copies();
+    }
+    ptx::wait_for_copies();
+  }
+
+  // One row of the block's channels, to `target(channel, vector)`. What is not there becomes zero.
+  template <int kVectors, class Target>
+  SGO_INLINE void copy_rows(u64 images, i32 channels, i32 first, i32 row, i32 left,
+                            Target target) const {
+    const i32 plane_bytes = sizes.height * sizes.width * sizeof(T);
+    const T* const start =
+        ptx::advance(reinterpret_cast<const T*>(images) + (row * sizes.width + left),
+                     image * channels + first, plane_bytes);
+    const i32 real = is_inside(row, sizes.height) ? channels - first : 0;
+    SGO_UNROLL
+    for (int round = 0; round < G::kChannels * kVectors / kGroupThreads; round++) {
+      const u32 index = threadIdx.x % kGroupThreads + round * kGroupThreads;
+      const i32 channel = index / kVectors, column = index % kVectors * G::kCopyColumns;
+      const bool is_there = channel < real && is_inside(left + column, sizes.width);
+      ptx::copy_part(target(channel, index % kVectors), 0,
+                     ptx::advance(start + column, channel, plane_bytes), is_there ? 16 : 0, true);
+    }
+  }
+
+  SGO_INLINE void add_steps(Sums& sums) const {
+    u32 stages[3] = {};  // of this step and of the two before
+    RingPlace<G::kStages> place;
+    SGO_NO_UNROLL
+    for (i32 step = 0; step < steps; step++, place.advance()) {
+      stages[2] = stages[1], stages[1] = stages[0], stages[0] = place.stage;
+      shared.filled[place.stage].wait(place.parity);
+      if (step < kEarlierSteps) continue;
+      ptx::show_to_products();
+      multiply(sums, stages);
+      shared.emptied[stages[2]].arrive();
+    }
+  }
+
+  SGO_INLINE void multiply(Sums& sums, const u32 (&stages)[3]) const {
+    // The middle tap has whole words. The others have the two halves that meet.
+    const u32* const first = shared.stages[stages[0]].x[16 * warp + lane_g()] +
+                             G::kCopyColumns / 2 + lane_t() - (group == 0);
+    u32 pixels[kProducts][4];
+    SGO_UNROLL
+    for (int i = 0; i < kProducts * 4; i++) {
+      const u32* const at = first + i % 2 * 8 * G::kRowWords + i / 2 * 4;
+      ptx::pin(pixels[i / 4][i % 4] = group == 1 ? at[0] : middle_halves(at[0], at[1]));
+    }
+    ptx::begin_products();
+    SGO_UNROLL
+    for (int i = 0; i < kProducts * 3; i++) {
+      const ptx::SwizzledMatrix dy(shared.stages[stages[i % 3]].dy);
+      ptx::start_product<T>(sums[i % 3], pixels[i / 3], dy.after(i / 3 * kChunk<T> * sizeof(T)));
+    }
+    ptx::end_products();
+    ptx::wait_for_products_but<0>();
+    SGO_UNROLL
+    for (int i = 0; i < 3 * G::kChannels / 2; i++) ptx::pin(sums[i % 3][i / 3 / 4][i / 3 % 4]);
+  }
+
+  SGO_INLINE void store(const Sums& sums) const {
+    const i64 tap_stride = sizes.outputs * sizes.inputs;
+    float* const first =
+        reinterpret_cast<float*>(p.call.parts) + (i64(part) * kTaps + group) * tap_stride;
+    SGO_UNROLL
+    for (int i = 0; i < G::kChannels / 2; i++) {
+      const int eight = i / 4, r = i % 4;
+      const i32 o = output + 8 * eight + 2 * lane_t() + r % 2,
+                c = input + 16 * warp + r / 2 * 8 + lane_g();
+      SGO_UNROLL
+      for (int down = 0; down < 3; down++)
+        ptx::store_if(o < sizes.outputs && c < sizes.inputs,
+                      first + 3 * down * tap_stride + (o * sizes.inputs + c),
+                      bit_cast<u32>(sums[down][eight][r]));
+    }
+  }
+
+  const WeightGradientParams& p;
+  const ConvolutionSizes& sizes;
+  Shared& shared;
+  const i32 group, warp;
+  i32 input, output, image, part;  // `part` counts those of all images
+  i32 first_step, steps;
+};
+
+}  // namespace sgo

@@ -182,12 +182,25 @@ def _products(kernels: Kernels, spec: Spec, operands: Descriptions) -> Type[prod
     has_whole_vectors = x.shape[2] * x.shape[3] % 4 == 0 and y.shape[2] * y.shape[3] % 4 == 0
     is_wide = x.dtype is torch.float32 and min(operands.weight.shape[:2]) >= SPLIT_CHANNELS
     if has_whole_vectors and _has_tensor_cores(kernels, spec, x):
+        if _is_bare_matrix_product(spec, operands):
+            return products.Products
         return products.TensorCoreProducts
     if has_whole_vectors and is_wide and tensor_cores.have_fast_tf32(kernels):
         return products.SplitProducts
     if tensor_cores.serve_libraries(kernels, torch.float32):
         return products.FoldedProducts
     return products.Products  # Older GPUs keep cuDNN's choice.
+
+
+def _is_bare_matrix_product(spec: Spec, operands: Descriptions) -> bool:
+    """cuDNN multiplies such planes in TF32 as they are, and nothing else needs a pass."""
+    return (
+        operands.x.dtype is torch.float32
+        and operands.weight.shape[2:] == (1, 1)
+        and spec.up == 1
+        and not operands.styles
+        and forms.epilogue_of(spec, operands).does_nothing()
+    )
 
 
 def _has_tensor_cores(kernels: Kernels, spec: Spec, x: Description) -> bool:

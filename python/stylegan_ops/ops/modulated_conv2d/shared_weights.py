@@ -110,13 +110,14 @@ class SharedWeights:
         needs_weights = wanted.weight or lacks_result
         packed, layout, input_gradient = self._products.input_gradient()
         pack, factors = self._pack_for_gradients(packed, layout, needs_weights)
+        epilogue = forms.epilogue_of(spec, operands)
         through_activation, output_sums = launches.image_pass(
             kernels,
             THROUGH_ACTIVATION,
             self._y,
             self._filtered,
             self._y.shape[1],
-            forms.epilogue_of(spec, operands),
+            epilogue,
             factors,
             other=y,
             convolved=convolved,
@@ -126,6 +127,8 @@ class SharedWeights:
             pitches=(0, self._output_pitch),
             rounds_to_tf32=self._products.rounds_to_tf32 and not self._after,
         )
+        if not (factors or self._output_pitch) and epilogue.does_nothing():
+            through_activation = _as_it_is
         backwards = _adjoint(self._after, self._convolved_out, self._filtered, operands.f)
         undo_after = self._filter(backwards, self._filtered, self._convolved_out)
         to_convolution = self._to_convolution(factors)
@@ -284,6 +287,10 @@ class SharedWeights:
         kernels = devices.kernels_of("upfirdn2d", self._kernels.device)
         assert kernels is not None  # `fused` has seen to that
         return filter_launches.prepare_with_result(kernels, spec, source, self._operands.f, result)
+
+
+def _as_it_is(images: Tensor, *_: Operand) -> Tensor:
+    return images
 
 
 def _adjoint(

@@ -41,5 +41,6 @@ SGO_FOR_UP_TO_32_BIT(SGO_TUNED)
   SGO_DEFINE(staged_up_##suffix, (kMaxStagingThreads), window<T, kStaged, 2, 1>)
 SGO_FOR_16_BIT(SGO_PACKED)
 SGO_WINDOWS(float, f32, planar, kPlanar, (kUpfirdn2dThreads))
+SGO_DEFINE(planar_up_and_add_f32, (kUpfirdn2dThreads), window<float, kPlanar, 2, 1, true>)
 
 }  // namespace sgo

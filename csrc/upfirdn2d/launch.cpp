@@ -117,11 +117,12 @@ Status launch_window(Upfirdn2dParams& p) {
   const Grid grid{divide_up<i64>(p.tiling.count, p.busy_threads),
                   round_up<i32>(p.busy_threads, kWarpSize),
                   is_staged ? p.tile_height * row_bytes + kStagingVectorBytes : 0};
-  return launch(call.target,
-                {kStems[access][call.up_x > 1     ? 1
-                                : call.down_x > 1 ? 2
-                                                  : 0]},
-                grid, &p);
+  if (call.addend)
+    return access == kPlanar && call.up_x > 1
+               ? launch(call.target, {"upfirdn2d_planar_up_and_add"}, grid, &p)
+               : kDeclined;
+  const i32 kind = call.up_x > 1 ? 1 : call.down_x > 1 ? 2 : 0;
+  return launch(call.target, {kStems[access][kind]}, grid, &p);
 }
 
 template <class Tile>
@@ -139,6 +140,7 @@ Status launch_upfirdn2d(const Upfirdn2dCall& call) {
     const Status status = launch_window(p);
     if (status != kDeclined) return status;
   }
+  if (call.addend) return kDeclined;
   if (f.is_separable) {
     if (suits_tuned_kernels(call) && f.width == kSeparableTaps &&
         max(call.x.column_stride, y.column_stride) <= kMaxSeparableColumnStride) {
@@ -160,5 +162,6 @@ using namespace sgo;
 
 SGO_ENTRY(upfirdn2d, Upfirdn2dCall) {
   if (is_empty(call.y)) return kOk;
-  return call.target.image ? launch_upfirdn2d(call) : SGO_RUN_ON_CPU(upfirdn2d, call);
+  if (call.target.image) return launch_upfirdn2d(call);
+  return call.addend ? kDeclined : SGO_RUN_ON_CPU(upfirdn2d, call);
 }

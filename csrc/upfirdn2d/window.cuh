@@ -103,7 +103,7 @@ SGO_INLINE void load_window_taps(float (&taps)[kWindowTaps][kWindowTaps], const 
   }
 }
 
-template <class T, Access kAccess, int kUp, int kDown>
+template <class T, Access kAccess, int kUp, int kDown, bool kAdds = false>
 SGO_INLINE void window(const Upfirdn2dParams& p) {
   constexpr Window kWindow = window_for(kAccess, kUp, kDown);
   constexpr int kColumns = kWindow.columns, kChannels = kWindow.channels, kBatch = kWindow.batch;
@@ -173,6 +173,18 @@ SGO_INLINE void window(const Upfirdn2dParams& p) {
   float sums[kOpen + kFinished][kChannels][kColumns] = {};
   SGO_NO_UNROLL
   for (i32 first_row = top - kOpen; first_row < bottom; first_row += kFinished) {
+    float addends[kFinished][kColumns];
+    if constexpr (kAdds) {
+      const Cursor<const T> first(
+          reinterpret_cast<const T*>(p.call.addend) + (out.address - reinterpret_cast<T*>(y.data)),
+          out.row_bytes);
+      SGO_UNROLL
+      for (int i = 0; i < kFinished * kColumns; i++) {
+        const int o = i / kColumns, column = i % kColumns;
+        addends[o][column] = load_if(is_inside(row + o, rows) && columns & 1u << column,
+                                     first.down(o).address + column);
+      }
+    }
     SGO_UNROLL
     for (int slot = 0; slot < kBatch; slot++) {
       float values[kInColumns][kChannels];
@@ -189,7 +201,13 @@ SGO_INLINE void window(const Upfirdn2dParams& p) {
           for (int i = 0; i < kInColumns; i++) line[i] = values[i][c];
           fir<kUp, kDown>(sums[o][c], line, taps[tap_y]);
         }
-        if (tap_y + kUp >= kWindowTaps) write(sums[o]);
+        if (tap_y + kUp < kWindowTaps) continue;
+        if constexpr (kAdds) {
+          SGO_UNROLL
+          for (int column = 0; column < kColumns; column++)
+            sums[o][0][column] += addends[o][column];
+        }
+        write(sums[o]);
       }
     }
     SGO_UNROLL

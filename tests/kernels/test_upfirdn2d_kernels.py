@@ -4,7 +4,10 @@ The last launch of a check is the second derivative, which has the forward call'
 """
 
 import pytest
+import torch
 from harness import judge
+
+from stylegan_ops.ops import filters
 
 NARROW = ["float16", "bfloat16", "float32"]
 FACTORS = {"blur": {}, "up": {"up": 2}, "down": {"down": 2}}
@@ -57,3 +60,27 @@ def test_general(gpu, dtype, layout, f):
         judge.case("upfirdn2d", dtype, layout, x=(2, 3, 14, 11), f=f, **options), gpu.device
     )
     gpu.assert_last_kernel("upfirdn2d_general")
+
+
+@pytest.mark.parametrize(
+    "dtype, shape, padding, kernel",
+    [
+        (torch.float32, (2, 3, 44, 38), 0, "planar_up_and_add"),
+        (torch.float32, (1, 2, 9, 15), [1, 0, 3, -1], "planar_up_and_add"),
+        (torch.float64, (1, 2, 9, 15), 0, "general"),
+    ],
+)
+def test_a_branch_has_the_derivatives_of_an_image_that_is_read_twice(
+    gpu, dtype, shape, padding, kernel
+):
+    def derivatives(branch):
+        torch.manual_seed(0)
+        x, f = torch.randn(shape).to(gpu.device, dtype), torch.rand(4, 4).to(gpu.device) / 8
+        trunk, shrunk = branch(x.requires_grad_(), f, 2, padding)
+        (dx,) = torch.autograd.grad(trunk.sin().sum() + shrunk.cos().sum(), x, create_graph=True)
+        return trunk, shrunk, dx, torch.autograd.grad(dx.square().sum(), x)[0]
+
+    want = derivatives(lambda x, *more: (x, filters.downsample2d(x, *more, impl="ref")))
+    for found, right in zip(derivatives(filters.downsample2d_on_branch), want):
+        assert torch.allclose(found, right, atol=1e-5)
+    gpu.assert_kernels(f"upfirdn2d_{kernel}")

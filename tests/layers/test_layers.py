@@ -46,15 +46,8 @@ def test_each_layer_is_one_call_of_the_operator(family, device, fused_calls):
         layer.weight
         for network in (G, D)
         for layer in layers_named(network, "SynthesisLayer", "ToRGBLayer", "Conv2dLayer")
-        + layers_named(network, "ModulatedConv2d")
-        + [
-            conv
-            for b in layers_named(network, "ResBlock")
-            for conv in layers_named(b, "EqualConv2d")
-        ]
+        + layers_named(network, "ModulatedConv2d", "EqualConv2d")
     ]
-    if (family, device) == ("rosinality", "cuda"):  # There the layer from RGB is ours too.
-        weights.append(D.body[0].weight)
     assert sorted(call[1].data_ptr() for call in fused_calls) == sorted(
         w.data_ptr() for w in weights
     )

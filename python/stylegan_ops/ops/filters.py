@@ -8,6 +8,7 @@ from torch import Tensor
 from . import arguments, routing, upfirdn2d
 from .arguments import Padding, Scaling
 from .checker import Checker
+from .upfirdn2d.branch import branch
 
 SEPARABLE_FROM_TAPS = 8
 _CPU = torch.device("cpu")
@@ -102,6 +103,13 @@ def downsample2d(
     """Shrink x `down` times. Arguments are as for `upfirdn2d`."""
     y: Tensor = _DOWNSAMPLE.call((x, f), (down, padding, flip_filter, gain, impl))
     return y
+
+
+def downsample2d_on_branch(
+    x: Tensor, f: Optional[Tensor], down: Scaling, padding: Padding
+) -> Tuple[Tensor, Tensor]:
+    """The two results of `branch`, for `downsample2d`."""
+    return branch(_parse_downsample(x, f, down, padding, False, 1, "cuda")[1], x, f)
 
 
 def _parse_upsample(

@@ -178,8 +178,9 @@ class ResBlock(nn.Module):
 class Discriminator(nn.Module):
     def __init__(self):
         super().__init__()
-        self.body = nn.Sequential(EqualConv2d(3, 4, 1, 1), ResBlock(4, 4))
+        from_rgb = nn.Sequential(EqualConv2d(3, 4, 1, 1), FusedLeakyReLU(4))
+        self.convs = nn.Sequential(from_rgb, ResBlock(4, 4))
         self.head = nn.Sequential(EqualLinear(64, 8, "fused_lrelu"), EqualLinear(8, 1))
 
     def forward(self, images):
-        return self.head(self.body(images).flatten(1))
+        return self.head(self.convs(images).flatten(1))

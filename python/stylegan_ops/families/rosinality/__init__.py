@@ -29,6 +29,7 @@ def _builders() -> Dict[Replacement, Builder]:
         table.GENERATOR: generator.generator,
         table.EQUAL_CONV2D: discriminator.equal_conv2d,
         table.RES_BLOCK: discriminator.res_block,
+        table.DISCRIMINATOR: discriminator.discriminator,
     }
 
 

@@ -75,3 +75,7 @@ class ResBlock(Module):
     conv1: Sequential
     conv2: Sequential
     skip: Sequential
+
+
+class Discriminator(Module):
+    convs: Sequential

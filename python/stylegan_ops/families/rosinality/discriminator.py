@@ -1,24 +1,26 @@
 """The discriminator's layers in rosinality's model.py."""
 
+import functools
 import math
-from types import ModuleType
-from typing import NamedTuple, Optional, cast
+from types import FunctionType, ModuleType
+from typing import NamedTuple, Optional, Tuple, cast
 
 from torch import Tensor
 from torch.nn import Module, Sequential
 
-from ...ops import convolution
+from ...ops import autograd, convolution, filters
 from ...ops import torch_internals as internals
 from ...ops.arguments import shape_of
 from ...ops.compiling import constant_when_compiled
 from ...ops.modulated_conv2d.spec import Operands, Options
 from ...reads import libraries
 from ...reads.modules import only_runs_forward
+from ...reads.redirect import copy_of
 from ..common.checks import are_ordinary, can_skip
 from ..common.family import Function
-from ..common.fusing import convolve
+from ..common.fusing import Resumed, convolve
 from . import parts, table
-from .attributes import Blur, EqualConv2d, FusedLeakyReLU, ResBlock
+from .attributes import Blur, Discriminator, EqualConv2d, FusedLeakyReLU, ResBlock
 from .parts import NO_EPILOGUE, Epilogue, Resampling
 
 
@@ -57,6 +59,17 @@ class _ConvLayer(NamedTuple):
         )
         return None if x is None else convolve(Operands(x, self.weight, b=b, f=f), options)
 
+    def on_branch(self, x: Tensor, factor: float) -> Tuple[Tensor, Optional[Tensor]]:
+        """What the other branch is to read in x's place, and `convolve`'s result."""
+        f, _, down, padding = self.resampling
+        if f is None or not autograd.is_recorded((x,)) or self.weight.shape[2:] != (1, 1):
+            return x, self.convolve(x, factor)
+        try:
+            x, shrunk = filters.downsample2d_on_branch(x, f.clone(), down, padding)
+        except (TypeError, ValueError):
+            return x, None
+        return x, self._replace(resampling=Resampling(None, 1, 1, 0)).convolve(shrunk, factor)
+
 
 @constant_when_compiled
 def _runs_in_sequence(kind: type) -> bool:
@@ -66,9 +79,13 @@ def _runs_in_sequence(kind: type) -> bool:
     return is_torchs and methods[0] is Sequential.forward and kind.__call__ is Module.__call__
 
 
+def _is_plain(sequence: Sequential) -> bool:
+    return _runs_in_sequence(type(sequence)) and only_runs_forward(sequence) and len(sequence) > 0
+
+
 def _conv_layer(sequence: Sequential, x: Tensor) -> Optional[_ConvLayer]:
     """None if it has to run."""
-    if not (_runs_in_sequence(type(sequence)) and only_runs_forward(sequence) and len(sequence)):
+    if not _is_plain(sequence):
         return None
     layers = list(sequence)
     epilogue = parts.activation(cast(FusedLeakyReLU, layers[-1]), x)
@@ -96,8 +113,27 @@ def res_block(module: ModuleType, original: Function) -> Function:
         first, second, skip = (_conv_layer(each, x) for each in (self.conv1, self.conv2, self.skip))
         if not (first and second and skip):
             return original(self, x)
-        main = second.convolve(first.convolve(x, 1.0), math.sqrt(0.5))
-        shortcut = skip.convolve(x, math.sqrt(0.5))
+        trunk, shortcut = skip.on_branch(x, math.sqrt(0.5))
+        main = second.convolve(first.convolve(trunk, 1.0), math.sqrt(0.5))
         return original(self, x) if main is None or shortcut is None else main + shortcut
+
+    return forward
+
+
+def discriminator(module: ModuleType, original: FunctionType) -> Function:
+    """Its own code runs. The layer from RGB has no `forward` to replace, and is fused here."""
+    own = copy_of(original)  # To call this one is no fallback, which `--verbose` would count.
+
+    def forward(self: Discriminator, x: Tensor) -> Tensor:
+        convs = self.convs
+        if not are_ordinary((x,)) or internals.is_autocast_on(x) or not _is_plain(convs):
+            return cast(Tensor, original(self, x))
+        first, *blocks = convs
+        from_rgb = _conv_layer(cast(Sequential, first), x)
+        y = from_rgb.convolve(x, 1.0) if from_rgb else None
+        if y is None:
+            return cast(Tensor, original(self, x))
+        features = functools.reduce(lambda y, block: block(y), blocks, y)
+        return cast(Tensor, own(Resumed(self, convs=lambda x: features), x))
 
     return forward

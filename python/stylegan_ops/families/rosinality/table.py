@@ -61,6 +61,12 @@ TO_RGB = Replacement("rosinality.ToRGB", "ToRGB.forward", parts=[MODULATED_CONV2
 RES_BLOCK = Replacement(
     "rosinality.ResBlock", "ResBlock.forward", parts=[EQUAL_CONV2D, BLUR, FUSED_LEAKY_RELU]
 )
+DISCRIMINATOR = Replacement(
+    "rosinality.Discriminator",
+    "Discriminator.forward",
+    sign="class ResBlock",
+    parts=[EQUAL_CONV2D, FUSED_LEAKY_RELU],
+)
 GENERATOR = Replacement(
     "rosinality.Generator",
     "Generator.forward",

@@ -27,6 +27,18 @@ def prepare_with_result(
     return layout.converting(run, (x, f), (x, taps))
 
 
+def prepare_with_sum(
+    kernels: Kernels, spec: Spec, x: Description, f: Optional[Description], addend: Description
+) -> Run:
+    """A function of those three. It adds the last to the result, if it can in the same kernel."""
+    taps, y = layout.wide_form(f, x), layout.images_form(x, *result_size(spec, x.shape, f))
+    launch = _launch(kernels, spec, x, taps, y, addend)
+    if addend == y and launch.is_accepted():
+        return layout.converting(launch.run, (x, f, addend), (x, taps, addend))
+    resample = prepare(kernels, spec, x, f)
+    return lambda x, f, addend: addend + resample(x, f)
+
+
 def _in_two_passes(
     kernels: Kernels, spec: Spec, x: Description, f: Optional[Description], y: Description
 ) -> Run:
@@ -45,15 +57,21 @@ def _in_two_passes(
 
 
 def _launch(
-    kernels: Kernels, spec: Spec, x: Description, f: Optional[Description], y: Description
+    kernels: Kernels,
+    spec: Spec,
+    x: Description,
+    f: Optional[Description],
+    y: Description,
+    addend: Optional[Description] = None,
 ) -> Launch:
     return Launch(
         kernels,
         "upfirdn2d",
         x.dtype,
-        inputs={"x.data": x, "filter.data": f},
+        inputs={"x.data": x, "filter.data": f, **({"addend": addend} if addend else {})},
         outputs={"y.data": y},
         constants={
+            **({} if addend else {"addend": 0}),
             "x": x.as_images(),
             "y": y.as_images(),
             "filter": as_filter(f, spec.flip),

@@ -39,7 +39,6 @@ def watch(device, monkeypatch):
     monkeypatch.setattr(memory, "_pools", weakref.WeakSet())
     monkeypatch.setattr(memory, "_eager_peaks", {})
     monkeypatch.setattr(memory, "_most_pooled", {})
-    monkeypatch.setattr(memory, "_pooled_at_release", {})
     monkeypatch.setattr(forward, "MICROSECONDS_PER_STEP", 1e6)  # The tests' networks are tiny.
     seen.said = lambda text: any(text in message for message in seen.messages)
     return seen

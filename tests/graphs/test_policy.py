@@ -155,14 +155,14 @@ def test_no_capture_starts_while_another_thread_calls(device, graphs, monkeypatc
 @pytest.fixture
 def card(monkeypatch):
     """Has 1,000 bytes. Each capture reserves 100, and the program's own peak is `card["peak"]`."""
-    card, capture = {"peak": 0, "pooled": 0}, cuda.capture
+    card, capture = {"peak": 0, "pooled": 0, "idle": 0}, cuda.capture
 
     def reserving(*arguments):
         card["pooled"] += 100
         return capture(*arguments)
 
     def read(device):
-        return cuda.Memory(0, card["pooled"], card["peak"] + card["pooled"], 1000)
+        return cuda.Memory(0, card["pooled"] + card["idle"], card["peak"] + card["pooled"], 1000)
 
     monkeypatch.setattr(cuda, "capture", reserving)
     monkeypatch.setattr(cuda, "memory", read)
@@ -187,15 +187,20 @@ def test_graphs_are_dropped_once_the_programs_own_peak_grows(device, graphs, car
 
 
 @torch.no_grad()
-@pytest.mark.parametrize("peak, releases", [(100, [100]), (600, [0, 100])])
-def test_the_cache_is_emptied_once_graphs_have_grown_or_memory_is_short(
-    device, graphs, card, monkeypatch, peak, releases
+@pytest.mark.parametrize(
+    "peak, idle, releases", [(100, 10, []), (100, 20, [0, 100, 100]), (600, 0, [0, 100, 100])]
+)
+def test_the_cache_is_emptied_for_a_graph_if_much_of_it_is_idle_or_memory_is_short(
+    device, graphs, card, monkeypatch, peak, idle, releases
 ):
-    card["peak"], found = peak, []
+    """Before each capture, and before the second kind's last eager run. Not for a new kind."""
+    card.update(peak=peak, idle=idle)
+    found = []
     monkeypatch.setattr(cuda, "release_memory", lambda: found.append(card["pooled"]))
     net = graphed(Net().to(device))
     for rows in 1, 2:
         warm(net, lambda: torch.ones(rows, 4, device=device))  # noqa: B023
+    net(torch.ones(3, 4, device=device))
     assert found == releases
 
 

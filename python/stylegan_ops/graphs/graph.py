@@ -125,7 +125,7 @@ class Graph:
             with calls.uncached_autocast(device), self.evidence.uploads.reusing(), hooks:
                 results.extend(work())
 
-        memory.make_room(self.pool)
+        memory.make_room(device)
         before, self.pool.is_open = cuda.memory(device).reserved, False
         try:
             self._replay = cuda.capture(device, self.pool.handle, run)

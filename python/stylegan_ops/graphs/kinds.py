@@ -103,6 +103,7 @@ class Kinds:
     def _try(self, kind: Hashable, work: "Work[Any]") -> object:
         # The first run is for what a module does only once, and one with a graph has had that.
         is_set_up = bool(self.recordings) and self._runs == EAGER_RUNS
+        comes_again = kind in self.trials
         trial = self.trials.pop(kind, None) or Trial(self._runs - is_set_up)
         if len(self.trials) >= _MOST_TRIALS:
             del self.trials[next(iter(self.trials))]
@@ -113,6 +114,8 @@ class Kinds:
                     return self.serve(kind, work)
             elif trial.is_due():
                 self.drop_moved()
+                if comes_again and self.recordings:
+                    memory.make_room(work.place.device)
                 return trial.watch(work, lambda: _run(work))
         finally:
             if trial.refusal is not refusal:

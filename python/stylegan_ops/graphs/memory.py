@@ -24,7 +24,6 @@ _SMALL = 32 << 20
 _pools: "weakref.WeakSet[Pool]" = weakref.WeakSet()  # Each lives as long as a graph in it.
 _most_pooled: Dict[torch.device, int] = {}
 _eager_peaks: Dict[torch.device, int] = {}
-_pooled_at_release: Dict[torch.device, int] = {}
 
 
 class Pool:
@@ -71,18 +70,16 @@ def note_peak(device: torch.device) -> cuda.Memory:
     return now
 
 
-def make_room(pool: Pool) -> None:
-    """Before a capture, which can neither use the allocator's cache nor empty it.
+def make_room(device: torch.device) -> None:
+    """Before a capture, which can neither use the allocator's cache nor empty it; and before the
+    runs that lead to one, which would add to what the runs of captured work have left there.
 
     To empty it waits for the GPU, and slows the eager calls that follow. So that is done only where
-    the capture may lack memory, or graphs have taken over a good part of the cache's work since.
+    memory may run short, or the idle cache is a good part of the eager peak.
     """
-    device = pool.place.device
     now, peak = note_peak(device), _eager_peaks[device]
-    pooled = _pooled(device) + (0 if pool.reserved else pool.activations or 0)
-    has_grown = pooled - _pooled_at_release.get(device, 0) > _GOOD_PART * peak
-    if has_grown or now.capacity - now.reserved < 2 * peak:
-        _pooled_at_release[device] = pooled
+    idle = now.reserved - now.allocated - _pooled(device)
+    if idle > _GOOD_PART * peak or now.capacity - now.reserved < 2 * peak:
         cuda.release_memory()
 
 

@@ -40,12 +40,13 @@ def _styles_ahead(
     """Each layer reads the next latent, but a block's ToRGB shares its own with the next block.
 
     `styles_of` checks that guess. Layers that learn are left out, since one that a fork does not
-    call must get no gradient. With several images the GPU is busy from about halfway, and the
-    host has time to spare. So the second half's styles are made only then.
+    call must get no gradient. With several images StyleGAN3 keeps the GPU busy from about
+    halfway, and the host has time to spare. So its second half's styles are made only then.
     """
     start, step = ws.data_ptr(), ws.stride(1) * ws.element_size()
     row, learns = 0, torch.is_grad_enabled()
-    middle = len(parents) if len(ws) == 1 else (len(parents) + 1) // 2
+    is_stylegan2 = table.TO_RGB_LAYER.name in meanings.values()
+    middle = len(parents) if is_stylegan2 or len(ws) == 1 else (len(parents) + 1) // 2
     for part in parents[:middle], parents[middle:]:
         affines: Dict[int, Affine] = {}
         for parent in part:

@@ -198,7 +198,7 @@ def _is_bare_matrix_product(spec: Spec, operands: Descriptions) -> bool:
         operands.x.dtype is torch.float32
         and operands.weight.shape[2:] == (1, 1)
         and spec.up == 1
-        and not operands.styles
+        and forms.modulated_images(operands) == 1
         and forms.epilogue_of(spec, operands).does_nothing()
     )
 

@@ -173,16 +173,17 @@ SGO_INLINE void window(const Upfirdn2dParams& p) {
   float sums[kOpen + kFinished][kChannels][kColumns] = {};
   SGO_NO_UNROLL
   for (i32 first_row = top - kOpen; first_row < bottom; first_row += kFinished) {
-    float addends[kFinished][kColumns];
-    if constexpr (kAdds) {
-      const Cursor<const T> first(
+    // To the rows that this batch finishes. With `if constexpr`, other kernels' arrays leave the
+    // registers before sm_80.
+    if (kAdds) {
+      const Cursor<const T> addend(
           reinterpret_cast<const T*>(p.call.addend) + (out.address - reinterpret_cast<T*>(y.data)),
           out.row_bytes);
       SGO_UNROLL
       for (int i = 0; i < kFinished * kColumns; i++) {
         const int o = i / kColumns, column = i % kColumns;
-        addends[o][column] = load_if(is_inside(row + o, rows) && columns & 1u << column,
-                                     first.down(o).address + column);
+        sums[o][0][column] += widen(load_if(is_inside(row + o, rows) && columns & 1u << column,
+                                            addend.down(o).address + column));
       }
     }
     SGO_UNROLL
@@ -201,13 +202,7 @@ SGO_INLINE void window(const Upfirdn2dParams& p) {
           for (int i = 0; i < kInColumns; i++) line[i] = values[i][c];
           fir<kUp, kDown>(sums[o][c], line, taps[tap_y]);
         }
-        if (tap_y + kUp < kWindowTaps) continue;
-        if constexpr (kAdds) {
-          SGO_UNROLL
-          for (int column = 0; column < kColumns; column++)
-            sums[o][0][column] += addends[o][column];
-        }
-        write(sums[o]);
+        if (tap_y + kUp >= kWindowTaps) write(sums[o]);
       }
     }
     SGO_UNROLL

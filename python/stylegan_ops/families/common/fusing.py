@@ -140,8 +140,13 @@ def affine_at_once(layers: Sequence[Affine], latents: Tensor) -> Optional[Sequen
     products = affine(latents.flatten(0, 1), torch.cat(weights), torch.cat(biases), *gains[0])
     if products is None:
         return None
-    picked = products.view(1, -1).gather(1, index).split_with_sizes([images * n for n in widths], 1)
-    return picked if images == 1 else [each.view(images, -1) for each in picked]
+    picked = products.view(1, -1).gather(1, index)
+    if images == 1:
+        return picked.split_with_sizes(widths, 1)
+    # Neighbours of one width are parted in one call.
+    runs = [(len(list(equal)), images, width) for width, equal in itertools.groupby(widths)]
+    pieces = picked.split_with_sizes([n * images * width for n, _, width in runs], 1)
+    return [each for piece, run in zip(pieces, runs) for each in piece.view(run).unbind()]
 
 
 class Resumed:

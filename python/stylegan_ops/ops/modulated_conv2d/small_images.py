@@ -17,8 +17,9 @@ from .shared_weights import steps
 from .spec import Spec
 
 # For upstream's code, cuDNN happens to keep layers of up to this many pixels out of TF32, so they
-# must be here too. Larger ones come while the whole batch is small.
-_EXACT_PIXELS, _MOST_PIXELS, _MOST_BATCH_PIXELS = 16, 64, 128
+# must be here too. Larger ones come while the whole batch is small: one launch spares the host
+# more time than it costs the GPU, which is still waiting for work there.
+_EXACT_PIXELS, _MOST_PIXELS, _MOST_BATCH_PIXELS = 16, 64, 512
 
 
 def forward(

@@ -25,11 +25,13 @@ class Stream:
     def __init__(self):
         self.comes_after = set()
 
-    def record_event(self):
-        return frozenset(self.comes_after)
+    def record_event(self, event=None):
+        event = types.SimpleNamespace() if event is None else event
+        event.comes_after = frozenset(self.comes_after)
+        return event
 
     def wait_event(self, event):
-        self.comes_after |= event
+        self.comes_after |= event.comes_after
 
 
 @pytest.fixture
@@ -61,6 +63,7 @@ def stand_in(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device", contextlib.nullcontext)
     monkeypatch.setattr(torch.cuda, "graph_pool_handle", object)
     monkeypatch.setattr(cuda, "_side_stream", lambda device: Stream())
+    monkeypatch.setattr(cuda, "_raw_stream", None)
     monkeypatch.setattr(cuda, "_begin", begin)
     monkeypatch.setattr(cuda, "_last_turns", {})
     return gpu
@@ -86,7 +89,8 @@ def test_replays_on_two_streams_follow_one_another(gpu):
     for stream in 2 * [Stream(), Stream()]:
         with torch.cuda.stream(stream):
             replay()
-    assert gpu.is_ordered == [True] * 5
+            replay()
+    assert gpu.is_ordered == [True] * 9
 
 
 @isolated

@@ -23,7 +23,7 @@ _forget_workspaces = find("_C._cuda_clearCublasWorkspaces") or (lambda: None)
 WAITED = "called a synchronizing"  # How the warning of a wait for the GPU begins.
 
 _turn_lock = threading.Lock()
-_last_turns: Dict[torch.device, Any] = {}  # The event that ends each.
+_last_turns: Dict[torch.device, "_Turn"] = {}
 
 
 class Place(NamedTuple):
@@ -43,6 +43,20 @@ class Memory(NamedTuple):
     capacity: int  # What this process has reserved, and what it still could.
 
 
+class _Turn(NamedTuple):
+    """The stream of the latest replay or capture, and the event that ends that."""
+
+    key: Hashable
+    stream: "torch.cuda.Stream"
+    end: "torch.cuda.Event"
+
+
+def _stream_key(device: torch.device) -> Hashable:
+    """Tells the current stream from others. It is much quicker to get than torch's object."""
+    key: Hashable = _raw_stream(device.index) if _raw_stream else torch.cuda.current_stream(device)
+    return key
+
+
 def place(device: torch.device) -> Place:
     if _VERSION < (1, 12):
         raise NoGraphs(f"they need torch 1.12 or newer, and this is {torch.__version__}")
@@ -50,8 +64,7 @@ def place(device: torch.device) -> Place:
         raise NoGraphs(f"they need an NVIDIA GPU, and this network runs on {device.type}")
     if torch.cuda.is_current_stream_capturing():
         raise NotCapturable("the program is capturing a graph of its own")
-    stream = _raw_stream(device.index) if _raw_stream else torch.cuda.current_stream(device)
-    return Place(device, stream, torch.cuda.current_device())
+    return Place(device, _stream_key(device), torch.cuda.current_device())
 
 
 def is_on(device: torch.device, tensor: Tensor) -> bool:
@@ -158,12 +171,16 @@ def _in_turn(device: torch.device, launch: Callable[[], None] = lambda: None) ->
     All graphs of a device read their random seed and offset from one place. torch writes it at the
     start of each replay and each capture, so any two of those that overlap can give wrong noise.
     """
-    stream = torch.cuda.current_stream(device)
+    key = _stream_key(device)
     with _turn_lock:
-        if device in _last_turns:
-            stream.wait_event(_last_turns[device])
+        turn = _last_turns.get(device)
+        if turn is None or turn.key != key:
+            stream = torch.cuda.current_stream(device)
+            if turn is not None:
+                stream.wait_event(turn.end)
+            turn = _last_turns[device] = _Turn(key, stream, stream.record_event())
         launch()
-        _last_turns[device] = stream.record_event()
+        turn.stream.record_event(turn.end)
 
 
 def new_pool() -> Hashable:

@@ -1,6 +1,6 @@
 """Copying tensors into and out of a graph's memory."""
 
-from typing import Any, Hashable, List, Sequence
+from typing import Any, Dict, Hashable, List, Sequence
 
 import torch
 from torch import Tensor
@@ -70,7 +70,15 @@ def fill(targets: Sequence[Tensor], sources: Sequence[Tensor]) -> None:
 
 def copies(tensors: Sequence[Tensor]) -> List[Tensor]:
     """They have no history."""
+    by_dtype: Dict[torch.dtype, List[Tensor]] = {}
+    for tensor in tensors:
+        by_dtype.setdefault(tensor.dtype, []).append(tensor)
     with torch.no_grad():
-        if _suit_one_launch(tensors):
-            return list(torch._foreach_mul(list(tensors), 1))
-        return [tensor.clone() for tensor in tensors]
+        made = {dtype: iter(_copies_of_one_dtype(alike)) for dtype, alike in by_dtype.items()}
+    return [next(made[tensor.dtype]) for tensor in tensors]
+
+
+def _copies_of_one_dtype(tensors: List[Tensor]) -> Sequence[Tensor]:
+    if _suit_one_launch(tensors):
+        return torch._foreach_mul(tensors, 1)
+    return [tensor.clone() for tensor in tensors]

@@ -169,7 +169,7 @@ def test_a_patch_after_torch_compile_is_seen(place):
     operands = torch.randn(2, 6, 4, 4), kit.latents(2)[:, 0], torch.randn(1, 1, 8, 8)
     torch._dynamo.reset()
     compiled = torch.compile(layer, backend="eager")
-    with kit.importing(), habits.Scene(G, 0) as scene:
+    with habits.Scene(G, 0) as scene, kit.importing():  # The compiler imports `op` by its name.
         before, holder = compiled(*operands), kit.source_of(G)
         holder = getattr(holder, path[0]) if path else holder
         function = torch.vstack if name == "cat" else getattr(holder, name)

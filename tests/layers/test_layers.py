@@ -323,6 +323,18 @@ def test_a_trace_takes_another_batch(family):
     assert_close(torchscript.load(io.BytesIO(file.getvalue()))(latents(3)), G(latents(3)))
 
 
+@every_family
+@pytest.mark.filterwarnings("ignore")
+def test_a_trace_with_gradients_passes_torchs_check_without_them(family):
+    class Whole(Halving):
+        def forward(self, w):
+            return self.judge(self.inner(w * 2, noise_mode="const"))
+
+    network, w = Whole(kit.generator(family)), latents(2).requires_grad_()
+    network.judge = kit.discriminator(family)
+    assert_close(torchscript.trace(network, w)(w), network(w))
+
+
 @needs_torch_2
 @every_family
 def test_torch_compile_makes_one_graph(family):

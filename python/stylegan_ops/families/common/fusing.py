@@ -80,7 +80,8 @@ def affine(
         and isinstance(bias_gain, NUMBERS)
     ):
         return None
-    if not (x.requires_grad and torch.is_grad_enabled()):
+    # A trace must be the same with gradients as without.
+    if not ((x.requires_grad and torch.is_grad_enabled()) or internals.is_tracing()):
         return torch.addmm(bias, x, weight.t(), beta=bias_gain, alpha=weight_gain)
     # x's gradient reads the weight. A scaled copy is safe from later edits, and from overflow.
     if bias_gain == 1:

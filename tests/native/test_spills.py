@@ -49,4 +49,6 @@ def test_warpgroups_get_all_the_registers_that_they_share_out(image):
     assert bool(found) == (
         (image["operator"], images.label(image)) == ("modulated_conv2d", "sm_90a")
     )
-    assert found == {name: 128 if "_64_" in name else 168 for name in found}
+    found.pop("modulated_warpgroups_upsampling_f16", None)  # Its two groups share out none.
+    of_four_groups = {name for name in found if "_64_" in name or "weight_gradient" in name}
+    assert found == {name: 128 if name in of_four_groups else 168 for name in found}

@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from ...native.descriptions import Description, as_filter
-from ...native.launch import Launch
+from ...native.launch import Launch, Slots
 from . import forms
 from .forms import NO_EPILOGUE, Epilogue, WeightLayout, aligned, round_up
 from .image_weights import Convolver
@@ -56,7 +56,7 @@ class _OwnKernels(Convolver):
             parts = forms.wide(self.operands, *shape)
             if are_taps_first:
                 parts = parts._replace(strides=(*parts.strides[:2], inputs, 1, outputs * inputs))
-            given = {"x": self.x, "dy": self.y}
+            given: Slots = {"x": self.x, "dy": self.y}
             return Launch(self.kernels, call, self.x.dtype, given, {"parts": parts}, constants)
 
         trial = launch(1)

@@ -66,12 +66,12 @@ def parse(
     return None if arguments.uses_reference(impl) else RESAMPLE, spec
 
 
-def _save(ctx: Context, y: Tensor, spec: Spec, x: Tensor, f: Optional[Tensor]) -> None:
+def save(ctx: Context, y: object, spec: Spec, x: Tensor, f: Optional[Tensor], *_: Tensor) -> None:
     ctx.input_shape = x.shape
     ctx.save_for_backward(f)
 
 
-def _backward(ctx: Context, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
+def backward(ctx: Context, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
     (f,) = ctx.saved_tensors
     return RESAMPLE(adjoint(ctx.spec, ctx.input_shape, dy.shape, f), dy, f), None
 
@@ -81,8 +81,8 @@ RESAMPLE: Primitive = Primitive(
     operator="upfirdn2d",
     prepare=launches.prepare,
     reference=reference,
-    save=_save,
-    backward=_backward,
+    save=save,
+    backward=backward,
     constants=(1,),
     op=Op(
         "(Tensor x, Tensor? f, SymInt up_x, SymInt up_y, SymInt down_x, SymInt down_y, "

@@ -13,7 +13,7 @@ from ...native.devices import Kernels
 from ..autograd import Context
 from ..plans import Run
 from ..primitive import Primitive
-from . import RESAMPLE, launches
+from . import RESAMPLE, backward, launches, save
 from .reference import reference
 from .spec import Spec, adjoint
 
@@ -29,21 +29,9 @@ def _prepare(kernels: Kernels, spec: Spec, x: Description, f: Optional[Descripti
     return lambda x, f: (x.view_as(x), resample(x, f))
 
 
-def _save(
-    ctx: Context, results: object, spec: Spec, x: Tensor, f: Optional[Tensor], *_: Tensor
-) -> None:
-    ctx.input_shape = x.shape
-    ctx.save_for_backward(f)
-
-
 def _join(ctx: Context, dx: Tensor, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
     (f,) = ctx.saved_tensors
     return _JOIN(adjoint(ctx.spec, ctx.input_shape, dy.shape, f), dy, f, dx), None
-
-
-def _branch_again(ctx: Context, dy: Tensor) -> Tuple[Optional[Tensor], ...]:
-    (f,) = ctx.saved_tensors
-    return RESAMPLE(adjoint(ctx.spec, ctx.input_shape, dy.shape, f), dy, f), None, dy
 
 
 _BRANCH: Primitive = Primitive(
@@ -51,7 +39,7 @@ _BRANCH: Primitive = Primitive(
     operator="upfirdn2d",
     prepare=_prepare,
     reference=lambda spec, x, f: (x, RESAMPLE(spec, x, f)),
-    save=_save,
+    save=save,
     backward=_join,
     constants=(1,),
 )
@@ -60,7 +48,7 @@ _JOIN: Primitive = Primitive(
     operator="upfirdn2d",
     prepare=launches.prepare_with_sum,
     reference=lambda spec, x, f, addend: addend + reference(spec, x, f),
-    save=_save,
-    backward=_branch_again,
+    save=save,
+    backward=lambda ctx, dy: (*backward(ctx, dy), dy),
     constants=(1,),
 )

@@ -47,8 +47,9 @@ SGO_FOR_16_BIT_MATRICES(SGO_EVEN_TILES)
 SGO_FOR_WARPGROUP_TILES(SGO_WARPGROUPS_KERNEL)
 
 SGO_KERNEL(UpsamplingStrip::kThreads, 1)
-modulated_warpgroups_upsampling_f16(UpsamplingConvolutionParams p) { WarpgroupUpsampling(p).run(); }
-#define SGO_IS_TAKEN(p) (p.skips_separable && UpsamplingFilter(p).is_separable())
+modulated_warpgroups_upsampling_f16(WarpgroupUpsamplingParams p) { WarpgroupUpsampling(p).run(); }
+#define SGO_IS_TAKEN(p) \
+  (p.skips_separable && UpsamplingFilter(p.call.filter, p.activation.gain).is_separable())
 #else
 #define SGO_IS_TAKEN(p) false
 #endif

@@ -46,9 +46,14 @@ struct UpsamplingConvolutionParams {
   Divisor output_blocks, columns;  // of the grid, from the fastest-running index
   Divisor image_steps;
   u32 steps, block_steps;  // down all images, and a block's share of them
-  // For the warpgroups, `steps` are those of one image, and it has so many blocks' shares of them.
-  Divisor shares;
-  i32 skips_separable;  // as the warpgroups take such a filter
+  i32 skips_separable;     // as the warpgroups take such a filter
+};
+
+struct WarpgroupUpsamplingParams {
+  UpsamplingConvolutionCall call;
+  Activation<float> activation;
+  Divisor output_blocks;
+  StripShares shares;
 };
 
 // A 1x1 convolution with few channels on one side, as to and from RGB, and no demodulation.

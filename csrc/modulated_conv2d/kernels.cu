@@ -79,7 +79,7 @@ SGO_DEFINE(fit, FitParams, (kTeamThreads, 1), fit_kernel(p))
 SGO_FOR_16_BIT_MATRICES(SGO_GRADIENTS)
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-SGO_DEFINE(warpgroups_weight_gradient_f16, WeightGradientParams, (GradientStrip::kThreads, 1),
+SGO_DEFINE(warpgroups_weight_gradient_f16, WarpgroupGradientParams, (GradientStrip::kThreads, 1),
            WarpgroupWeightGradient(p).run())
 #endif
 

@@ -124,7 +124,6 @@ Status launch_upsampling(const UpsamplingConvolutionCall& call, bool skips_separ
                                       make_divisor(image_steps),
                                       u32(steps),
                                       u32(block_steps),
-                                      {},
                                       skips_separable};
   return launch(call.target, {"modulated_upsampling"},
                 {across * divide_up(steps, block_steps), kTileThreads, bytes}, &p);
@@ -190,14 +189,12 @@ SGO_ENTRY(warpgroup_upsampling, UpsamplingConvolutionCall) {
     return kDeclined;
   if (const Status status = launch_upsampling(call, true); status != kOk) return status;
   const i32 output_blocks = divide_up(sizes.outputs, G::kOutputs);
-  const i32 steps = divide_up(sizes.width, G::kGroups * kWarpgroupColumns) * (sizes.height + 1);
   const i64 blocks = i64(sizes.images) * output_blocks;
-  const i32 shares = shares_for_strips(gpu, blocks, steps, kStepsOfOverhead);
-  const UpsamplingConvolutionParams p{
-      call,       activation_for(call.epilogue), make_divisor(output_blocks), {}, {},
-      u32(steps), u32(divide_up(steps, shares)), make_divisor(shares)};
+  const WarpgroupUpsamplingParams p{
+      call, activation_for(call.epilogue), make_divisor(output_blocks),
+      share_strips(gpu, sizes, G::kGroups * kWarpgroupColumns, blocks, kStepsOfOverhead)};
   return launch(call.target, {"modulated_warpgroups_upsampling"},
-                {blocks * shares, G::kThreads, kBytes}, &p);
+                {blocks * p.shares.count.value, G::kThreads, kBytes}, &p);
 }
 
 SGO_ENTRY(thin_convolution, ThinConvolutionCall) {

@@ -12,13 +12,14 @@ constexpr i64 kGradientWaves = 4;
 constexpr i64 kThinWarpsPerMultiprocessor = 64;
 constexpr i32 kMinThinSpan = 512;
 
+template <class Params = WeightGradientParams>
 struct GradientGrid {
-  WeightGradientParams params;
+  Params params;
   const char* stem;
   Grid grid;
 };
 
-GradientGrid thin_gradient_grid(const WeightGradientCall& call) {
+GradientGrid<> thin_gradient_grid(const WeightGradientCall& call) {
   const ConvolutionSizes& sizes = call.sizes;
   const i32 wide = sizes.outputs <= kThinChannels ? sizes.inputs : sizes.outputs,
             pixels = sizes.height * sizes.width;
@@ -33,7 +34,7 @@ GradientGrid thin_gradient_grid(const WeightGradientCall& call) {
 }
 
 template <class T, bool kIsAligned>
-GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* stem) {
+GradientGrid<> tiled_gradient_grid(const WeightGradientCall& call, const char* stem) {
   using G = GradientTile<T, kIsAligned>;
   const ConvolutionSizes& sizes = call.sizes;
   const i32 columns = divide_up(result_side(sizes.width, sizes), G::kColumns);
@@ -53,34 +54,28 @@ GradientGrid tiled_gradient_grid(const WeightGradientCall& call, const char* ste
           {blocks * shares, kTileThreads, bytes}};
 }
 
-GradientGrid warpgroup_gradient_grid(const WeightGradientCall& call) {
+GradientGrid<WarpgroupGradientParams> warpgroup_gradient_grid(const WeightGradientCall& call) {
   using G = GradientStrip;
   constexpr i32 kStepsOfOverhead = 16;  // for a block to start, and for its sums to be added up
   const ConvolutionSizes& sizes = call.sizes;
-  const i32 steps = divide_up(sizes.width, G::kColumns) * (sizes.height + 1);
   const i32 inputs = divide_up(sizes.inputs, G::kChannels),
             outputs = divide_up(sizes.outputs, G::kChannels);
   const i64 blocks = i64(sizes.images) * inputs * outputs;
-  const i32 shares = shares_for_strips(facts_of(call.target), blocks, steps, kStepsOfOverhead);
-  return {{call,
-           shares,
-           divide_up(steps, shares),
-           make_divisor(inputs),
-           make_divisor(outputs),
-           make_divisor(shares),
-           {},
-           u32(steps)},
+  const StripShares shares =
+      share_strips(facts_of(call.target), sizes, G::kColumns, blocks, kStepsOfOverhead);
+  return {{call, make_divisor(inputs), make_divisor(outputs), shares},
           "modulated_warpgroups_weight_gradient",
-          {blocks * shares, G::kThreads, sizeof(G::Shared<u64>)}};
+          {blocks * shares.count.value, G::kThreads, sizeof(G::Shared<u64>)}};
 }
 
-Status launch_gradient(const GradientGrid& found) {
+template <class Params>
+Status launch_gradient(const GradientGrid<Params>& found) {
   const Target& target = found.params.call.target;
   if (found.grid.shared_bytes > facts_of(target).most_shared_bytes) return kDeclined;
   return launch(target, {found.stem}, found.grid, &found.params);
 }
 
-GradientGrid grid_for(const WeightGradientCall& call) {
+GradientGrid<> grid_for(const WeightGradientCall& call) {
   if (call.taps == 1) return thin_gradient_grid(call);
   // The two 16-bit types have the same sizes.
   if (!is_aligned(call.sizes))
@@ -106,7 +101,7 @@ SGO_ENTRY(image_weight_gradient, WeightGradientCall) {
 
 // The same two for an image of sm_90a.
 SGO_EXPORT i64 sgo_warpgroup_weight_gradient_parts(const WeightGradientCall& call) {
-  return warpgroup_gradient_grid(call).params.parts;
+  return warpgroup_gradient_grid(call).params.shares.count.value;
 }
 
 SGO_ENTRY(warpgroup_weight_gradient, WeightGradientCall) {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "driver/launch.h"
-#include "modulated_conv2d/tiles.h"
+#include "modulated_conv2d/strips.h"
 
 namespace sgo {
 
@@ -25,9 +25,11 @@ SGO_INLINE i64 places_for_tiles(const GpuFacts& gpu, i32 shared_bytes) {
   return i64(gpu.multiprocessors) * min(kResidentTileBlocks, blocks_that_fit(gpu, shared_bytes));
 }
 
-// For blocks that take a whole multiprocessor, and can share out their steps: into how many shares,
-// so that the busiest is done first. A block takes `overhead` steps more.
-SGO_INLINE i32 shares_for_strips(const GpuFacts& gpu, i64 blocks, i32 steps, i32 overhead) {
+// For `blocks` that each take a whole multiprocessor: the shares with which the busiest is done
+// first. A block takes `overhead` steps more than its share.
+SGO_INLINE StripShares share_strips(const GpuFacts& gpu, const ConvolutionSizes& sizes,
+                                    i32 strip_columns, i64 blocks, i32 overhead) {
+  const i32 steps = divide_up(sizes.width, strip_columns) * (sizes.height + 1);
   const auto time = [&](i32 shares) {
     return divide_up<i64>(blocks * shares, gpu.multiprocessors) *
            (divide_up(steps, shares) + overhead);
@@ -36,7 +38,7 @@ SGO_INLINE i32 shares_for_strips(const GpuFacts& gpu, i64 blocks, i32 steps, i32
   i64 least = time(1);
   for (i32 shares = 2; shares <= gpu.multiprocessors; shares++)
     if (time(shares) < least) best = shares, least = time(shares);
-  return best;
+  return {make_divisor(best), steps, divide_up(steps, best)};
 }
 
 }  // namespace sgo

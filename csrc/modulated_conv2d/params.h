@@ -1,7 +1,7 @@
 // What the launchers and the kernels of modulated_conv2d agree on.
 #pragma once
 
-#include "modulated_conv2d/tiles.h"
+#include "modulated_conv2d/strips.h"
 
 namespace sgo {
 
@@ -38,10 +38,17 @@ struct BlurPassParams {
 struct WeightGradientParams {
   WeightGradientCall call;
   i32 parts;
-  i32 span;                                     // of a part: thin's pixels, or warpgroups' steps
+  i32 span;                                     // thin: the pixels of a part
   Divisor input_blocks, output_blocks, shares;  // 3x3: of the grid, from the fastest-running index
   Divisor columns;
-  u32 tiles;  // of an image; for warpgroups, its steps
+  u32 tiles;  // of an image
+};
+
+// Each share of an image makes one part.
+struct WarpgroupGradientParams {
+  WeightGradientCall call;
+  Divisor input_blocks, output_blocks;  // of the grid, from the fastest-running index
+  StripShares shares;
 };
 
 constexpr int kThinChannels = 4;          // at most, on the thin side

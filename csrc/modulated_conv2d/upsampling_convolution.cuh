@@ -77,7 +77,7 @@ class UpsamplingConvolution {
  private:
   // Returns whether the filter is separable, which halves the arithmetic.
   SGO_INLINE bool share_taps() const {
-    const UpsamplingFilter filter(p);
+    const UpsamplingFilter filter(p.call.filter, p.activation.gain);
     if (threadIdx.x < kSize * kSize) {
       shared.taps[filter.row][filter.column] = filter.tap;
       if (filter.column == 0) shared.column_taps[filter.row] = filter.factor;

@@ -12,8 +12,8 @@ struct UpsamplingFilter {
   const float tap, factor;
 
   // 4 makes up for the zeros between the pixels.
-  SGO_INLINE explicit UpsamplingFilter(const UpsamplingConvolutionParams& p)
-      : tap(4 * p.activation.gain * tap_at<float>(p.call.filter, row, column)),
+  SGO_INLINE UpsamplingFilter(const Filter& filter, float gain)
+      : tap(4 * gain * tap_at<float>(filter, row, column)),
         factor(__fdividef(at(row, 1), at(1, 1))) {}
 
   SGO_INLINE float at(i32 i, i32 j) const { return __shfl_sync(kAllLanes, tap, i * kBlurTaps + j); }

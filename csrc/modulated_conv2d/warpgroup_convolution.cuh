@@ -34,18 +34,10 @@ class WarpgroupConvolution {
         warp(warp_index() % kGroupWarps) {}
 
   SGO_INLINE void run() {
-    if (threadIdx.x < G::kStages) {
-      shared.filled[threadIdx.x].set_up(kGroupThreads + 1);
-      shared.emptied[threadIdx.x].set_up(G::kGroups * kGroupThreads);
-    }
-    __syncthreads();
-    if (group == G::kGroups) {
-      ptx::shrink_registers<G::kCopyingRegisters>();
-      feed_warpgroups<T, G, kIsAligned>(p, shared, warp);
-    } else {
-      ptx::grow_registers<G::kMultiplyingRegisters>();
-      make_tiles();
-    }
+    constexpr int kBulkCopies = 1;  // of the weights
+    run_ring<G, kBulkCopies>(
+        shared, group, [&] { feed_warpgroups<T, G, kIsAligned>(p, shared, warp); },
+        [&] { make_tiles(); });
   }
 
  private:

@@ -1,37 +1,9 @@
 // Brings the operands of warpgroup_convolution.cuh into a ring of stages, a chunk at a time.
 #pragma once
 
-#include "common/hopper.cuh"
-#include "modulated_conv2d/tile_products.cuh"
-#include "modulated_conv2d/warpgroup_tiles.h"
+#include "modulated_conv2d/warpgroup_ring.cuh"
 
 namespace sgo {
-
-// A place in a ring of kCount stages, and the parity of the laps before it.
-template <int kCount>
-struct RingPlace {
-  u32 stage = 0, parity = 0;
-
-  SGO_INLINE void advance() {
-    if (++stage == kCount) stage = 0, parity ^= 1;
-  }
-};
-
-// A row that a block's step depends on may be two steps old.
-constexpr int kEarlierSteps = 2;
-
-// A step of a walk down an image's strips, one after the other. Each has the rows 0 to `height`,
-// so a row of zeros parts it from the next. A block starts kEarlierSteps before its first.
-struct StripPlace {
-  i32 strip, row;
-
-  StripPlace() = default;
-  SGO_INLINE StripPlace(i32 first_step, i32 height)
-      : strip(first_step / (height + 1)), row(first_step % (height + 1) - kEarlierSteps) {}
-  SGO_INLINE void advance(i32 height) {
-    if (++row > height) row = 0, strip++;
-  }
-};
 
 // A tile of the result, and the patch of x that it depends on.
 template <class T, class G, bool kIsAligned>

@@ -12,9 +12,10 @@
 #pragma once
 
 #include "common/fir.cuh"
+#include "modulated_conv2d/strips.cuh"
 #include "modulated_conv2d/upsampling_filter.cuh"
-#include "modulated_conv2d/warpgroup_feed.cuh"
 #include "modulated_conv2d/warpgroup_operands.cuh"
+#include "modulated_conv2d/warpgroup_ring.cuh"
 
 namespace sgo {
 
@@ -34,7 +35,7 @@ class WarpgroupUpsampling {
   };
 
  public:
-  SGO_INLINE explicit WarpgroupUpsampling(const UpsamplingConvolutionParams& params)
+  SGO_INLINE explicit WarpgroupUpsampling(const WarpgroupUpsamplingParams& params)
       : p(params),
         sizes(params.call.sizes),
         shared(ptx::shared_memory<Shared>()),
@@ -43,14 +44,12 @@ class WarpgroupUpsampling {
         parts(divide_up(sizes.inputs, G::kChannels)) {
     u32 place = blockIdx.x;
     block = peel(place, p.output_blocks);
-    const i32 first_step = peel(place, p.shares) * p.block_steps;
-    image = place;
-    steps = min(p.block_steps, p.steps - first_step) + kEarlierSteps;
-    coming = at = StripPlace(first_step, sizes.height);
+    walk = StripWalk::of(place, p.shares, sizes.height);
+    coming = at = walk.start;
   }
 
   SGO_INLINE void run() {
-    const UpsamplingFilter filter(p);
+    const UpsamplingFilter filter(p.call.filter, p.activation.gain);
     if (!filter.is_separable()) return;
     for (i32 i = 0; i + 1 < G::kStages; i++) fetch_next();
     set_up(filter);
@@ -58,7 +57,7 @@ class WarpgroupUpsampling {
     Rows rows = {};
     RingPlace<G::kStages> place;
     SGO_NO_UNROLL
-    for (i32 step = 0; step < steps; step++, at.advance(sizes.height)) {
+    for (i32 step = 0; step < walk.steps; step++, at.advance(sizes.height)) {
       const G::Stage* stage;
       i32 part = 0;
       SGO_NO_UNROLL
@@ -111,7 +110,7 @@ class WarpgroupUpsampling {
     const i32 chunks = divide_up(sizes.inputs, kChunk<T>), word = threadIdx.x;
     const u32* const fragments =
         reinterpret_cast<const u32*>(reinterpret_cast<const T*>(p.call.fragments) +
-                                     image * p.call.fragments_image_stride) +
+                                     walk.image * p.call.fragments_image_stride) +
         block * chunks * kTaps * G::kThreads + word;
     const i32 output = word / 128 * 16 + word % 2 * 8 + word / 16 % 8,
               input = word / 2 % 2 * 8 + word / 4 % 4;
@@ -142,17 +141,10 @@ class WarpgroupUpsampling {
     constexpr int kVectors = kWarpgroupColumns / G::kCopyColumns, kRound = kGroupThreads / kVectors;
     G::Stage& stage = shared.stages[group][coming_place.stage];
     const i32 thread = hidden_thread() % kGroupThreads, left = left_of(coming);
-    const i32 plane_bytes = sizes.height * sizes.width * sizeof(T),
-              first = coming_part * G::kChannels;
-    const i32 real = is_inside(coming.row, sizes.height) ? sizes.inputs - first : 0;
-    const T* const start =
-        ptx::advance(reinterpret_cast<const T*>(p.call.x) + (coming.row * sizes.width + left),
-                     image * sizes.inputs + first, plane_bytes);
+    const StripRow x(p.call.x, sizes, sizes.inputs, walk.image, coming_part * G::kChannels,
+                     coming.row, left);
     const auto copy = [&](i32 channel, i32 vector) {
-      const i32 column = vector * G::kCopyColumns;
-      const bool is_there = channel < real && is_inside(left + column, sizes.width);
-      ptx::copy_part(stage.x[channel] + 4 * vector, 4,
-                     ptx::advance(start + column, channel, plane_bytes), is_there ? 16 : 0, true);
+      x.copy(channel, vector * G::kCopyColumns, stage.x[channel] + 4 * (vector + 1));
     };
     SGO_UNROLL
     for (int round = 0; round < G::kChannels / kRound; round++)
@@ -166,7 +158,7 @@ class WarpgroupUpsampling {
         epilogue.noise && is_inside(row, 2 * sizes.height) && column < 2 * sizes.width;
     const bool is_last = ++coming_part == parts;
     ptx::copy_part(reinterpret_cast<u32*>(stage.noise), 4 * thread,
-                   noise_of<float>(epilogue, image) + (row * 2 * sizes.width + column),
+                   noise_of<float>(epilogue, walk.image) + (row * 2 * sizes.width + column),
                    has_noise ? 16 : 0, is_last && thread < 2 * kWarpSize);
     ptx::end_copy_group();
     coming_place.advance();
@@ -208,7 +200,7 @@ class WarpgroupUpsampling {
     const i32 left = 2 * left_of(at) + column, channel = block * G::kOutputs + t;
     const i32 real = is_stored && left < width ? sizes.outputs - channel : 0;
     T* y = ptx::advance(reinterpret_cast<T*>(p.call.y) + ((2 * at.row - 2) * width + left),
-                        image * sizes.outputs + channel, plane_bytes);
+                        walk.image * sizes.outputs + channel, plane_bytes);
     SGO_UNROLL
     for (int four = 0; four < kFours; four++, y = ptx::advance(y, 4, plane_bytes)) {
       const float bias = shared.biases[4 * four + t];
@@ -242,12 +234,13 @@ class WarpgroupUpsampling {
     }
   }
 
-  const UpsamplingConvolutionParams& p;
+  const WarpgroupUpsamplingParams& p;
   const ConvolutionSizes& sizes;
   Shared& shared;
   const i32 group, warp;
   const i32 parts;  // of the inputs, each of which fills a stage
-  i32 block, image, steps;
+  i32 block;
+  StripWalk walk;
   StripPlace at, coming;
   i32 coming_part = 0;
   RingPlace<G::kStages> coming_place;

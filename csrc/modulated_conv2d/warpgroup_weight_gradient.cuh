@@ -8,7 +8,8 @@
 #pragma once
 
 #include "modulated_conv2d/gradient_tiles.h"
-#include "modulated_conv2d/warpgroup_feed.cuh"
+#include "modulated_conv2d/strips.cuh"
+#include "modulated_conv2d/warpgroup_ring.cuh"
 
 namespace sgo {
 
@@ -20,7 +21,7 @@ class WarpgroupWeightGradient {
   static constexpr int kProducts = G::kColumns / kChunk<T>;
 
  public:
-  SGO_INLINE explicit WarpgroupWeightGradient(const WeightGradientParams& params)
+  SGO_INLINE explicit WarpgroupWeightGradient(const WarpgroupGradientParams& params)
       : p(params),
         sizes(params.call.sizes),
         shared(ptx::shared_memory<Shared>()),
@@ -30,65 +31,50 @@ class WarpgroupWeightGradient {
     input = peel(place, p.input_blocks) * G::kChannels;
     output = peel(place, p.output_blocks) * G::kChannels;
     part = place;
-    first_step = peel(place, p.shares) * p.span;
-    image = place;
-    steps = min(p.span, i32(p.tiles) - first_step) + kEarlierSteps;
+    walk = StripWalk::of(part, p.shares, sizes.height);
   }
 
   SGO_INLINE void run() {
-    if (threadIdx.x < G::kStages) {
-      shared.filled[threadIdx.x].set_up(kGroupThreads);
-      shared.emptied[threadIdx.x].set_up(G::kGroups * kGroupThreads);
-    }
-    __syncthreads();
-    if (group == G::kGroups) {
-      ptx::shrink_registers<G::kCopyingRegisters>();
-      feed();
-    } else {
-      ptx::grow_registers<G::kMultiplyingRegisters>();
+    const auto multiply_and_store = [&] {
       Sums sums = {};
       add_steps(sums);
       store(sums);
-    }
+    };
+    run_ring<G, 0>(shared, group, [&] { feed(); }, multiply_and_store);
   }
 
  private:
   // Each row of dy comes with the row of x above it.
   SGO_INLINE void feed() const {
-    StripPlace at(first_step, sizes.height);
+    StripPlace at = walk.start;
     RingPlace<G::kStages> place;
     SGO_NO_UNROLL
-    for (i32 step = 0; step < steps; step++, place.advance(), at.advance(sizes.height)) {
+    for (i32 step = 0; step < walk.steps; step++, place.advance(), at.advance(sizes.height)) {
       const i32 left = at.strip * G::kColumns;
       G::Stage& stage = shared.stages[place.stage];
       shared.emptied[place.stage].wait(place.parity ^ 1);
-      copy_rows<G::kColumns / G::kCopyColumns>(
-          p.call.dy, sizes.outputs, output, at.row, left, [&](u32 channel, u32 vector) {
-            return stage.dy[channel] + 4 * ptx::swizzled(channel, vector);
-          });
-      copy_rows<G::kCopies>(p.call.x, sizes.inputs, input, at.row - 1, left - G::kCopyColumns,
-                            [&](u32 channel, u32 vector) { return stage.x[channel] + 4 * vector; });
+      const StripRow dy(p.call.dy, sizes, sizes.outputs, walk.image, output, at.row, left);
+      for_vectors<G::kColumns / G::kCopyColumns>([&](u32 channel, u32 vector) {
+        dy.copy(channel, vector * G::kCopyColumns,
+                stage.dy[channel] + 4 * ptx::swizzled(channel, vector));
+      });
+      const StripRow x(p.call.x, sizes, sizes.inputs, walk.image, input, at.row - 1,
+                       left - G::kCopyColumns);
+      for_vectors<G::kCopies>([&](u32 channel, u32 vector) {
+        x.copy(channel, vector * G::kCopyColumns, stage.x[channel] + 4 * vector);
+      });
       shared.filled[place.stage].arrive_after_copies();
     }
     ptx::wait_for_copies();
   }
 
-  // One row of the block's channels, to `target(channel, vector)`. What is not there becomes zero.
-  template <int kVectors, class Target>
-  SGO_INLINE void copy_rows(u64 images, i32 channels, i32 first, i32 row, i32 left,
-                            Target target) const {
-    const i32 plane_bytes = sizes.height * sizes.width * sizeof(T);
-    const T* const start =
-        ptx::advance(reinterpret_cast<const T*>(images) + (row * sizes.width + left),
-                     image * channels + first, plane_bytes);
-    const i32 real = is_inside(row, sizes.height) ? channels - first : 0;
+  // Shares out kVectors of each of the block's channels among the threads of a warpgroup.
+  template <int kVectors, class Visit>
+  static SGO_INLINE void for_vectors(Visit visit) {
     SGO_UNROLL
     for (int round = 0; round < G::kChannels * kVectors / kGroupThreads; round++) {
       const u32 index = threadIdx.x % kGroupThreads + round * kGroupThreads;
-      const i32 channel = index / kVectors, column = index % kVectors * G::kCopyColumns;
-      const bool is_there = channel < real && is_inside(left + column, sizes.width);
-      ptx::copy_part(target(channel, index % kVectors), 0,
-                     ptx::advance(start + column, channel, plane_bytes), is_there ? 16 : 0, true);
+      visit(index / kVectors, index % kVectors);
     }
   }
 
@@ -96,7 +82,7 @@ class WarpgroupWeightGradient {
     u32 stages[3] = {};  // of this step and of the two before
     RingPlace<G::kStages> place;
     SGO_NO_UNROLL
-    for (i32 step = 0; step < steps; step++, place.advance()) {
+    for (i32 step = 0; step < walk.steps; step++, place.advance()) {
       stages[2] = stages[1], stages[1] = stages[0], stages[0] = place.stage;
       shared.filled[place.stage].wait(place.parity);
       if (step < kEarlierSteps) continue;
@@ -145,12 +131,12 @@ class WarpgroupWeightGradient {
     }
   }
 
-  const WeightGradientParams& p;
+  const WarpgroupGradientParams& p;
   const ConvolutionSizes& sizes;
   Shared& shared;
   const i32 group, warp;
-  i32 input, output, image, part;  // `part` counts those of all images
-  i32 first_step, steps;
+  i32 input, output, part;  // `part` counts those of all images
+  StripWalk walk;
 };
 
 }  // namespace sgo
